@@ -1,0 +1,56 @@
+import cv2
+import numpy as np
+import pytest
+from pycocotools import mask
+
+from tests.helpers import detections, random_boxes
+from utils.boxes import as_boxes, clip, iou, sides
+from utils.nms import nms
+
+
+def as_xywh(boxes):
+    return np.hstack([boxes[:, :2], sides(boxes)]).astype(float)
+
+
+def test_iou_equals_pycocotools():
+    rng = np.random.default_rng(0)
+    first, second = random_boxes(rng, 30), random_boxes(rng, 20)
+    expected = mask.iou(as_xywh(first), as_xywh(second), [0] * 20)
+    np.testing.assert_allclose(iou(first, second), expected, atol=1e-5)
+
+
+def test_iou_is_batched_and_takes_empty_input():
+    boxes = random_boxes(np.random.default_rng(0), 12).reshape(3, 4, 4)
+    np.testing.assert_array_equal(iou(boxes, boxes)[1], iou(boxes[1], boxes[1]))
+    assert iou(as_boxes([]), boxes[0]).shape == (0, 4)
+    assert iou(as_boxes([5, 5, 5, 5]), as_boxes([5, 5, 5, 5])) == 0
+
+
+def test_clip_takes_width_before_height():
+    assert clip(as_boxes([-3, -4, 500, 500]), (100, 50)).tolist() == [[0, 0, 100, 50]]
+
+
+@pytest.mark.parametrize("count", [0, 1, 40, 1500])
+def test_nms_equals_opencv(count):
+    rng = np.random.default_rng(count)
+    boxes, class_ids = random_boxes(rng, count), rng.integers(0, 3, count)
+    scores = (rng.permutation(count) + 1) / (count + 1)
+    expected = list(
+        cv2.dnn.NMSBoxesBatched(
+            as_xywh(boxes).tolist(), scores.tolist(), class_ids.tolist(), 0, 0.45
+        )
+    )
+    assert nms(boxes, scores, class_ids, 0.45, 10_000).tolist() == expected
+    assert nms(boxes, scores, class_ids, 0.45, 7).tolist() == expected[:7]
+
+
+def test_detections_filter_together():
+    found = detections([[0, 0, 1, 1], [2, 2, 3, 3]], [0.9, 0.5], [2, 0])
+    assert found[found.scores > 0.8].labels.tolist() == ["c"]
+    assert found[found.labels == "a"].boxes.tolist() == [[2, 2, 3, 3]]
+    assert [len(each) for each in (found[1], found[:0], *found)] == [1, 0, 1, 1]
+
+
+def test_detections_refuse_uneven_arrays():
+    with pytest.raises(ValueError, match="N, 4"):
+        detections([[0, 0, 1, 1]], [0.9, 0.5])
