@@ -1,0 +1,99 @@
+"""Darknet's layers, spelled with stock Keras layers so that plain Keras opens a saved model."""
+
+from collections import Counter
+from typing import TypeAlias
+
+import keras
+from keras import layers
+
+Tensor: TypeAlias = keras.KerasTensor
+
+LEAKY_SLOPE = 0.1
+BATCH_NORM_EPSILON = 1e-5
+# Keras's 0.99 needs hundreds of steps to settle, which is all that a small data set gets.
+BATCH_NORM_MOMENTUM = 0.9
+
+
+class Blocks:
+    """Adds layers to one network, numbering each kind as Darknet's weight files order them.
+
+    The k-th convolution is `conv_k` and its batch norm `conv_k_bn`, however the network was built.
+    """
+
+    def __init__(self, width: float = 1.0, epsilon: float = BATCH_NORM_EPSILON) -> None:
+        self.images = keras.Input((None, None, 3), name="images")
+        self._width = width
+        self._epsilon = epsilon
+        self._counts: Counter[str] = Counter()
+
+    def name(self, kind: str) -> str:
+        """The name of the next layer of a kind."""
+        self._counts[kind] += 1
+        return f"{kind}_{self._counts[kind]}"
+
+    def conv(self, x: Tensor, filters: int, size: int, stride: int = 1) -> Tensor:
+        """YOLOv3's unit: convolution, batch norm, leaky ReLU."""
+        filters = round(filters * self._width)
+        x = self.convolution(x, filters, size, stride, padding=size // 2, batch_norm=True)
+        return self.activate(x, "leaky")
+
+    def convolution(
+        self,
+        x: Tensor,
+        filters: int,
+        size: int,
+        stride: int = 1,
+        *,
+        padding: int = 0,
+        groups: int = 1,
+        dilation: int = 1,
+        batch_norm: bool = False,
+    ) -> Tensor:
+        """A convolution, then batch norm or a bias. `padding` zeros go on all four sides."""
+        name = self.name("conv")
+        # At stride 2 TensorFlow's "same" pads only below and right, which is not Darknet's way.
+        same = stride == 1 and 2 * padding == (size - 1) * dilation
+        if padding and not same:
+            x = layers.ZeroPadding2D(padding, name=f"{name}_pad")(x)
+        settings = {
+            "kernel_size": size,
+            "strides": stride,
+            "padding": "same" if same else "valid",
+            "dilation_rate": dilation,
+            "use_bias": not batch_norm,
+            "name": name,
+        }
+        if 1 < groups == x.shape[-1]:
+            x = layers.DepthwiseConv2D(depth_multiplier=filters // groups, **settings)(x)
+        else:
+            x = layers.Conv2D(filters, groups=groups, **settings)(x)
+        if not batch_norm:
+            return x
+        return layers.BatchNormalization(
+            momentum=BATCH_NORM_MOMENTUM, epsilon=self._epsilon, name=f"{name}_bn"
+        )(x)
+
+    def activate(self, x: Tensor, activation: str) -> Tensor:
+        """Apply an activation, by its Darknet name."""
+        if activation == "linear":
+            return x
+        if activation == "leaky":
+            return layers.LeakyReLU(LEAKY_SLOPE, name=self.name(activation))(x)
+        function = {"logistic": "sigmoid", "swish": "silu"}.get(activation, activation)
+        return layers.Activation(function, name=self.name(activation))(x)
+
+    def max_pool(self, x: Tensor, size: int, stride: int) -> Tensor:
+        """The maximum over windows; windows at the border leave out what lies beyond it."""
+        return layers.MaxPooling2D(size, stride, padding="same", name=self.name("pool"))(x)
+
+    def upsample(self, x: Tensor, factor: int = 2) -> Tensor:
+        """Repeat each pixel."""
+        return layers.UpSampling2D(factor, name=self.name("upsample"))(x)
+
+    def add(self, *inputs: Tensor) -> Tensor:
+        """A residual connection."""
+        return layers.Add(name=self.name("add"))(list(inputs))
+
+    def concatenate(self, *inputs: Tensor) -> Tensor:
+        """Join channels."""
+        return layers.Concatenate(name=self.name("concatenate"))(list(inputs))

@@ -1,0 +1,82 @@
+"""The YOLOv3 loss, in four parts."""
+
+from collections.abc import Sequence
+
+from keras import ops
+
+from nets.blocks import Tensor
+from nets.decode import decode_boxes, split_anchors
+from utils.anchors import BACKGROUND, Head
+
+PARTS = ("box", "object", "no_object", "class")
+BOX_WEIGHT = 3.0
+IGNORE_OVERLAP = 0.6
+
+_TINY = 1e-7
+
+
+def yolo_loss(
+    outputs: Sequence[Tensor], targets: Sequence[Tensor], truth: Tensor, heads: Sequence[Head]
+) -> Tensor:
+    """Each image's loss, (batch, 4), in the order of `PARTS`.
+
+    `targets` come from `utils.anchors.encode`. `truth` (batch, N, 5) holds every labelled box and
+    whether it is a crowd, padded with zeros. A background slot that predicts one of these well is
+    right in its way, so it is ignored rather than punished.
+    """
+    return sum(
+        _head_loss(split_anchors(output, head), target, truth, head)
+        for output, target, head in zip(outputs, targets, heads, strict=True)
+    )
+
+
+def _head_loss(logits: Tensor, target: Tensor, truth: Tensor, head: Head) -> Tensor:
+    boxes = decode_boxes(logits, head)
+    objectness, class_logits = logits[..., 4], logits[..., 5:]
+    positive = target[..., 4] != BACKGROUND
+    overlap = _best_overlap(ops.stop_gradient(boxes), truth)
+    negative = ops.logical_not(positive) & (overlap <= IGNORE_OVERLAP)
+
+    iou, generalised_iou = _paired_iou(boxes, target[..., :4])
+    classes = ops.one_hot(ops.cast(target[..., 4], "int32"), class_logits.shape[-1])
+    # Objectness learns the box's IoU, so that the tightest box wins in NMS.
+    parts = [
+        ops.where(positive, BOX_WEIGHT * (1 - generalised_iou), 0),
+        ops.where(positive, _cross_entropy(ops.stop_gradient(iou), objectness), 0),
+        ops.where(negative, ops.softplus(objectness), 0),
+        ops.where(positive, ops.sum(_cross_entropy(classes, class_logits), axis=-1), 0),
+    ]
+    return ops.sum(ops.stack(parts, axis=-1), axis=(1, 2, 3))
+
+
+def _cross_entropy(wanted: Tensor, logits: Tensor) -> Tensor:
+    return ops.softplus(logits) - wanted * logits
+
+
+def _best_overlap(boxes: Tensor, truth: Tensor) -> Tensor:
+    """Each slot's best IoU with a true box; with a crowd, the share of it that lies inside."""
+    boxes, truth = boxes[..., None, :], truth[:, None, None, None]
+    shared = _intersection(boxes, truth)
+    union = _area(boxes) + (1 - truth[..., 4]) * (_area(truth) - shared)
+    return ops.max(shared / (union + _TINY), axis=-1)
+
+
+def _paired_iou(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    """IoU, and generalised IoU, which has a slope even for boxes that do not touch."""
+    shared = _intersection(first, second)
+    union = _area(first) + _area(second) - shared + _TINY
+    span = ops.maximum(first[..., 2:], second[..., 2:]) - ops.minimum(
+        first[..., :2], second[..., :2]
+    )
+    hull = span[..., 0] * span[..., 1] + _TINY
+    return shared / union, shared / union - (hull - union) / hull
+
+
+def _intersection(first: Tensor, second: Tensor) -> Tensor:
+    width = ops.minimum(first[..., 2], second[..., 2]) - ops.maximum(first[..., 0], second[..., 0])
+    height = ops.minimum(first[..., 3], second[..., 3]) - ops.maximum(first[..., 1], second[..., 1])
+    return ops.relu(width) * ops.relu(height)
+
+
+def _area(boxes: Tensor) -> Tensor:
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])

@@ -1,0 +1,64 @@
+"""YOLOv3: a backbone, a feature pyramid and a head at each level. Outputs are coarsest first."""
+
+from collections.abc import Sequence
+
+import keras
+
+from nets.blocks import Blocks, Tensor
+from nets.darknet import DARKNET53_DEPTHS, darknet53, darknet_tiny
+
+ANCHORS_PER_HEAD = 3
+
+
+def yolov3(
+    classes: int,
+    *,
+    spp: bool = False,
+    width: float = 1.0,
+    depths: Sequence[int] = DARKNET53_DEPTHS,
+) -> keras.Model:
+    """YOLOv3, or YOLOv3-SPP. `width` scales every layer's channels; `depths` counts blocks."""
+    net = Blocks(width)
+    stride8, stride16, stride32 = darknet53(net, depths)
+
+    x = _five_convs(net, stride32, 512, spp=spp)
+    large = _head(net, x, 1024, classes)
+
+    x = _five_convs(net, _merge(net, x, stride16, 256), 256)
+    medium = _head(net, x, 512, classes)
+
+    x = _five_convs(net, _merge(net, x, stride8, 128), 128)
+    small = _head(net, x, 256, classes)
+
+    return keras.Model(net.images, [large, medium, small], name="yolov3")
+
+
+def yolov3_tiny(classes: int) -> keras.Model:
+    """YOLOv3-tiny: two heads, at strides 32 and 16."""
+    net = Blocks()
+    stride16, stride32 = darknet_tiny(net)
+
+    x = net.conv(stride32, 256, 1)
+    large = _head(net, x, 512, classes)
+    medium = _head(net, _merge(net, x, stride16, 128), 256, classes)
+
+    return keras.Model(net.images, [large, medium], name="yolov3_tiny")
+
+
+def _five_convs(net: Blocks, x: Tensor, filters: int, spp: bool = False) -> Tensor:
+    x = net.conv(x, filters, 1)
+    x = net.conv(x, filters * 2, 3)
+    x = net.conv(x, filters, 1)
+    if spp:
+        pools = [net.max_pool(x, size, stride=1) for size in (13, 9, 5)]
+        x = net.conv(net.concatenate(*pools, x), filters, 1)
+    x = net.conv(x, filters * 2, 3)
+    return net.conv(x, filters, 1)
+
+
+def _merge(net: Blocks, coarse: Tensor, fine: Tensor, filters: int) -> Tensor:
+    return net.concatenate(net.upsample(net.conv(coarse, filters, 1)), fine)
+
+
+def _head(net: Blocks, x: Tensor, filters: int, classes: int) -> Tensor:
+    return net.convolution(net.conv(x, filters, 3), ANCHORS_PER_HEAD * (5 + classes), 1)
