@@ -1,0 +1,6 @@
+"""Find objects in pictures."""
+
+from yolov3.cli import main
+
+if __name__ == "__main__":
+    main("predict")

@@ -1,0 +1,35 @@
+"""YOLOv3 for TensorFlow 2 and Keras 3.
+
+detector = yolov3.load("yolov3-tiny")
+found = detector.predict("street.jpg")
+run = yolov3.train("my-data/", model="yolov3-tiny", minutes=10)
+yolov3.evaluate(run.best, "my-data/", split="test").ap50
+"""
+
+from utils.detections import Detections
+from yolov3 import runtimes
+from yolov3.data.dataset import Dataset
+from yolov3.data.load import load_dataset
+from yolov3.errors import UserError
+from yolov3.evaluation.evaluate import evaluate
+from yolov3.evaluation.scores import Scores
+from yolov3.inference.detector import Detector, load
+from yolov3.models.runs import Run
+from yolov3.training.train import train
+
+__version__ = "0.1.0"
+__all__ = [
+    "Dataset",
+    "Detections",
+    "Detector",
+    "Run",
+    "Scores",
+    "UserError",
+    "evaluate",
+    "load",
+    "load_dataset",
+    "train",
+]
+
+# None of the imports above loads Keras or OpenVINO, so this still comes first.
+runtimes.prepare_environment()

@@ -1,0 +1,68 @@
+"""The command line: one module a command, each of which parses, calls the library and prints."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from yolov3 import __version__
+from yolov3.errors import UserError
+from yolov3.messages import log
+from yolov3.runtimes import prefer_onednn
+
+COMMANDS = ("annotate", "train", "predict", "evaluate", "convert", "check", "anchors", "demo")
+
+_FAILED, _MISUSED, _INTERRUPTED = 1, 2, 130
+
+
+def main(command: str | None = None) -> NoReturn:
+    """Run one script's command, or `yolov3`, and exit."""
+    for stream in (sys.stdout, sys.stderr):  # a name that the console cannot show is no failure
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    prefer_onednn()
+    sys.exit(run(sys.argv[1:], command))
+
+
+def run(arguments: Sequence[str], command: str | None = None) -> int:
+    """The exit status of a command line. A user's mistake is a sentence, not a traceback."""
+    try:
+        return _app(command)(list(arguments), print_error=False, exit_on_error=False) or 0
+    except CycloptsError as error:
+        log.error(f"Error: {error} See --help.")
+        return _MISUSED
+    except UserError as error:
+        log.error(f"Error: {error}")
+    except BrokenPipeError:  # whoever reads our output has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        where = f"{error.filename2 or error.filename}: " if error.filename else ""
+        log.error(
+            f"Error: {where}{error.strerror or error}. Check the path, its permissions and the"
+            " free space."
+        )
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return _FAILED
+
+
+def _app(command: str | None) -> App:
+    app = App(
+        name=Path(sys.argv[0]).name if command else "yolov3",
+        help=None if command else "YOLOv3, from labelled photos to detections.",
+        version=__version__,
+        default_parameter=Parameter(negative_iterable=()),
+        help_format="markdown",
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
+    for order, name in enumerate([command] if command else COMMANDS):
+        function = getattr(importlib.import_module(f"{__name__}.{name}"), name)
+        if command:
+            app.default(function)
+        else:
+            app.command(function, sort_key=order)
+    return app

@@ -1,0 +1,43 @@
+from pathlib import Path
+
+from utils.kmeans import fit_anchors
+from yolov3.data.load import load_dataset
+from yolov3.errors import UserError
+from yolov3.evaluation.anchors import box_sides, coverage
+from yolov3.files import write_text
+from yolov3.messages import log
+from yolov3.name_files import format_anchors
+from yolov3.options import parse_size, require_between
+
+
+def anchors(
+    data: Path,
+    /,
+    *,
+    count: int = 9,
+    size: str = "416",
+    seed: int = 0,
+    classes: Path | None = None,
+    out: Path | None = None,
+) -> None:
+    """Fit anchors to the training boxes, for train.py --anchors.
+
+    Args:
+        data: A data set's folder, or its list, JSON or YAML file.
+        count: 9 for YOLOv3, 6 for YOLOv3-tiny.
+        size: The network's input, N or WxH.
+        seed: Decides where k-means starts.
+        classes: A class list: it names numbered classes, or picks named ones.
+        out: A new file to write them to, as well as printing them.
+    """
+    require_between("count", count, 1, 30)
+    require_between("seed", seed, 0)
+    input_size = parse_size(size)
+    if out and out.exists():
+        raise UserError(f"{out} exists, and an old model may need it. Give --out a new name.")
+    boxes = box_sides(load_dataset(data, classes, lambda names: names[:1]).samples, input_size)
+    fitted = fit_anchors(boxes, count, seed)
+    log.info(f"{coverage(boxes, fitted)[1]}.")
+    print(format_anchors(fitted))
+    if out:
+        write_text(out, format_anchors(fitted) + "\n")

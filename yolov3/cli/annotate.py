@@ -1,0 +1,22 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from yolov3.data.annotate import AnnotateOptions, split_and_list
+
+
+def annotate(
+    data: Path = Path("VOCdevkit"),
+    /,
+    *,
+    options: Annotated[AnnotateOptions, Parameter(name="*")] = AnnotateOptions(),
+) -> None:
+    """Split a labelled data set and write the lists that training reads.
+
+    Run it again after adding photos: no image ever changes split.
+
+    Args:
+        data: A data set's folder, or its list, JSON or YAML file.
+    """
+    print(split_and_list(data, options).count_table())

@@ -1,0 +1,56 @@
+from pathlib import Path
+
+from yolov3.data.contact_sheet import contact_sheet
+from yolov3.data.load import read_dataset
+from yolov3.data.verify import why_unusable
+from yolov3.errors import UserError
+from yolov3.evaluation.check import describe, with_pixel_checks
+from yolov3.files import SHIPPED, output_folder, write_text
+from yolov3.messages import count, log
+from yolov3.name_files import read_anchors
+from yolov3.options import parse_size
+
+_STANDARD_ANCHORS = {
+    "yolov3": SHIPPED / "yolo_anchors.txt",
+    "yolov3-tiny": SHIPPED / "tiny_yolo_anchors.txt",
+}
+
+
+def check(
+    data: Path,
+    /,
+    *,
+    size: str = "416",
+    classes: Path | None = None,
+    anchors: Path | None = None,
+    quick: bool = False,
+    out: Path | None = None,
+) -> None:
+    """Describe a data set and list its faults. Fails if training would refuse it.
+
+    Args:
+        data: A data set's folder, or its list, JSON or YAML file.
+        size: The network's input, N or WxH, for box sizes and anchors.
+        classes: A class list: it names numbered classes, or picks named ones.
+        anchors: Anchors to judge. Default: the standard ones.
+        quick: Only what training checks: no decoding, no search for duplicates, no pictures.
+        out: The folder for the report and the contact sheet. Default: a new one in checks/.
+    """
+    input_size = parse_size(size)
+    anchor_files = {str(anchors): anchors} if anchors else _STANDARD_ANCHORS
+    anchor_sets = {name: read_anchors(path) for name, path in anchor_files.items()}
+    dataset = read_dataset(data, classes)
+    if not quick:
+        dataset = with_pixel_checks(dataset)
+
+    problems = "\n  ".join([count(len(dataset.problems), "unusable image"), *dataset.problems])
+    report = "\n\n".join([*describe(dataset, input_size, anchor_sets), *dataset.notes, problems])
+    print(report)
+    if out or not quick:
+        folder = output_folder(out, Path("checks"))
+        write_text(folder / "check.txt", report + "\n")
+        if samples := next(filter(None, dataset.splits.values()), None):
+            contact_sheet(samples, dataset.classes).save(folder / "contact-sheet.jpg", quality=90)
+        log.info(f"The report and a contact sheet are in {folder}.")
+    if reason := why_unusable(dataset):
+        raise UserError(reason)

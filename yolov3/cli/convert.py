@@ -1,0 +1,40 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from yolov3.errors import UserError
+from yolov3.messages import log, some
+from yolov3.models.convert import convert_model
+from yolov3.models.hints import Hints
+
+
+def convert(
+    *files: Path,
+    classes: Path | None = None,
+    anchors: Path | None = None,
+    batch_norm_epsilon: float | None = None,
+    _weights_only: Annotated[bool, Parameter(name=["-w", "--weights-only"])] = False,
+) -> None:
+    """Save Darknet weights or an old Keras 2 file as a model that describes itself.
+
+    Args:
+        files: CFG WEIGHTS OUT, or MODEL OUT. OUT ends in .keras or .h5.
+        classes: The class names, one a line. Default: a .names file beside the weights.
+        anchors: The anchors of a Keras 2 file.
+        batch_norm_epsilon: For a Keras 2 file: 1e-3 if trained there, 1e-5 if only converted.
+        _weights_only: Accepted as in keras-yolo3. The file holds the whole model either way.
+    """
+    if len(files) not in (2, 3):
+        raise UserError("Give CFG WEIGHTS OUT, such as: yolov3.cfg yolov3.weights yolo.keras")
+    *cfg, weights, out = files
+    info = convert_model(
+        weights, out, cfg[0] if cfg else None, Hints(classes, anchors, batch_norm_epsilon)
+    )
+    if info.backbone_only:
+        log.info("This is only a backbone: a start for train.py, not yet a detector.")
+    else:
+        fit = "letterboxed" if info.letterbox else "stretched"
+        width, height = info.size
+        log.info(f"Classes: {some(info.classes, 3)}. Input: {fit} to {width}x{height}.")
+    print(out)

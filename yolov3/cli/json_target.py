@@ -1,0 +1,22 @@
+"""The `--json FILE|-` option."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from yolov3.errors import UserError
+
+JsonTarget = Annotated[str | None, Parameter(name="--json", allow_leading_hyphen=True)]
+STANDARD_OUTPUT = "-"
+
+
+def require_replaceable(path: Path, own_start: bytes) -> Path:
+    """Refuse to write over any file but an earlier result: `--json a.jpg` is an easy slip."""
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(len(own_start)) not in (own_start, b""):
+                raise UserError(
+                    f"{path} exists and is not an earlier result. Give --json another name."
+                )
+    return path

@@ -1,0 +1,1 @@
+"""Data sets: one module a label format, one `Dataset` type, and the images behind it."""

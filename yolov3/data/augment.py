@@ -1,0 +1,89 @@
+"""Random changes to training pictures and their boxes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from utils.boxes import Array, Size, area, clip, sides
+from utils.letterbox import Placement, size_of
+
+ZOOM = 1.5
+_SQUEEZE = 1.2
+_SHIFT = 0.1
+_HUE, _SATURATION, _BRIGHTNESS = 0.02, 1.6, 1.4
+_MIN_VISIBLE_SHARE, _MIN_SIDE = 0.3, 2
+
+
+class Scene(NamedTuple):
+    """A picture and its objects, as parallel arrays."""
+
+    image: Array
+    boxes: Array
+    class_ids: Array
+    counted: Array
+    """Which objects must be found. The others are neither objects nor background."""
+    crowd: Array
+
+
+def random_placement(image: Size, canvas: Size, rng: np.random.Generator) -> Placement:
+    """The letterbox, zoomed, squeezed and shifted."""
+    scaled = _random_size(image, canvas, rng)
+    slack = np.abs(np.subtract(canvas, scaled)) / 2 + _SHIFT * np.array(canvas)
+    x, y = (
+        (np.subtract(canvas, scaled) / 2 + rng.uniform(-slack, slack)).round().astype(int).tolist()
+    )
+    return Placement(image, scaled, (x, y), canvas)
+
+
+def place(scene: Scene, placement: Placement) -> Scene:
+    """The scene on its canvas. An object that is mostly cut off no longer counts."""
+    whole = placement.to_canvas(scene.boxes)
+    boxes = clip(whole, placement.canvas)
+    big_enough = sides(boxes).min(axis=1) >= np.minimum(sides(whole).min(axis=1), _MIN_SIDE)
+    visible = big_enough & (area(boxes) >= _MIN_VISIBLE_SHARE * area(whole))
+    return scene._replace(
+        image=placement.draw(scene.image), boxes=boxes, counted=scene.counted & visible
+    )
+
+
+def mosaic(scenes: Sequence[Scene], canvas: Size, rng: np.random.Generator) -> Scene:
+    """Four scenes that meet at a random point."""
+    x, y = (rng.uniform(0.25, 0.75, 2) * canvas).astype(int).tolist()
+    image = np.empty((canvas[1], canvas[0], 3), np.uint8)
+    parts = []
+    for scene, (left, top) in zip(scenes, ((0, 0), (x, 0), (0, y), (x, y)), strict=True):
+        tile = canvas[0] - x if left else x, canvas[1] - y if top else y
+        scaled = _random_size(size_of(scene.image), canvas, rng)
+        offset_x, offset_y = (rng.random(2) * np.subtract(tile, scaled)).astype(int).tolist()
+        part = place(scene, Placement(size_of(scene.image), scaled, (offset_x, offset_y), tile))
+        image[top : top + tile[1], left : left + tile[0]] = part.image
+        parts.append(part._replace(boxes=part.boxes + np.array([left, top] * 2, np.float32))[1:])
+    return Scene(image, *map(np.concatenate, zip(*parts, strict=True)))
+
+
+def mirror(scene: Scene) -> Scene:
+    """The scene, left to right."""
+    boxes = scene.boxes.copy()
+    boxes[:, [0, 2]] = scene.image.shape[1] - scene.boxes[:, [2, 0]]
+    return scene._replace(image=cv2.flip(scene.image, 1), boxes=boxes)
+
+
+def recolour(scene: Scene, rng: np.random.Generator) -> Scene:
+    """The scene in another light. Hue moves little, since colour may tell classes apart."""
+    hue, saturation, brightness = rng.uniform(-1, 1, 3)
+    levels = np.arange(256)
+    curves = [
+        (levels + round(hue * _HUE * 180)) % 180,
+        np.minimum(levels * _SATURATION**saturation, 255),
+        np.minimum(levels * _BRIGHTNESS**brightness, 255),
+    ]
+    hsv = cv2.LUT(cv2.cvtColor(scene.image, cv2.COLOR_RGB2HSV), np.dstack(curves).astype(np.uint8))
+    return scene._replace(image=cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB))
+
+
+def _random_size(image: Size, canvas: Size, rng: np.random.Generator) -> Size:
+    zoom, squeeze = ZOOM ** rng.uniform(-1, 1), _SQUEEZE ** rng.uniform(-0.5, 0.5)
+    width, height = Placement.fit(image, canvas).scaled
+    return max(1, round(width * zoom * squeeze)), max(1, round(height * zoom / squeeze))

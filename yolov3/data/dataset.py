@@ -1,0 +1,77 @@
+"""Labelled images, checked and ready for use, whatever format they came in."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from utils.boxes import Array, Size
+from yolov3.messages import table
+
+SPLITS = ("train", "val", "test")
+UNSPLIT = "all"
+"""The name of the only split of a set that has none."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sample:
+    """One image and its objects, as parallel arrays. The pixels stay on disk."""
+
+    image: Path
+    size: Size
+    """Of the upright image."""
+    boxes: Array
+    """(N, 4) float32, inside the image and not empty."""
+    class_ids: Array
+    difficult: Array
+    """Neither learned nor scored: finding such an object is not right, and not wrong."""
+    crowd: Array
+    """A region of many objects, in which any number of detections go unscored."""
+
+    @property
+    def counted(self) -> Array:
+        """Which objects a detector must find."""
+        return ~(self.difficult | self.crowd)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Samples by split, and what reading them turned up."""
+
+    path: Path
+    classes: tuple[str, ...]
+    splits: dict[str, list[Sample]]
+    problems: list[str] = field(default_factory=list)
+    """Why each unusable image was left out."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def samples(self) -> list[Sample]:
+        return [sample for samples in self.splits.values() for sample in samples]
+
+    @property
+    def image_folder(self) -> str:
+        """The deepest folder that holds every image, however the set was named."""
+        return os.path.commonpath(
+            [path.resolve() for path in {s.image.parent for s in self.samples}]
+        )
+
+    def box_counts(self, split: str) -> Array:
+        """How many objects of each class a detector must find in a split."""
+        ids = [sample.class_ids[sample.counted] for sample in self.splits[split]]
+        return np.bincount(np.concatenate([np.zeros(0, int), *ids]), minlength=len(self.classes))
+
+    def count_table(self) -> str:
+        """Images, and boxes of each class, by split."""
+        counts = np.transpose([self.box_counts(split) for split in self.splits])
+        groups = self.splits.values()
+        return table(
+            [
+                ["", *self.splits],
+                ["Images", *map(len, groups)],
+                ["  background", *(sum(not len(s.boxes) for s in group) for group in groups)],
+                ["Boxes", *counts.sum(axis=0)],
+                *([f"  {name}", *row] for name, row in zip(self.classes, counts, strict=True)),
+            ]
+        )

@@ -1,0 +1,93 @@
+"""The record beside our lists: which labels they came from, and what their format cannot hold."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from yolov3.data.dataset import SPLITS, Dataset
+from yolov3.data.labels import MAX_INDEX_BYTES, Labelling, Mark
+from yolov3.data.paths import relative
+from yolov3.data.voc import SPLIT_FOLDER, read_ids
+from yolov3.errors import UserError
+from yolov3.files import read_bytes, write_text
+
+LIST_FILES = {split: f"2007_{split}.txt" for split in SPLITS}
+CLASSES_FILE = "2007_classes.txt"
+RECORD_FILE = "2007_source.json"
+
+
+@dataclass(frozen=True)
+class Record:
+    """Paths are relative to the lists."""
+
+    data: str
+    given_classes: list[str] | None
+    digest: str
+    unscored: dict[str, list[tuple[str, tuple[float, float, float, float], bool]]]
+    """By image: each difficult or crowd object's name and box, and whether it is a crowd."""
+
+
+def write_record(
+    folder: Path, labelling: Labelling, given_classes: Sequence[str] | None, dataset: Dataset
+) -> None:
+    """Record where the lists in a folder came from."""
+    unscored = {
+        relative(sample.image, folder): [
+            (dataset.classes[sample.class_ids[i]], sample.boxes[i].tolist(), bool(sample.crowd[i]))
+            for i in (~sample.counted).nonzero()[0]
+        ]
+        for sample in dataset.samples
+        if not sample.counted.all()
+    }
+    given = list(given_classes) if given_classes else None
+    record = Record(relative(labelling.path.resolve(), folder), given, _digest(labelling), unscored)
+    write_text(folder / RECORD_FILE, json.dumps(asdict(record), ensure_ascii=False) + "\n")
+
+
+def read_record(list_file: Path) -> Record | None:
+    """The record of a list, if it is one of ours."""
+    path = list_file.with_name(RECORD_FILE)
+    if list_file.name not in LIST_FILES.values() or not path.is_file():
+        return None
+    try:
+        return Record(**json.loads(read_bytes(path, MAX_INDEX_BYTES)))
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{path} is damaged. Run voc_annotation.py again.") from error
+
+
+def require_fresh(
+    record: Record, list_file: Path, read_labels: Callable[[Path, Sequence[str] | None], Labelling]
+) -> None:
+    """Refuse lists whose labels have changed since. Content decides, not dates."""
+    data = list_file.parent / record.data
+    if data.exists() and _digest(read_labels(data, record.given_classes)) != record.digest:
+        raise UserError(
+            f"{list_file} is older than the labels in {data}, which have changed since."
+            " Run voc_annotation.py again."
+        )
+
+
+def restore_unscored(record: Record, labelling: Labelling, folder: Path) -> None:
+    """Put back the difficult and crowd objects, which would otherwise pass for background."""
+    unscored = {folder / image: objects for image, objects in record.unscored.items()}
+    for label in labelling.labels:
+        extra = unscored.get(label.image, [])
+        label.marks = [
+            *label.marks,
+            *(Mark(n, box, None, not crowd, crowd) for n, box, crowd in extra),
+        ]
+
+
+def _digest(labelling: Labelling) -> str:
+    # An id list is read afresh, since `labelling` may be from before the split was written.
+    roots = sorted({label.voc_root for label in labelling.labels if label.voc_root})
+    entries = {repr(read_ids(root / SPLIT_FOLDER)) for root in roots}
+    for label in labelling.labels:
+        if not label.problem:
+            marks = [mark._replace(line=None) for mark in label.marks]
+            split = None if label.voc_root else label.split
+            entry = repr((label.voc_id, label.image.name, split, label.declared_size, marks))
+            entries.add(hashlib.sha256(entry.encode()).hexdigest())
+    return hashlib.sha256("".join(sorted(entries)).encode()).hexdigest()

@@ -1,0 +1,105 @@
+"""Pascal VOC: one XML file an image, and the id lists of `ImageSets/Main`."""
+
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+
+from lxml import etree
+from lxml.builder import E
+
+from utils.boxes import Size
+from yolov3.data.labels import MAX_INDEX_BYTES, MAX_LABEL_BYTES, Mark, parse_number, place
+from yolov3.errors import UserError
+from yolov3.files import read_bytes, read_lines
+from yolov3.name_files import clean_name
+
+SPLIT_FOLDER = Path("ImageSets/Main")
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_PARSER = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True)
+
+
+def read_xml(path: Path) -> tuple[list[Mark], Size | None]:
+    """An image's objects, and the size that the file declares, if any."""
+    root = _parse(path)
+    try:
+        width, height = (
+            round(float(root.findtext(f"size/{tag}", ""))) for tag in ("width", "height")
+        )
+    except (ValueError, OverflowError):
+        width = height = 0
+    marks = [_mark(element, path) for element in root.iterchildren("object")]
+    return marks, (width, height) if min(width, height) > 0 else None
+
+
+def named_image(path: Path) -> str:
+    """The file name in `<filename>`, which goes stale, so it is the last thing to go by."""
+    try:
+        return _parse(path).findtext("filename", "").strip().replace("\\", "/").rpartition("/")[2]
+    except UserError:
+        return ""
+
+
+def write_xml(path: Path, image: Path, size: Size, marks: Sequence[Mark]) -> None:
+    """Write one image's labels as labelImg does."""
+    objects = [
+        E.object(
+            E.name(mark.name),
+            E.difficult(str(int(mark.difficult))),
+            E.bndbox(
+                *(E(tag, f"{value:g}") for tag, value in zip(_CORNERS, mark.box, strict=True))
+            ),
+        )
+        for mark in marks
+    ]
+    declared = E.size(E.width(str(size[0])), E.height(str(size[1])), E.depth("3"))
+    root = E.annotation(E.filename(image.name), declared, *objects)
+    path.write_bytes(etree.tostring(root, encoding="utf-8", pretty_print=True))
+
+
+def read_ids(folder: Path) -> dict[str, list[str]]:
+    """The ids of each split that has a file in an `ImageSets/Main` folder."""
+    ids = {
+        name: list(dict.fromkeys(as_id(text) for _, text in read_lines(path, MAX_INDEX_BYTES)))
+        for name in ("train", "val", "test", "trainval")
+        if (path := folder / f"{name}.txt").is_file()
+    }
+    both = ids.pop("trainval", None)
+    if both and not ids.get("train"):
+        held_out = set(ids.get("val", ()))
+        ids["train"] = [each for each in both if each not in held_out]
+    return ids
+
+
+def as_id(text: str) -> str:
+    """An id as it is compared, whichever system wrote it."""
+    return unicodedata.normalize("NFC", text.replace("\\", "/").strip())
+
+
+def _parse(path: Path) -> "etree._Element":
+    try:
+        root = etree.fromstring(read_bytes(path, MAX_LABEL_BYTES).lstrip(b" \t\r\n"), _PARSER)
+    except etree.XMLSyntaxError as error:
+        raise UserError(f"{place(path, error.lineno)}: malformed XML ({error.msg}).") from error
+    declarations = root.getroottree().docinfo.internalDTD
+    if declarations is not None and declarations.entities():
+        raise UserError(f"{path} declares XML entities, which no label file needs. It is refused.")
+    if root.tag != "annotation":
+        raise UserError(
+            f"{path} is not a Pascal VOC file: it begins <{root.tag}>, not <annotation>."
+        )
+    return root
+
+
+def _mark(element: "etree._Element", path: Path) -> Mark:
+    line = element.sourceline
+    children = {child.tag: child for child in element}
+    name = clean_name(children["name"].text or "") if "name" in children else ""
+    if not name or "bndbox" not in children:
+        raise UserError(f"{place(path, line)}: an object has no <{'bndbox' if name else 'name'}>.")
+    texts = {child.tag: child.text for child in children["bndbox"]}
+    x1, y1, x2, y2 = (parse_number(texts.get(tag), f"<{tag}>", path, line) for tag in _CORNERS)
+    flag = children["difficult"].text if "difficult" in children else None
+    difficult = (flag or "").strip().lower() in ("1", "1.0", "true")
+    # Some tools keep the corners in the order that they were dragged.
+    return Mark(name, (min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)), line, difficult)

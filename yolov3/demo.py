@@ -1,0 +1,106 @@
+"""The whole workflow on pictures that it draws itself, with nothing to download."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from utils.boxes import Array, as_boxes, intersection
+from yolov3.data.annotate import AnnotateOptions, split_and_list
+from yolov3.data.labels import Mark
+from yolov3.data.provenance import LIST_FILES
+from yolov3.data.voc import write_xml
+from yolov3.errors import UserError
+from yolov3.evaluation.evaluate import evaluate
+from yolov3.evaluation.scores import Scores
+from yolov3.files import output_folder
+from yolov3.inference.detector import load
+from yolov3.inference.predict import predict_files
+from yolov3.inference.writers import ResultFolder
+from yolov3.messages import log
+from yolov3.training.train import train
+
+IMAGES, EPOCHS = 400, 14
+
+_SIDE = 256
+_ANGLES = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+_OUTLINES = {
+    "circle": (np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]) + 1) / 2,
+    "square": np.array([[0, 0], [1, 0], [1, 1], [0, 1]]),
+    "triangle": np.array([[0.5, 0], [1, 1], [0, 1]]),
+}
+
+
+class DemoResult(NamedTuple):
+    """How the demo's model did on pictures that it never saw, and where they are drawn."""
+
+    scores: Scores
+    model: Path
+    pictures: Path
+
+
+def run_demo(out: Path | None = None, images: int = IMAGES, epochs: int = EPOCHS) -> DemoResult:
+    """Draw a data set, then annotate, train, evaluate and predict."""
+    if out and out.exists() and any(out.iterdir()):
+        raise UserError(f"{out} is not empty. Give --out a new folder.")
+    folder = output_folder(out, Path("yolov3-demo"))
+
+    log.info(f"1/5 Drawing {images} labelled pictures in {folder / 'VOCdevkit'}")
+    draw_dataset(folder / "VOCdevkit/VOC2007", images)
+
+    log.info("2/5 Splitting them, as voc_annotation.py does")
+    dataset = split_and_list(folder / "VOCdevkit", AnnotateOptions(out=folder))
+
+    log.info("3/5 Training a slim YOLOv3 from scratch, as train.py does")
+    run = train(
+        folder / LIST_FILES["train"],
+        model="yolov3-slim",
+        from_scratch=True,
+        size=96,
+        epochs=epochs,
+        learning_rate=3e-3,
+        out=folder / "run",
+    )
+
+    log.info("4/5 Scoring it on pictures that it has not seen, as 'yolov3 evaluate' does")
+    detector = load(run.best)
+    scores = evaluate(detector, folder / "VOCdevkit", split="test")
+
+    log.info("5/5 Drawing what it finds in them, as predict.py does")
+    pictures = [sample.image for sample in dataset.splits["test"]]
+    results = ResultFolder(output_folder(folder / "predictions", folder), pictures)
+    for result in predict_files(detector, pictures):
+        if isinstance(result, UserError):
+            raise result
+        results.draw(Path(result.path.name), result.image, result.found)
+    return DemoResult(scores, run.best, results.folder)
+
+
+def draw_dataset(folder: Path, images: int, seed: int = 0) -> None:
+    """Write a VOC folder of coloured shapes on mottled grounds."""
+    for name in ("JPEGImages", "Annotations"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    for number in range(images):
+        pixels, marks = _draw_picture(np.random.default_rng([seed, number]))
+        image = folder / f"JPEGImages/{number:04}.jpg"
+        Image.fromarray(pixels).save(image, quality=90)
+        write_xml(folder / f"Annotations/{number:04}.xml", image, (_SIDE, _SIDE), marks)
+
+
+def _draw_picture(rng: np.random.Generator) -> tuple[Array, list[Mark]]:
+    ground = rng.integers(0, 110, (6, 6, 3), np.uint8)
+    pixels = cv2.resize(ground, (_SIDE, _SIDE), interpolation=cv2.INTER_CUBIC)
+    marks: list[Mark] = []
+    for name in rng.choice(list(_OUTLINES), 8).tolist():
+        side = int(rng.integers(44, 110))
+        x, y = rng.integers(0, _SIDE - side, 2).tolist()
+        box = x, y, x + side, y + side
+        if intersection(as_boxes(box), as_boxes([mark.box for mark in marks])).any():
+            continue
+        colour = rng.permutation([rng.integers(200, 256), *rng.integers(60, 256, 2)]).tolist()
+        corners = (_OUTLINES[name] * (side - 1) + (x, y)).round().astype(np.int32)
+        cv2.fillPoly(pixels, [corners], colour, cv2.LINE_AA)
+        marks.append(Mark(name, box))
+    return pixels, marks

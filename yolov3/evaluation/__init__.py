@@ -1,0 +1,1 @@
+"""Scoring a detector, and checking a data set."""

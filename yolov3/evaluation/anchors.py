@@ -1,0 +1,32 @@
+"""How a data set's boxes look to the network, and how well anchors cover them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from utils.boxes import Array, Size, sides
+from utils.kmeans import best_fit
+from yolov3.data.dataset import Sample
+
+_COVERED_IOU = 0.5
+
+
+def box_sides(samples: Sequence[Sample], size: Size) -> Array:
+    """The width and height of every object to find, (N, 2), once letterboxed to `size`."""
+    scaled = [
+        sides(sample.boxes[sample.counted])
+        * min(size[0] / sample.size[0], size[1] / sample.size[1])
+        for sample in samples
+    ]
+    return np.concatenate([np.zeros((0, 2), np.float32), *scaled])
+
+
+def coverage(boxes: Array, anchors: Array) -> tuple[float, str]:
+    """The share of boxes (N, 2) that some anchor fits, and a sentence that says so."""
+    fit = best_fit(boxes, anchors)
+    share = float(np.mean(fit >= _COVERED_IOU))
+    return (
+        share,
+        f"{share:.0%} of boxes have an anchor with IoU {_COVERED_IOU} or more; the mean best"
+        f" IoU is {fit.mean():.2f}",
+    )

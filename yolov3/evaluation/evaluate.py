@@ -1,0 +1,127 @@
+"""Runs a detector over labelled images and scores it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from utils.boxes import Array
+from yolov3.data.dataset import UNSPLIT, Dataset, Sample
+from yolov3.data.labels import split_named
+from yolov3.data.recognise import read_labels
+from yolov3.data.splits import with_validation
+from yolov3.data.verify import by_split, plain_name, require_usable, verify
+from yolov3.errors import UserError
+from yolov3.evaluation.scores import Scores, score
+from yolov3.inference.detector import Detector, ModelOptions, open_detector
+from yolov3.inference.predict import predict_files
+from yolov3.messages import count, log, some
+from yolov3.name_files import read_classes
+
+# Low, because AP counts every detection that a user could ever ask for.
+SCORING_CONFIDENCE = 0.001
+
+_COCO_SPELLINGS = {
+    "motorbike": "motorcycle",
+    "aeroplane": "airplane",
+    "sofa": "couch",
+    "tvmonitor": "tv",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateOptions(ModelOptions):
+    split: str | None = None
+    """train, val, test or all. Default: test, else val, else the whole set."""
+
+
+def evaluate(model: str | Path | Detector | None, data: str | Path, **options: Any) -> Scores:
+    """Score a model on a data set. The options are those of `EvaluateOptions`."""
+    settings = EvaluateOptions(**options)
+    dataset = _load_split(Path(data), settings)
+    detector = model if isinstance(model, Detector) else open_detector(model, settings)
+    return score_detector(detector, _with_known_classes(dataset, detector.classes), dataset.classes)
+
+
+def score_detector(detector: Detector, samples: Sequence[Sample], classes: Sequence[str]) -> Scores:
+    """Score a detector on samples whose ids index `classes`, matching classes by name."""
+    to_data = match_classes(detector.classes, classes)
+    results = predict_files(
+        replace(detector, confidence=SCORING_CONFIDENCE), [s.image for s in samples]
+    )
+    scored, found = [], []
+    for sample, result in zip(samples, results, strict=True):
+        if isinstance(result, UserError):
+            log.warning(f"Not scored: {result}")
+            continue
+        class_ids = to_data[result.found.class_ids]
+        scored.append(sample)
+        found.append(
+            replace(result.found, class_ids=class_ids, classes=tuple(classes))[class_ids >= 0]
+        )
+    if not any(sample.counted.any() for sample in scored):
+        raise UserError("None of the readable images has an object of the model's classes to find.")
+    return score(scored, found, classes)
+
+
+def match_classes(names: Sequence[str], others: Sequence[str]) -> Array:
+    """Each name's place among the others, or -1. Spelling may differ where nothing else fits."""
+
+    def loose(name: str) -> str:
+        return _COCO_SPELLINGS.get(plain_name(name), plain_name(name))
+
+    exact = {name: place for place, name in enumerate(others)}
+    spare = {loose(name): exact[name] for name in sorted(set(others).difference(names))}
+    return np.array(
+        [exact[name] if name in exact else spare.pop(loose(name), -1) for name in names]
+    )
+
+
+def _load_split(path: Path, options: EvaluateOptions) -> Dataset:
+    labelling = read_labels(path, read_classes(Path(options.classes)) if options.classes else None)
+    names = list(by_split(labelling))
+    # Naming a training list asks for that list, though it brings its siblings along.
+    wanted = options.split or (split_named(path.stem) if path.suffix == ".txt" else None)
+    wanted = {"valid": "val", "validation": "val"}.get(wanted or "", wanted)
+    wanted = wanted or next((name for name in ("test", "val") if name in names), UNSPLIT)
+
+    def load(splits: Collection[str]) -> Dataset:
+        return require_usable(verify(labelling, labelling.classes(), splits))
+
+    if wanted == UNSPLIT:
+        dataset = load(names)
+        samples = list({sample.image: sample for sample in dataset.samples}.values())
+    elif wanted in names:
+        samples = (dataset := load([wanted])).samples
+    elif wanted in ("train", "val") and {"train", UNSPLIT} & set(names):
+        samples = (
+            dataset := with_validation(load(["train" if "train" in names else UNSPLIT]))
+        ).splits[wanted]
+    else:
+        raise UserError(
+            f"{path} has no {wanted} split, only: {', '.join(names) or 'none'}. If"
+            " voc_annotation.py made one, name its list, such as 2007_test.txt."
+        )
+    what = "the whole set" if wanted == UNSPLIT else f"the {wanted} split"
+    log.info(f"Scoring {what} of {path}: {count(len(samples), 'image')}.")
+    return replace(dataset, splits={wanted: samples})
+
+
+def _with_known_classes(dataset: Dataset, model_classes: Sequence[str]) -> list[Sample]:
+    """The samples, with objects of classes that the model does not know left unscored."""
+    to_data = match_classes(model_classes, dataset.classes)
+    known = np.isin(np.arange(len(dataset.classes)), to_data)
+    if not known.any():
+        raise UserError(
+            f"None of the classes of {dataset.path} ({some(dataset.classes)}) is one of the model's"
+            f" ({some(model_classes)}). Name the right model with --model."
+        )
+    if unknown := [
+        name for name, matched in zip(dataset.classes, known, strict=True) if not matched
+    ]:
+        log.warning(f"Not scored, since the model has no such class: {some(unknown, 20)}")
+    if unused := [name for name, place in zip(model_classes, to_data, strict=True) if place < 0]:
+        log.warning(f"Not scored, since the data set has no such class: {some(unused, 20)}")
+    return [replace(s, difficult=s.difficult | ~known[s.class_ids]) for s in dataset.samples]

@@ -1,0 +1,132 @@
+"""Reading users' files within limits, and writing without losing anything."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+import platformdirs
+
+from utils import boxes
+from yolov3.errors import UserError
+
+MEGABYTE = 2**20
+# `model_data` lies beside `utils`, in a checkout and in the wheel alike.
+SHIPPED = Path(boxes.__file__).parents[1] / "model_data"
+OUTPUT_MARK = ".yolov3-output"
+
+_SYSTEM_NAMES = {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir"}
+
+
+def cache_folder() -> Path:
+    """Where downloads and compiled networks are kept."""
+    return Path(os.environ.get("YOLOV3_CACHE") or platformdirs.user_cache_dir("yolov3"))
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """A file's content, unless it has more than `limit` bytes."""
+    try:
+        if (size := path.stat().st_size) > limit:
+            raise UserError(
+                f"{path} has {size:,} bytes, past the limit of {limit // MEGABYTE:,} MB for such"
+                " a file. Is it the right one?"
+            )
+        return path.read_bytes()
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_lines(path: Path, limit: int) -> list[tuple[int, str]]:
+    """The number and the stripped text of each line of a UTF-8 file that is not blank."""
+    content = read_bytes(path, limit)
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from error
+    if "\0" in text:
+        raise UserError(f"{path} is not UTF-8 text. Save the file as UTF-8.")
+    return [
+        (number, line.strip()) for number, line in enumerate(text.splitlines(), 1) if line.strip()
+    ]
+
+
+def sha256(path: Path) -> str:
+    """The hash of a file's content."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def is_hidden(name: str) -> bool:
+    """Whether a file or folder is one that operating systems and tools leave behind."""
+    return name.startswith(".") or name in _SYSTEM_NAMES
+
+
+def walk(folder: Path) -> Iterator[Path]:
+    """Every file below a folder, in order, but for hidden ones and our own output folders."""
+    seen: set[str] = set()
+    for parent, folders, names in os.walk(folder, followlinks=True, onerror=_reraise):
+        real = os.path.realpath(parent)
+        if real in seen or (seen and OUTPUT_MARK in names):
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not is_hidden(name))
+        base = Path(parent)
+        yield from (base / name for name in sorted(names) if not is_hidden(name))
+
+
+def _reraise(error: OSError) -> None:
+    raise error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A path to write to, which takes the place of `path` only once it is whole and on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".partial-{os.getpid()}{path.suffix}")
+    try:
+        yield partial
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text, all or nothing."""
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8", newline="\n")
+
+
+def output_folder(chosen: Path | None, parent: Path) -> Path:
+    """The folder that the user chose, else a new one in `parent`, named for the time.
+
+    A folder that starts empty is marked as ours, so that no scan takes its pictures for inputs.
+    """
+    folder = chosen or _new_folder(parent / time.strftime("%Y%m%d-%H%M%S"))
+    folder.mkdir(parents=True, exist_ok=True)
+    if not any(folder.iterdir()):
+        (folder / OUTPUT_MARK).touch()
+    return folder
+
+
+def numbered(path: Path) -> Iterator[Path]:
+    """`a.jpg`, `a-2.jpg`, `a-3.jpg` and so on."""
+    yield path
+    yield from (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+
+
+def _new_folder(wanted: Path) -> Path:
+    wanted.parent.mkdir(parents=True, exist_ok=True)
+    names = numbered(wanted)
+    while True:
+        try:
+            (folder := next(names)).mkdir()
+        except FileExistsError:
+            continue
+        return folder

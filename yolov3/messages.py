@@ -1,0 +1,67 @@
+"""Messages and progress bars, on standard error.
+
+`logging.getLogger("yolov3").setLevel(logging.WARNING)` silences all but the warnings.
+"""
+
+import logging
+import sys
+from collections.abc import Collection, Iterable
+from itertools import islice
+from typing import Any
+
+from tqdm import tqdm
+
+log = logging.getLogger("yolov3")
+
+
+class _AboveProgressBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(self.format(record), file=sys.stderr)
+
+
+log.addHandler(_AboveProgressBars())
+log.setLevel(logging.INFO)
+log.propagate = False
+
+
+def progress(items: Iterable[Any] | None, title: str, unit: str, **settings: Any) -> "tqdm[Any]":
+    """A bar with the time left, on a terminal only. Quick jobs show none."""
+    hidden = None if log.isEnabledFor(logging.INFO) else True
+    return tqdm(
+        items,
+        title,
+        unit=unit,
+        leave=False,
+        delay=1,
+        dynamic_ncols=True,
+        disable=hidden,
+        **settings,
+    )
+
+
+def duration(seconds: float) -> str:
+    """`40 s`, `12 min`, `3.5 h`."""
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def count(number: int, noun: str) -> str:
+    """`1 box`, `2 boxes`."""
+    ending = "" if number == 1 else "es" if noun.endswith(("s", "x")) else "s"
+    return f"{number:,} {noun}{ending}"
+
+
+def some(items: Collection[object], limit: int = 5, separator: str = ", ") -> str:
+    """The first few items, and how many more there are."""
+    shown = separator.join(str(item) for item in islice(items, limit))
+    return shown if len(items) <= limit else f"{shown}{separator}and {len(items) - limit:,} more"
+
+
+def table(rows: Iterable[Iterable[object]]) -> str:
+    """Aligned columns: the first to the left, the others to the right."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    first, *others = (max(map(len, column)) for column in zip(*cells, strict=True))
+    return "\n".join(
+        "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]).rstrip() for row in cells
+    )

@@ -1,0 +1,84 @@
+"""What a model file says about itself."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from utils.anchors import Head
+from utils.boxes import Size
+from yolov3.errors import UserError
+from yolov3.options import parse_size
+from yolov3.runtimes import load_keras
+
+if TYPE_CHECKING:
+    import keras
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """All that is needed, beside the network, to predict or to train on."""
+
+    classes: tuple[str, ...]
+    heads: tuple[Head, ...]
+    """In the order of the network's outputs."""
+    size: Size
+    letterbox: bool
+    """Whether images are padded to the input's shape; otherwise they are stretched."""
+    backbone_end: str
+    """The name of the backbone's last convolution."""
+    threshold: float | None = None
+    """The score that gave the best F1 in validation."""
+    backbone_only: bool = False
+    """The heads are untrained, so the model is only a start for training."""
+
+    @property
+    def coarsest_stride(self) -> int:
+        """What the input's sides must be multiples of."""
+        return max(32, *(head.stride for head in self.heads))
+
+    def input_size(self, wanted: int | str | Size | None) -> Size:
+        """The size that the user asked for, checked, else the model's own."""
+        return self.size if wanted is None else parse_size(wanted, self.coarsest_stride)
+
+    def to_json(self) -> str:
+        """The text stored in a model file."""
+        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, ensure_ascii=False)
+
+    @classmethod
+    def from_json(cls, text: str | bytes, source: Path) -> Self:
+        """The inverse of `to_json`."""
+        try:
+            stored = json.loads(text)
+            if (version := stored.pop("format_version")) > FORMAT_VERSION:
+                raise UserError(
+                    f"{source} has format version {version}, and this release reads up to"
+                    f" {FORMAT_VERSION}. Upgrade yolov3-keras."
+                )
+            stored["classes"], stored["size"] = tuple(stored["classes"]), tuple(stored["size"])
+            stored["heads"] = tuple(
+                Head(head["stride"], tuple(map(tuple, head["anchors"])), head["scale_x_y"])
+                for head in stored["heads"]
+            )
+            return cls(**stored)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise UserError(f"{source} is damaged: its description cannot be read.") from error
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """A model that has been found and checked. Only `build` loads Keras."""
+
+    path: Path
+    info: ModelInfo
+    digest: str
+    """Differs whenever the network or its weights do."""
+    builder: Callable[[], "keras.Model"]
+
+    def build(self) -> "keras.Model":
+        """The network, with its weights."""
+        load_keras()
+        return self.builder()

@@ -1,0 +1,68 @@
+"""From whatever a user gives as `--model`, or leaves out, to a model."""
+
+from pathlib import Path
+
+from yolov3.errors import UserError
+from yolov3.files import SHIPPED
+from yolov3.messages import log, some
+from yolov3.models.darknet import open_darknet
+from yolov3.models.hints import Hints
+from yolov3.models.info import StoredModel
+from yolov3.models.keras2 import open_keras2
+from yolov3.models.keras_file import SUFFIXES, is_keras_file, open_keras
+from yolov3.models.presets import PRESETS, find_weights
+from yolov3.models.runs import Run, newest_finished_run, runs_in_logs
+from yolov3.name_files import read_classes
+
+_CONVERTED_START = Path("model_data/yolo_weights.h5")
+
+
+def default_start() -> str:
+    """What training starts from when no model is named."""
+    return str(_CONVERTED_START) if _CONVERTED_START.is_file() else "yolov3"
+
+
+def default_model() -> str:
+    """What prediction and scoring use when no model is named."""
+    run = newest_finished_run()
+    if not run and (unfinished := [each.best for each in runs_in_logs() if each.best.is_file()]):
+        log.warning(f"No run has finished. --model {unfinished[-1]} takes its best model so far.")
+    model = str(run.best) if run else default_start()
+    log.info(f"Using {model}{', the newest finished run' if run else ''}. --model names another.")
+    return model
+
+
+def open_model(model: str | Path, hints: Hints = Hints()) -> StoredModel:  # noqa: B008
+    """A preset, a run's folder, a Keras file, or Darknet weights, told apart by content."""
+    if preset := PRESETS.get(str(model)):
+        coco = Hints(SHIPPED / "coco_classes.txt")
+        return _agreeing(open_darknet(find_weights(preset), coco, preset.cfg), hints)
+    path = Path(model)
+    if path.is_dir():
+        path = Run(path).best
+    if not path.is_file():
+        raise UserError(f"There is no model {path}. Name a file, or one of {', '.join(PRESETS)}.")
+    if is_keras_file(path):
+        ours = open_keras(path)
+        return _agreeing(ours, hints) if ours else open_keras2(path, hints)
+    if path.suffix in (*SUFFIXES, ".cfg"):
+        wanted = "Name its .weights file" if path.suffix == ".cfg" else "Copy or download it again"
+        raise UserError(f"{path} ({path.stat().st_size:,} bytes) holds no weights. {wanted}.")
+    return _agreeing(open_darknet(path, hints), hints)
+
+
+def _agreeing(stored: StoredModel, hints: Hints) -> StoredModel:
+    """Refuse hints that the model's own description contradicts."""
+    if hints.for_training:
+        return stored
+    if hints.classes and (given := read_classes(hints.classes)) != stored.info.classes:
+        raise UserError(
+            f"{hints.classes} lists {some(given)}, but {stored.path} holds its own classes:"
+            f" {some(stored.info.classes)}. Leave out --classes."
+        )
+    if hints.anchors or hints.batch_norm_epsilon:
+        raise UserError(
+            f"{stored.path} holds its own anchors and batch norm. --anchors and"
+            " --batch-norm-epsilon are for Keras 2 files: leave them out."
+        )
+    return stored

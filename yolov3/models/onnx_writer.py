@@ -1,0 +1,147 @@
+"""Writes a Keras network as ONNX, with batch norm folded into the convolutions.
+
+The graph takes and returns channels-last tensors, as the Keras model does.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import onnx
+from keras import layers
+from onnx import helper, numpy_helper
+
+from utils.boxes import Array
+from yolov3.errors import UserError
+from yolov3.models.layers import inputs_of, producer
+
+_OPSET, _IR_VERSION = 18, 8
+
+
+class _Graph:
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+
+    def add(self, kind: str, *inputs: str | Array, output: str = "", **attributes: Any) -> str:
+        """Append a node, whose inputs are tensor names or constants, and name its result."""
+        output = output or f"{kind}_{len(self.nodes)}"
+        names = [
+            each if isinstance(each, str) else f"{output}_{i}" for i, each in enumerate(inputs)
+        ]
+        self.constants += [
+            numpy_helper.from_array(each, name)
+            for each, name in zip(inputs, names, strict=True)
+            if not isinstance(each, str)
+        ]
+        self.nodes.append(helper.make_node(kind, names, [output], output, **attributes))
+        return output
+
+
+def to_onnx(model: keras.Model) -> onnx.ModelProto:
+    """The network with a free batch size, height and width."""
+    graph = _Graph()
+    norms = {
+        inputs_of(layer)[0].name: layer
+        for layer in model.layers
+        if isinstance(layer, layers.BatchNormalization)
+    }
+    tensors: dict[str, str] = {}
+    for layer in model.layers:
+        inputs = [tensors[source.name] for source in inputs_of(layer)]
+        if isinstance(layer, layers.Conv2D | layers.DepthwiseConv2D):
+            tensors[layer.name] = _convolution(graph, layer, norms.get(layer.name), inputs[0])
+        else:
+            tensors[layer.name] = _weightless(graph, layer, inputs)
+
+    outputs = []
+    for place, tensor in enumerate(model.outputs):
+        name = f"head_{place}"
+        graph.add("Transpose", tensors[producer(tensor).name], output=name, perm=[0, 2, 3, 1])
+        outputs.append(_declare(name, tensor.shape[-1]))
+    body = helper.make_graph(
+        graph.nodes, model.name, [_declare("images", 3)], outputs, graph.constants
+    )
+    opsets = [helper.make_opsetid("", _OPSET)]
+    return helper.make_model(body, opset_imports=opsets, ir_version=_IR_VERSION)
+
+
+def _declare(name: str, channels: int) -> onnx.ValueInfoProto:
+    shape: list[str | int] = ["batch", f"{name}_height", f"{name}_width", channels]
+    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+
+
+def _convolution(graph: _Graph, layer: keras.Layer, norm: keras.Layer | None, x: str) -> str:
+    kernel = layer.kernel.numpy()
+    if isinstance(layer, layers.DepthwiseConv2D):
+        groups, kernel = kernel.shape[2], kernel.reshape(*kernel.shape[:2], 1, -1)
+    else:
+        groups = layer.groups
+    bias = layer.bias.numpy() if layer.use_bias else np.zeros(kernel.shape[-1], np.float32)
+    if norm:
+        gamma, beta, mean, variance = norm.get_weights()
+        scale = gamma / np.sqrt(variance + norm.epsilon)
+        kernel, bias = kernel * scale, (bias - mean) * scale + beta
+    padding = (len(kernel) - 1) * layer.dilation_rate[0] // 2 if layer.padding == "same" else 0
+    return graph.add(
+        "Conv",
+        x,
+        kernel.transpose(3, 2, 0, 1),
+        bias,
+        strides=layer.strides,
+        pads=[padding] * 4,
+        dilations=layer.dilation_rate,
+        group=groups,
+    )
+
+
+def _weightless(graph: _Graph, layer: keras.Layer, inputs: Sequence[str]) -> str:
+    match layer:
+        case layers.InputLayer():
+            return graph.add("Transpose", "images", perm=[0, 3, 1, 2])
+        case layers.BatchNormalization():
+            return inputs[0]
+        case layers.LeakyReLU():
+            return graph.add("LeakyRelu", *inputs, alpha=float(layer.negative_slope))
+        case layers.Activation() if layer.activation is keras.activations.silu:
+            return graph.add("Mul", *inputs, graph.add("Sigmoid", *inputs))
+        case layers.Activation() if layer.activation.__name__ in ("relu", "sigmoid", "mish"):
+            return graph.add(layer.activation.__name__.capitalize(), *inputs)
+        case layers.Add():
+            return graph.add("Sum", *inputs)
+        case layers.Concatenate():
+            return graph.add("Concat", *inputs, axis=1)
+        case layers.Rescaling():
+            return graph.add("Mul", *inputs, np.array(layer.scale, np.float32))
+        case layers.MaxPooling2D():
+            # What "same" pads on sides that the stride divides: the smaller half goes first.
+            total = max(layer.pool_size[0] - layer.strides[0], 0)
+            pads = [total // 2] * 2 + [total - total // 2] * 2
+            window = {"kernel_shape": layer.pool_size, "strides": layer.strides}
+            return graph.add("MaxPool", *inputs, pads=pads, **window)
+        case layers.AveragePooling2D():
+            return graph.add(
+                "AveragePool", *inputs, kernel_shape=layer.pool_size, strides=layer.strides
+            )
+        case layers.UpSampling2D():
+            scales = np.array([1, 1, *layer.size], np.float32)
+            nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+            return graph.add("Resize", *inputs, "", scales, **nearest)
+        case layers.ZeroPadding2D():
+            return graph.add("Pad", *inputs, _margins(layer.padding, layer.data_format).ravel())
+        case layers.Cropping2D():
+            starts, ends = _margins(layer.cropping, layer.data_format)
+            return graph.add(
+                "Slice", *inputs, starts, np.where(ends, -ends, np.iinfo(np.int64).max)
+            )
+    raise UserError(f"The layer {layer.name} cannot be compiled. Use --engine keras.")
+
+
+def _margins(pairs: Sequence[Sequence[int]], data_format: str) -> Array:
+    """Amounts before and after each channels-first axis, (2, 4)."""
+    # "channels_first" on a channels-last tensor makes a layer act on width and channels.
+    axes = [3, 1] if data_format == "channels_first" else [2, 3]
+    margins = np.zeros((2, 4), np.int64)
+    margins[:, axes] = np.transpose(pairs)
+    return margins

@@ -1,0 +1,83 @@
+"""A training run's folder, and finding the run that a user means."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from yolov3.errors import UserError
+from yolov3.files import MEGABYTE, read_bytes, write_text
+from yolov3.messages import some
+
+LOGS = Path("logs")
+
+
+@dataclass(frozen=True)
+class Run:
+    """The files of one training run."""
+
+    folder: Path
+
+    @property
+    def best(self) -> Path:
+        """The model with the best validation AP."""
+        return self.folder / "best.keras"
+
+    @property
+    def last(self) -> Path:
+        """The model as of the latest epoch."""
+        return self.folder / "last.keras"
+
+    @property
+    def history(self) -> Path:
+        """One CSV row an epoch."""
+        return self.folder / "history.csv"
+
+    @property
+    def checkpoint(self) -> Path:
+        """What resuming needs. A finished run has none."""
+        return self.folder / "checkpoint.npz"
+
+    @property
+    def record_file(self) -> Path:
+        """The options, the data, and when the run finished."""
+        return self.folder / "run.json"
+
+    def read_record(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads(read_bytes(self.record_file, 64 * MEGABYTE)))
+        except (ValueError, TypeError) as error:
+            raise UserError(f"{self.record_file} is damaged ({error}).") from error
+
+    def write_record(self, record: dict[str, Any]) -> None:
+        write_text(self.record_file, json.dumps(record, indent=1, ensure_ascii=False) + "\n")
+
+
+def runs_in_logs() -> list[Run]:
+    """Every run in `logs/`, finished or not."""
+    return [Run(path.parent) for path in sorted(LOGS.glob("*/run.json"))]
+
+
+def newest_finished_run() -> Run | None:
+    """The last run in `logs/` to finish, provided that all there are of one data set."""
+    records = {run: run.read_record() for run in runs_in_logs() if run.best.is_file()}
+    finished = sorted(
+        (run for run in records if records[run].get("finished")),
+        key=lambda run: records[run]["finished"],
+        reverse=True,
+    )
+    if not finished:
+        return None
+    newest = records[finished[0]]
+    # A data set gains classes over time, but one swapped into the same folder loses them all.
+    if any(
+        records[run]["data"] != newest["data"]
+        or set(records[run]["classes"]).isdisjoint(newest["classes"])
+        for run in finished
+    ):
+        choices = [f"{run.best} ({some(records[run]['classes'], 3)})" for run in finished]
+        raise UserError(
+            f"The runs in {LOGS}/ are of different data sets. Choose one with --model:\n  "
+            + some(choices, 10, "\n  ")
+        )
+    return finished[0]

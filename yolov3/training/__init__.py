@@ -1,0 +1,1 @@
+"""Training: one loop of our own, over a small step function."""

@@ -1,0 +1,54 @@
+"""What resuming needs, in one file that is replaced whole."""
+
+import json
+import zipfile
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from nets.loss import PARTS
+from utils.boxes import Array
+from yolov3.errors import UserError
+from yolov3.files import replacing
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Position:
+    """How far a run has come."""
+
+    step: int = 0
+    history: list[dict[str, float]] = field(default_factory=list)
+    """A row for each finished epoch."""
+    loss_sums: list[float] = field(default_factory=lambda: [0.0] * len(PARTS))
+    """Over the steps of the epoch under way."""
+
+    @property
+    def best(self) -> dict[str, float]:
+        """The row of the best epoch; the later one, in a tie."""
+        return max(reversed(self.history), key=lambda row: row["val_ap"])
+
+
+def save_checkpoint(path: Path, position: Position, state: Sequence[Array]) -> None:
+    """Write a checkpoint, all or nothing."""
+    description = json.dumps({"format_version": FORMAT_VERSION, **asdict(position)})
+    with replacing(path) as partial:
+        np.savez(partial, np.array(description), *state)
+
+
+def load_checkpoint(path: Path) -> tuple[Position, list[Array]]:
+    """The inverse of `save_checkpoint`."""
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            description, *state = (file[f"arr_{number}"] for number in range(len(file.files)))
+        fields = json.loads(str(description))
+        if fields.pop("format_version") > FORMAT_VERSION:
+            raise UserError(f"{path} is from a newer release. Upgrade yolov3-keras.")
+        return Position(**fields), state
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise UserError(
+            f"{path} cannot be read ({error}). Start a new run from the last.keras beside it."
+        ) from error

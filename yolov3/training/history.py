@@ -1,0 +1,42 @@
+"""A run's figures by epoch, as a table and as curves."""
+
+import csv
+from collections.abc import Sequence
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from nets.loss import PARTS
+from yolov3.files import replacing
+from yolov3.models.runs import Run
+
+_PANELS = {
+    "Training loss per image": {f"{part}_loss": part.replace("_", " ") for part in PARTS},
+    "Validation": {"val_ap50": "AP50", "val_ap": "AP"},
+    "Learning rate": {"learning_rate": "neck and heads"},
+}
+
+
+def write_history(run: Run, rows: Sequence[dict[str, float]]) -> None:
+    """Write `history.csv`."""
+    with replacing(run.history) as partial, partial.open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows({key: f"{value:.6g}" for key, value in row.items()} for row in rows)
+
+
+def plot_history(run: Run, rows: Sequence[dict[str, float]]) -> None:
+    """Draw `curves.png`."""
+    figure = Figure((13, 4), layout="constrained")
+    panels = figure.subplots(1, len(_PANELS))
+    for axes, (title, curves) in zip(panels, _PANELS.items(), strict=True):
+        for key, label in curves.items():
+            axes.plot([row["epoch"] for row in rows], [row[key] for row in rows], ".-", label=label)
+        axes.set(title=title, xlabel="Epoch")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.grid(alpha=0.3)
+        axes.legend()
+    panels[0].set_yscale("log")
+    panels[1].set_ylim(0, 1)
+    with replacing(run.folder / "curves.png") as partial:
+        figure.savefig(partial)

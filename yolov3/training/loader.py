@@ -1,0 +1,75 @@
+"""Augmented batches. Each depends only on the seed and its step, so a run can be repeated."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from utils.anchors import encode
+from utils.boxes import Array, Size, area
+from utils.letterbox import Placement
+from yolov3.data.dataset import Sample
+from yolov3.data.scenes import Scenes
+from yolov3.models.info import ModelInfo
+from yolov3.parallel import map_ahead
+from yolov3.training.options import TrainOptions
+from yolov3.training.schedule import Schedule
+
+EXTRA_ANCHOR_IOU = 0.3
+
+
+class Batch(NamedTuple):
+    """uint8 images, and the `targets` and `truth` of `nets.loss.yolo_loss`."""
+
+    images: Array
+    targets: list[Array]
+    truth: Array
+
+
+class Loader:
+    """Makes the batch of any step."""
+
+    def __init__(self, samples: Sequence[Sample], info: ModelInfo, options: TrainOptions) -> None:
+        self.canvas = _smallest_canvas(samples, info)
+        self.steps_per_epoch = math.ceil(len(samples) / options.batch_size)
+        self._samples = samples
+        self._info = info
+        self._options = options
+        self._scenes = Scenes(samples, info.size, self.canvas, options.flip)
+
+    def batches(self, schedule: Schedule, start: int) -> Iterator[Batch]:
+        """The batches from a step to the end of the run, made ahead on threads."""
+        steps = range(start, schedule.steps)
+        return map_ahead(lambda step: self.batch(step, schedule.allows_mosaic(step)), steps)
+
+    def batch(self, step: int, mosaic: bool) -> Batch:
+        """One step's batch. An epoch's last batch is filled up from its first."""
+        epoch, place = divmod(step, self.steps_per_epoch)
+        seed, size = self._options.seed, self._options.batch_size
+        order = np.random.default_rng([seed, epoch]).permutation(len(self._samples))
+        scenes = [
+            self._scenes.augmented(
+                order[at % len(order)], np.random.default_rng([seed, epoch, at + 1]), mosaic
+            )
+            for at in range(place * size, (place + 1) * size)
+        ]
+        boxes = [scene.boxes[scene.counted] for scene in scenes]
+        class_ids = [scene.class_ids[scene.counted] for scene in scenes]
+        targets = encode(boxes, class_ids, self._info.heads, self.canvas, EXTRA_ANCHOR_IOU)
+
+        rows = [np.column_stack([s.boxes, s.crowd])[area(s.boxes) > 0] for s in scenes]
+        truth = np.zeros((size, max(1, *map(len, rows)), 5), np.float32)
+        for padded, each in zip(truth, rows, strict=True):
+            padded[: len(each)] = each
+        return Batch(np.stack([scene.image for scene in scenes]), targets, truth)
+
+
+def _smallest_canvas(samples: Sequence[Sample], info: ModelInfo) -> Size:
+    """The model's input, less the padding that every one of the pictures would get."""
+    scaled = [Placement.fit(size, info.size).scaled for size in {sample.size for sample in samples}]
+    width, height = (
+        math.ceil(side / info.coarsest_stride) * info.coarsest_stride
+        for side in np.max(scaled, axis=0)
+    )
+    return width, height

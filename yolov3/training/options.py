@@ -1,0 +1,61 @@
+"""Every training option, for the command line and for Python alike."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from yolov3.errors import UserError
+from yolov3.options import Precision, parse_size, require_between, require_choice
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions:
+    model: str | None = None
+    """What to start from: a preset (yolov3, yolov3-tiny, yolov3-spp), a model file or Darknet
+    weights. Default: model_data/yolo_weights.h5 if it is there, else yolov3."""
+    from_scratch: bool = False
+    """Take only the model's layout and start from random weights. The model may then also be a
+    Darknet cfg or yolov3-slim."""
+    epochs: int | None = None
+    """Passes over the training images. Default: 40, and more for a small set."""
+    minutes: float | None = None
+    """Fit the whole schedule into about this time, instead of a number of epochs."""
+    size: str | None = None
+    """The network's input, N or WxH in multiples of 32. Default: the model's own."""
+    batch_size: int = 8
+    """Images in each optimizer step."""
+    freeze_epochs: int | None = None
+    """Epochs before the backbone is trained too. Default: a tenth of the run."""
+    learning_rate: float = 1e-3
+    """The peak rate. A pretrained backbone gets a fraction of it."""
+    flip: bool = True
+    """Mirror half the pictures. Turn it off if left and right matter, as for text."""
+    save_every: int | None = None
+    """Also keep the model of every N-th epoch."""
+    classes: Path | None = None
+    """A class list: it names numbered classes, or picks and orders named ones."""
+    anchors: Path | None = None
+    """Anchors to train with, as 'yolov3 anchors' writes them. Default: the model's own."""
+    batch_norm_epsilon: float | None = None
+    """For a Keras 2 file: 1e-3 if it was trained there, 1e-5 if only converted."""
+    precision: Precision = "auto"
+    """auto is bf16 on a processor that has it, fp16 on a GPU, else fp32."""
+    seed: int = 0
+    """Decides the order, the augmentation and any new weights."""
+    out: Path | None = None
+    """The run's folder. Default: a new one in logs/."""
+    resume: bool = False
+    """Carry on the run in --out, or the newest unfinished one in logs/, with its own options."""
+
+    def __post_init__(self) -> None:
+        if self.epochs is not None and self.minutes is not None:
+            raise UserError("Give --epochs or --minutes, not both.")
+        if self.size is not None:
+            parse_size(self.size)
+        require_between("epochs", self.epochs, 1)
+        require_between("minutes", self.minutes, 0.01, 1e6)
+        require_between("batch-size", self.batch_size, 1, 4096)
+        require_between("freeze-epochs", self.freeze_epochs, 0)
+        require_between("learning-rate", self.learning_rate, 1e-9, 1)
+        require_between("save-every", self.save_every, 1)
+        require_between("seed", self.seed, 0, 2**32 - 1)
+        require_choice("precision", self.precision, Precision)

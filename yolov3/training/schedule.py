@@ -1,0 +1,62 @@
+"""What changes over a run, as plain functions of the step."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+_DEFAULT_EPOCHS, _MAX_DEFAULT_EPOCHS, _WANTED_STEPS = 40, 150, 400
+FROZEN_SHARE = 0.1
+PRETRAINED_BACKBONE_SHARE = 0.2
+_WARM_UP_SHARE, _MAX_WARM_UP = 0.05, 500
+_FINAL_RATE_SHARE = 0.02
+_MOSAIC_SHARE = 0.75
+_MAX_AVERAGE_DECAY = 0.9995
+
+
+class Rates(NamedTuple):
+    """One step's learning rates, and how much of the weight average it keeps."""
+
+    head: float
+    backbone: float
+    average_decay: float
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A run's length and phases, in optimizer steps."""
+
+    steps: int
+    steps_per_epoch: int
+    frozen_steps: int
+    peak_rate: float
+    backbone_share: float
+
+    @property
+    def epochs(self) -> int:
+        return math.ceil(self.steps / self.steps_per_epoch)
+
+    def is_frozen(self, step: int) -> bool:
+        return step < self.frozen_steps
+
+    def allows_mosaic(self, step: int) -> bool:
+        """The run ends on whole pictures, like those that the model will be used on."""
+        return step < _MOSAIC_SHARE * self.steps
+
+    def rates(self, step: int) -> Rates:
+        """Cosine decay, with a linear warm-up for the head and another as the backbone thaws."""
+        cosine = (1 + math.cos(math.pi * step / self.steps)) / 2
+        rate = self.peak_rate * (_FINAL_RATE_SHARE + (1 - _FINAL_RATE_SHARE) * cosine)
+        warm_up = min(_WARM_UP_SHARE * self.steps, _MAX_WARM_UP)
+        head, backbone = (
+            min(1, max(0, step + 1 - start) / warm_up) for start in (0, self.frozen_steps)
+        )
+        # The average looks back over about a tenth of the steps so far.
+        decay = min(step / (step + 10), _MAX_AVERAGE_DECAY)
+        return Rates(rate * head, rate * backbone * self.backbone_share, decay)
+
+
+def default_epochs(steps_per_epoch: int) -> int:
+    """More epochs for a small set, whose epochs are only a few steps."""
+    return min(
+        max(_DEFAULT_EPOCHS, math.ceil(_WANTED_STEPS / steps_per_epoch)), _MAX_DEFAULT_EPOCHS
+    )

@@ -1,0 +1,143 @@
+"""The network that a run starts from, fitted to the data set's classes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from nets import builder, yolo
+from utils.anchors import all_anchors, with_anchors
+from utils.kmeans import fit_anchors
+from yolov3.data.dataset import Dataset
+from yolov3.errors import UserError
+from yolov3.evaluation.anchors import box_sides, coverage
+from yolov3.evaluation.evaluate import match_classes
+from yolov3.messages import log
+from yolov3.models.darknet import describe
+from yolov3.models.darknet_cfg import read_cfg
+from yolov3.models.hints import Hints
+from yolov3.models.info import ModelInfo
+from yolov3.models.layers import copy_network, producer
+from yolov3.models.locate import default_start, open_model
+from yolov3.models.presets import PRESETS
+from yolov3.name_files import format_anchors, read_anchors
+from yolov3.options import optional_path
+from yolov3.training.options import TrainOptions
+
+SLIM = "yolov3-slim"
+_SLIM_DEPTHS = (1, 1, 2, 2, 1)
+_LAYOUTS: dict[str, Callable[[int], keras.Model]] = {
+    "yolov3": yolo.yolov3,
+    "yolov3-spp": partial(yolo.yolov3, spp=True),
+    "yolov3-tiny": yolo.yolov3_tiny,
+    SLIM: partial(yolo.yolov3, width=0.25, depths=_SLIM_DEPTHS),
+}
+_OBJECT_PRIOR = 0.005
+_POOR_COVERAGE = 0.5
+
+
+def starting_network(dataset: Dataset, options: TrainOptions) -> tuple[keras.Model, ModelInfo]:
+    """A float32 network with the data set's classes, and the description it will be saved with."""
+    keras.utils.set_random_seed(options.seed)
+    if options.from_scratch:
+        source, known = _untrained(str(options.model or "yolov3"), options)
+    else:
+        source, known = _pretrained(str(options.model or default_start()), options)
+    info = replace(
+        known,
+        classes=dataset.classes,
+        size=known.input_size(options.size),
+        letterbox=True,
+        threshold=None,
+        backbone_only=False,
+    )
+    info = _with_fitting_anchors(info, dataset, options)
+    return _with_new_outputs(source, known, info), info
+
+
+def _pretrained(model: str, options: TrainOptions) -> tuple[keras.Model, ModelInfo]:
+    if model == SLIM or model.endswith(".cfg"):
+        raise UserError(
+            f"{model} has no weights. Name weights with --model, or add --from-scratch."
+        )
+    stored = open_model(model, _hints(options))
+    log.info(f"Starting from {stored.path}.")
+    return stored.build(), stored.info
+
+
+def _untrained(model: str, options: TrainOptions) -> tuple[keras.Model, ModelInfo]:
+    if model in _LAYOUTS:
+        cfg = read_cfg(PRESETS.get(model, PRESETS["yolov3"]).cfg)
+        network, info = _LAYOUTS[model](1), describe(cfg, (), len(cfg.convolutions))
+        if model == SLIM:
+            info = replace(info, backbone_end=f"conv_{6 + 2 * sum(_SLIM_DEPTHS)}")
+    elif model.endswith(".cfg"):
+        if not (cfg := read_cfg(Path(model))).yolos:
+            raise UserError(f"{model} has no [yolo] section. Give a detector's cfg.")
+        network, info = builder.build(cfg.sections), describe(cfg, (), len(cfg.convolutions))
+    else:
+        stored = open_model(model, _hints(options))
+        network, info = keras.models.clone_model(stored.build()), stored.info
+    return network, replace(info, backbone_only=True)
+
+
+def _hints(options: TrainOptions) -> Hints:
+    # The class list is the data set's. The anchors are also an old model's, if it is one.
+    return Hints(
+        None, optional_path(options.anchors), options.batch_norm_epsilon, for_training=True
+    )
+
+
+def _with_fitting_anchors(info: ModelInfo, dataset: Dataset, options: TrainOptions) -> ModelInfo:
+    own = all_anchors(info.heads)
+    boxes = box_sides(dataset.splits["train"], info.size)
+    if options.anchors:
+        anchors = read_anchors(Path(options.anchors))
+        if len(anchors) != len(own):
+            raise UserError(
+                f"{options.anchors} holds {len(anchors)} anchors, but the model needs {len(own)}."
+                f" Make them with 'yolov3 anchors DATA --count {len(own)}'."
+            )
+        if (own[:, None] == anchors).all(axis=-1).any(axis=1).all():
+            return info  # the model's own: keep the heads that its weights were trained for
+    elif options.from_scratch or coverage(boxes, own)[0] < _POOR_COVERAGE:
+        anchors = fit_anchors(boxes, len(own), options.seed)
+        log.info(f"Anchors fitted to the boxes: {format_anchors(anchors)}")
+    else:
+        return info
+    return replace(info, heads=with_anchors(info.heads, anchors))
+
+
+def _with_new_outputs(source: keras.Model, known: ModelInfo, info: ModelInfo) -> keras.Model:
+    """Keep every weight that fits: box and objectness rows, and those of classes known by name."""
+    layers = [producer(tensor) for tensor in source.outputs]
+    if not all(type(layer) is keras.layers.Conv2D and layer.groups == 1 for layer in layers):
+        raise UserError(
+            "This network cannot be trained: each [yolo] section must follow a convolution with"
+            " activation=linear and no batch_normalize or groups."
+        )
+    rows = 5 + len(info.classes)
+    network = copy_network(source, output_filters=[len(head.anchors) * rows for head in info.heads])
+    old_class = match_classes(info.classes, known.classes)
+    old_row = np.concatenate([np.arange(5), np.where(old_class < 0, -1, old_class + 5)])
+    kept = (old_row >= 0) & (not known.backbone_only)
+
+    prior = np.zeros(rows, np.float32)
+    prior[4], prior[5:] = _logit(_OBJECT_PRIOR), _logit(1 / (len(info.classes) + 0.01))
+    for old, head in zip(layers, info.heads, strict=True):
+        new = network.get_layer(old.name)
+        # With each anchor's rows along the last axis.
+        kernel, bias = (w.reshape(*w.shape[:-1], len(head.anchors), -1) for w in new.get_weights())
+        weights = [kernel * 0.1, bias + prior]
+        for fresh, trained in zip(weights, old.get_weights(), strict=True):
+            fresh[..., kept] = trained.reshape(*fresh.shape[:-1], -1)[..., old_row[kept]]
+        new.set_weights([each.reshape(*each.shape[:-2], -1) for each in weights])
+    return network
+
+
+def _logit(probability: float) -> float:
+    return math.log(probability / (1 - probability))
