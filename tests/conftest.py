@@ -1,0 +1,74 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+import yolov3
+from tests.helpers import MICRO_CFG, ROOT, Result
+from yolov3 import cli
+from yolov3.demo import draw_dataset
+from yolov3.runtimes import prefer_onednn
+
+prefer_onednn()  # as the commands do
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(os.environ.get("YOLOV3_TEST_DATA", ROOT.parent / "shared"))
+    if not (folder / "darknet").is_dir():
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up(f"no real data in {folder}; set YOLOV3_TEST_DATA")
+    return (ROOT / folder).resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_real_cache_or_mirror(tmp_path_factory):
+    os.environ["YOLOV3_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["YOLOV3_MIRRORS"] = "file:///no-mirror"
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `yolov3 ...` in this process."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = cli.run([str(argument) for argument in arguments])
+        return Result(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    """A VOC folder of 40 drawn pictures with no split. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("shapes")
+    draw_dataset(folder, 40)
+    return folder
+
+
+@pytest.fixture
+def devkit(shapes):
+    """A copy of `shapes` where `voc_annotation.py` looks by default."""
+    return shutil.copytree(shapes, Path("VOCdevkit/VOC2007"))
+
+
+@pytest.fixture(scope="session")
+def micro_cfg(tmp_path_factory):
+    path = tmp_path_factory.mktemp("micro") / "micro.cfg"
+    path.write_text(MICRO_CFG)
+    return path
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, shapes, micro_cfg):
+    """A finished run of a very small network on `shapes`."""
+    out = tmp_path_factory.mktemp("trained") / "run"
+    options = {"epochs": 12, "batch_size": 2, "learning_rate": 5e-3, "save_every": 6}
+    return yolov3.train(shapes, model=micro_cfg, from_scratch=True, out=out, **options)

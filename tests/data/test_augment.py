@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.helpers import voc_xml, write
+from yolov3 import load_dataset
+from yolov3.data.duplicates import group_alike
+from yolov3.data.scenes import Scenes
+
+
+@pytest.mark.parametrize("mosaic", [False, True])
+def test_boxes_stay_on_their_objects(mosaic):
+    image = np.zeros((900, 1500, 3), np.uint8)
+    image[150:600, 200:700] = 255, 0, 0
+    Image.fromarray(image).save("a.jpg", quality=95)
+    write("a.xml", voc_xml(("red", [200, 150, 700, 600]), size=None))
+    scenes = Scenes(load_dataset(".").samples, (160, 160), (160, 96), flip=True)
+    for seed in range(60):
+        scene = scenes.augmented(0, np.random.default_rng(seed), mosaic)
+        red = scene.image[..., 0].astype(int) - scene.image[..., 1] > 70
+        outer, inner = np.zeros_like(red), np.zeros_like(red)
+        for x1, y1, x2, y2 in scene.boxes.round().astype(int):
+            outer[max(y1 - 1, 0) : y2 + 1, max(x1 - 1, 0) : x2 + 1] = True
+            inner[y1 + 1 : max(y2 - 1, 0), x1 + 1 : max(x2 - 1, 0)] = True
+        assert red[inner].all()
+        assert not red[~outer].any()
+
+
+def test_alike_pairs_are_found_among_many():
+    rng = np.random.default_rng(0)
+    originals = rng.standard_normal((2000, 256), np.float32)
+    prints = np.vstack([originals, originals + 0.15 * rng.standard_normal((2000, 256), np.float32)])
+    groups = group_alike(prints / np.linalg.norm(prints, axis=1, keepdims=True))
+    assert groups.tolist() == [*range(2000)] * 2

@@ -1,0 +1,163 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import yolov3
+from tests.helpers import ROOT, python, save_picture, write
+from utils.boxes import iou
+from yolov3.data.images import read_image
+
+
+@pytest.fixture
+def photos(shapes):
+    Path("photos/more").mkdir(parents=True)
+    for number, name in enumerate(["a.jpg", "more/a.jpg", "b [1].JPG"]):
+        shutil.copy(shapes / f"JPEGImages/{number:04}.jpg", f"photos/{name}")
+    return Path("photos")
+
+
+@pytest.fixture
+def predict(command, trained):
+    return lambda *arguments: command("predict", *arguments, "--model", trained.best)
+
+
+def images_in(text):
+    return sorted(json.loads(line)["image"] for line in text.splitlines())
+
+
+def test_a_folder_gives_pictures_and_json_in_a_fresh_folder(predict, photos):
+    assert [predict(".").status for _ in range(2)] == [0, 0]
+    folders = list(Path("predictions").iterdir())
+    assert len(folders) == 2
+    for folder in folders:  # the second scan left out the first one's results
+        lines = (folder / "detections.jsonl").read_text()
+        assert images_in(lines) == ["photos/a.jpg", "photos/b [1].JPG", "photos/more/a.jpg"]
+        assert not np.array_equal(
+            read_image(folder / "photos/more/a.jpg"), read_image(photos / "more/a.jpg")
+        )
+    first = json.loads(lines.splitlines()[0])
+    assert list(first) == ["image", "width", "height", "detections"]
+    assert list(first["detections"][0]) == ["label", "class_id", "score", "box"]
+
+
+def test_globs_and_json_alone(predict, photos):
+    assert images_in(predict("photos/**/a.*", "--json", "-").out) == [
+        "photos/a.jpg",
+        "photos/more/a.jpg",
+    ]
+    assert images_in(predict("photos/b [1].JPG", "--json", "-").out) == ["photos/b [1].JPG"]
+    assert not Path("predictions").exists()
+
+
+def test_a_bad_file_is_named_and_skipped(predict, photos):
+    write("photos/aa.jpg", (photos / "a.jpg").read_bytes()[:900])
+    result = predict(photos, "gone.jpg", "--json", "-")
+    assert (result.status, len(images_in(result.out))) == (1, 3)
+    assert "photos/aa.jpg is truncated" in result.err
+    assert "no picture gone.jpg" in result.err
+
+
+def test_finding_nothing_says_the_best_score(predict, photos):
+    best = json.loads(predict("photos/a.jpg", "--json", "-", "--confidence", 0.01).out)[
+        "detections"
+    ][0]
+    assert (
+        f"best score was {best['score']:.3f} ({best['label']})"
+        in predict("photos/a.jpg", "--confidence", 1).err
+    )
+
+
+def test_no_input_or_other_file_is_ever_overwritten(predict, photos):
+    write("keep/a.jpg", "the user's own")
+    predict("photos/a.jpg", "--out", "first")
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    assert "holds the input" in predict(photos, "--out", photos).err
+    assert "holds the input" in predict("first", "--out", "first").err
+    assert "not an earlier result" in predict(photos, "--json", "photos/a.jpg").err
+    assert predict("photos/a.jpg", "photos/more/a.jpg", "--out", "keep").status == 0
+    assert {path: path.read_bytes() for path in before} == before
+    assert sorted(path.name for path in Path("keep").glob("*.jpg")) == [
+        "a-2.jpg",
+        "a-3.jpg",
+        "a.jpg",
+    ]
+
+
+def test_paths_pillow_images_arrays_and_engines_agree(trained, photos):
+    detector = yolov3.load(trained.best, precision="fp32")
+    expected = detector.predict("photos/a.jpg")
+    with Image.open("photos/a.jpg") as image:
+        others = [detector.predict(image), detector.predict(np.asarray(image))]
+    others.append(
+        yolov3.load(trained.best, engine="keras", precision="fp32").predict(photos / "a.jpg")
+    )
+    assert len(expected)
+    for found in others:
+        assert found.labels.tolist() == expected.labels.tolist()
+        np.testing.assert_allclose(found.boxes, expected.boxes, atol=0.05)
+    with pytest.raises(yolov3.UserError, match="must be uint8"):
+        detector.predict(np.zeros((32, 32, 3)))
+
+
+@pytest.mark.parametrize("engine", ["openvino", "keras"])
+def test_bfloat16_finds_the_same_object(trained, photos, engine):
+    exact, rough = (
+        yolov3.load(trained.best, precision=p, engine=engine).predict(photos / "a.jpg")
+        for p in ("fp32", "bf16")
+    )
+    assert iou(exact.boxes[:1], rough.boxes).max() > 0.9
+
+
+def test_boxes_are_in_the_upright_picture(trained, photos):
+    detector, exif = yolov3.load(trained.best), Image.Exif()
+    exif[0x0112] = 6
+    upright = read_image(photos / "a.jpg")[:200]
+    Image.fromarray(np.rot90(upright)).save("turned.png", exif=exif)
+    np.testing.assert_array_equal(
+        detector.predict("turned.png").boxes, detector.predict(upright).boxes
+    )
+
+
+def test_a_warm_run_loads_no_tensorflow_and_nothing_reports_usage(trained, photos):
+    yolov3.load(trained.best)
+    code = f"""
+import os, runpy, sys
+sys.addaudithook(lambda event, _: event.startswith("socket.") and event != "socket.gethostname" and print(event))
+sys.argv = ["predict.py", "photos/a.jpg", "--model", {str(trained.best)!r}, "--json", "a.json"]
+try:
+    runpy.run_path({str(ROOT / "predict.py")!r}, run_name="__main__")
+finally:
+    print([name for name in ("tensorflow", "keras", "openvino", "openvino_telemetry") if sys.modules.get(name)])
+    print(os.environ["ORT_DISABLE_TELEMETRY"])
+"""
+    result = python("-c", code)
+    assert (result.status, result.out.splitlines()[1:]) == (0, ["['openvino']", "1"])
+
+
+def test_a_damaged_or_unwritable_cache_changes_nothing(trained, photos, monkeypatch):
+    def boxes():
+        return yolov3.load(trained.best).predict(photos / "a.jpg").boxes
+
+    monkeypatch.setenv("YOLOV3_CACHE", "cache")
+    expected = boxes()
+    (entry,) = Path("cache/compiled").iterdir()
+    data = entry.read_bytes()
+    write(entry, data[:30_000] + bytes(20_000) + data[50_000:])
+    np.testing.assert_array_equal(boxes(), expected)
+    monkeypatch.setenv("YOLOV3_CACHE", str(save_picture("not a folder.png")))
+    np.testing.assert_array_equal(boxes(), expected)
+
+
+def test_the_newest_finished_run_is_the_default_unless_data_sets_differ(command, trained, photos):
+    def add_run(name, **changes):
+        run = yolov3.Run(shutil.copytree(trained.folder, Path("logs", name)))
+        run.write_record(run.read_record() | changes)
+
+    add_run("z", finished=1), add_run("newest", finished=2), add_run("unfinished", finished=None)
+    assert "Using logs/newest/best.keras" in command("predict", photos).err
+    add_run("other", data="elsewhere")
+    assert "different data sets. Choose one with --model" in command("predict", photos).err

@@ -1,0 +1,198 @@
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+
+import yolov3
+from tests.helpers import (
+    ROOT,
+    child_environment,
+    python_command,
+    voc_xml,
+    write,
+    write_seeded_weights,
+)
+from yolov3.data.splits import with_validation
+from yolov3.models.darknet_cfg import read_cfg
+from yolov3.models.locate import open_model
+from yolov3.training import checkpoint
+from yolov3.training.learner import Learner
+from yolov3.training.options import TrainOptions
+from yolov3.training.schedule import Schedule
+from yolov3.training.start import starting_network
+
+
+def history(run):
+    return np.genfromtxt(run.history, delimiter=",", names=True, ndmin=1)
+
+
+def weights(path):
+    return {
+        layer.name: layer.get_weights()
+        for layer in open_model(path).build().layers
+        if layer.weights
+    }
+
+
+def changed_layers(before, after):
+    return {name for name in before if not all(map(np.array_equal, before[name], after[name]))}
+
+
+def test_a_run_learns_and_leaves_its_files(trained):
+    rows = history(trained)
+    names = {
+        "best.keras",
+        "last.keras",
+        "epoch-006.keras",
+        "epoch-012.keras",
+        "history.csv",
+        "curves.png",
+        "run.json",
+    }
+    assert {path.name for path in trained.folder.glob("[!.]*")} == names
+    assert {"box_loss", "object_loss", "no_object_loss", "class_loss"} < set(rows.dtype.names)
+    assert rows["val_ap50"].max() > 0.3
+    assert keras.models.load_model(trained.best).input_shape == (None, None, None, 3)
+
+
+def test_a_new_run_never_overwrites_an_old_one(command, trained, shapes):
+    result = command("train", shapes, "--model", trained.best, "--out", trained.folder)
+    assert result.status == 1
+    assert "already holds a run" in result.err
+
+
+def test_the_default_workflow_freezes_the_backbone_then_thaws_it(command, trained, devkit):
+    command("convert", trained.best, "model_data/yolo_weights.h5")
+    command("annotate")
+    result = command(
+        "train", "--epochs", 2, "--freeze-epochs", 1, "--save-every", 1, "--precision", "bf16"
+    )
+    (folder,) = Path("logs").iterdir()
+    assert result.out == f"{folder / 'best.keras'}\n"
+    start, frozen, thawed = map(
+        weights, (trained.best, folder / "epoch-001.keras", folder / "epoch-002.keras")
+    )
+    assert changed_layers(start, frozen) == {"conv_5", "conv_5_bn", "conv_6"}
+    assert changed_layers(frozen, thawed) == set(start)
+    assert {layer.dtype_policy.name for layer in open_model(folder).build().layers} == {"float32"}
+    assert f"Using {folder}" in command("evaluate", "VOCdevkit").err
+
+
+def test_box_objectness_and_known_class_rows_are_kept(trained, devkit):
+    for path in devkit.glob("Annotations/*"):
+        path.write_text(path.read_text().replace("circle", "zero").replace("square", "zero"))
+    dataset = with_validation(yolov3.load_dataset(devkit))
+    network, info = starting_network(dataset, TrainOptions(model=trained.best))
+    assert info.classes == ("triangle", "zero")
+    old = weights(trained.best)
+    assert changed_layers(old, {name: network.get_layer(name).get_weights() for name in old}) == {
+        "conv_6"
+    }
+    for before, after in zip(old["conv_6"], network.get_layer("conv_6").get_weights(), strict=True):
+        np.testing.assert_array_equal(
+            after.reshape(-1, 3, 7)[..., :6], before.reshape(-1, 3, 8)[..., [0, 1, 2, 3, 4, 7]]
+        )
+
+
+def test_a_backbone_file_and_own_anchors_are_a_start(command, micro_cfg, shapes):
+    cfg = read_cfg(write("micro.cfg", micro_cfg.read_text()))
+    start = write_seeded_weights(cfg, "micro.conv.5", convolutions=4)
+    anchors = write("anchors.txt", "30,30, 10,12, 20,20")
+    run = yolov3.train(
+        shapes, model=start, epochs=1, freeze_epochs=1, anchors=anchors, size="96x64"
+    )
+    info = open_model(run.best).info
+    assert changed_layers(weights(start), weights(run.best)) == {"conv_5", "conv_5_bn", "conv_6"}
+    assert (info.heads[0].anchors, info.size, info.letterbox) == (
+        ((10, 12), (20, 20), (30, 30)),
+        (96, 64),
+        True,
+    )
+
+
+def test_the_schedule_warms_up_twice_and_decays():
+    schedule = Schedule(
+        steps=200, steps_per_epoch=10, frozen_steps=20, peak_rate=1, backbone_share=0.5
+    )
+    head, backbone, _ = np.transpose([schedule.rates(step) for step in range(200)])
+    assert (head.argmax(), backbone.argmax(), backbone[:20].max()) == (9, 29, 0)
+    assert (head[0], head[100], backbone[100]) == pytest.approx((0.1, 0.51, 0.255))
+    assert head[-1] < 0.03
+
+
+def test_minutes_become_a_stored_step_count(trained, shapes):
+    run = yolov3.train(shapes, model=trained.best, minutes=0.01)
+    assert history(run)["step"][-1] == run.read_record()["schedule"]["steps"]
+
+
+@pytest.fixture(scope="module")
+def arguments(trained, shapes):
+    return [shapes, "--model", trained.best, "--epochs", 6, "--batch-size", 2, "--freeze-epochs", 1]
+
+
+@pytest.fixture(scope="module")
+def unbroken(trained, shapes, tmp_path_factory):
+    out = tmp_path_factory.mktemp("unbroken")
+    return yolov3.train(
+        shapes, model=trained.best, epochs=6, batch_size=2, freeze_epochs=1, out=out
+    )
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_run_resumes_and_ends_where_an_unbroken_one_does(
+    command, arguments, unbroken, number
+):
+    run = yolov3.Run(Path("logs/stopped"))
+    line = python_command(ROOT / "train.py", *arguments, "--out", run.folder)
+    with subprocess.Popen(
+        line, env=child_environment(), stderr=subprocess.PIPE, text=True
+    ) as process:
+        while not run.history.exists() and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(number)
+        assert ("Saved at step" in process.communicate()[1]) == (number != signal.SIGKILL)
+
+    assert "Leave out --epochs" in command("train", "--resume", "--epochs", 9).err
+    assert command("train", "--resume").status == 0
+    assert run.history.read_text() == unbroken.history.read_text()
+    assert not changed_layers(weights(run.last), weights(unbroken.last))
+    assert not changed_layers(weights(run.best), weights(unbroken.best))
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_changed_labels_stop_its_resuming(
+    command, trained, devkit, monkeypatch
+):
+    step = Learner.step
+
+    def poisoned(self, batch, *rest):
+        batch.targets[0][..., :4] = np.nan
+        return step(self, batch, *rest)
+
+    monkeypatch.setattr(Learner, "step", poisoned)
+    assert (
+        "stopped being finite"
+        in command("train", devkit, "--model", trained.best, "--out", "run").err
+    )
+    assert all(
+        np.isfinite(each).all()
+        for each in checkpoint.load_checkpoint(Path("run/checkpoint.npz"))[1]
+    )
+    write(devkit / "Annotations/0001.xml", voc_xml())
+    assert "are not those that run began with" in command("train", "--resume", "--out", "run").err
+
+
+def test_a_save_that_fails_leaves_the_old_checkpoint(monkeypatch):
+    def disk_full(path, *_):
+        write(path, "half")
+        raise OSError(28, "No space left on device")
+
+    path = Path("checkpoint.npz")
+    checkpoint.save_checkpoint(path, checkpoint.Position(step=3), [np.ones(2)])
+    monkeypatch.setattr(np, "savez", disk_full)
+    with pytest.raises(OSError, match="No space"):
+        checkpoint.save_checkpoint(path, checkpoint.Position(step=4), [np.ones(2)])
+    assert (checkpoint.load_checkpoint(path)[0].step, list(Path().iterdir())) == (3, [path])
