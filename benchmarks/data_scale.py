@@ -41,7 +41,8 @@ def write_sets(folder: Path, images: int) -> dict[str, Path]:
         marks = [Mark(f"class {c}", (x, y, x + w, y + h)) for c, x, y, w, h in rows]
         write_xml(folder / f"voc/Annotations/{number}.xml", image, SIZE, marks)
         lines = (
-            f"{c} {(x + w / 2) / SIZE[0]:f} {(y + h / 2) / SIZE[1]:f} {w / SIZE[0]:f} {h / SIZE[1]:f}\n"
+            f"{c} {(x + w / 2) / SIZE[0]:f} {(y + h / 2) / SIZE[1]:f}"
+            f" {w / SIZE[0]:f} {h / SIZE[1]:f}\n"
             for c, x, y, w, h in rows
         )
         (folder / f"yolo/labels/{number}.txt").write_text("".join(lines))
@@ -52,7 +53,8 @@ def write_sets(folder: Path, images: int) -> dict[str, Path]:
     entries = json.dumps([{"id": n, "file_name": f"{n}.jpg"} for n in range(images)])
     categories = json.dumps([{"id": n, "name": f"class {n}"} for n in range(CLASSES)])
     (folder / "coco/labels.json").write_text(
-        f'{{"images": {entries}, "categories": {categories}, "annotations": [{annotations.getvalue()[:-1]}]}}'
+        f'{{"images": {entries}, "categories": {categories},'
+        f' "annotations": [{annotations.getvalue()[:-1]}]}}'
     )
     return {name: folder / name for name in ("voc", "yolo", "coco")}
 

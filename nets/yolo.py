@@ -1,11 +1,11 @@
 """YOLOv3: a backbone, a feature pyramid and a head at each level. Outputs are coarsest first."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import keras
 
 from nets.blocks import Blocks, Tensor
-from nets.darknet import DARKNET53_DEPTHS, darknet53, darknet_tiny
+from nets.darknet import darknet53, darknet_tiny
 
 ANCHORS_PER_HEAD = 3
 
@@ -13,13 +13,13 @@ ANCHORS_PER_HEAD = 3
 def yolov3(
     classes: int,
     *,
+    backbone: Callable[[Blocks], Sequence[Tensor]] = darknet53,
     spp: bool = False,
     width: float = 1.0,
-    depths: Sequence[int] = DARKNET53_DEPTHS,
 ) -> keras.Model:
-    """YOLOv3, or YOLOv3-SPP. `width` scales every layer's channels; `depths` counts blocks."""
+    """YOLOv3, or YOLOv3-SPP. `width` scales the channels of every Darknet layer."""
     net = Blocks(width)
-    stride8, stride16, stride32 = darknet53(net, depths)
+    stride8, stride16, stride32 = backbone(net)
 
     x = _five_convs(net, stride32, 512, spp=spp)
     large = _head(net, x, 1024, classes)

@@ -50,7 +50,10 @@ def cfg_text(*sections, size=64):
 
 
 def conv(filters, size=3, stride=1, activation="leaky"):
-    return f"convolutional filters={filters} size={size} stride={stride} pad=1 batch_normalize=1 activation={activation}"
+    return (
+        f"convolutional filters={filters} size={size} stride={stride} pad=1"
+        f" batch_normalize=1 activation={activation}"
+    )
 
 
 def head(classes=2, mask="0,1,2"):

@@ -16,6 +16,7 @@ from utils.boxes import Array
 def prepare_environment() -> None:
     """Settings that libraries read as they load. A user's own values win."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # OpenVINO reports each import unless this package is missing, and Keras may import OpenVINO.
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
@@ -66,13 +67,19 @@ def cpu_has(precision: str) -> bool:
 
 @functools.cache
 def has_gpu() -> bool:
-    """Whether TensorFlow can use a GPU. It is loaded only if a driver and cuDNN are there."""
+    """Whether Keras can use a GPU. It is loaded only if a driver and cuDNN are there."""
     if not shutil.which("nvidia-smi"):
         return False
     from_pip = importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.cudnn")
     if not (from_pip or ctypes.util.find_library("cudnn")):
         return False
     load_keras()
+    import keras
+
+    if keras.backend.backend() == "jax":
+        import jax
+
+        return jax.default_backend() == "gpu"
     import tensorflow as tf
 
     return bool(tf.config.list_physical_devices("GPU"))

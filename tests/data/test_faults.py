@@ -14,7 +14,10 @@ from yolov3.data.load import read_dataset
 
 CAT = ("cat", [10, 5, 30, 25])
 CLEAN = voc_xml(CAT)
-PART = "<part><name>head</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>2</xmax><ymax>2</ymax></bndbox></part>"
+PART = (
+    "<part><name>head</name>"
+    "<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>2</xmax><ymax>2</ymax></bndbox></part>"
+)
 
 
 def one_image(label, suffix=".xml", **picture):

@@ -27,7 +27,8 @@ def make_truth(seed):
 def yolo_lines(size, marks):
     w, h = size
     return "".join(
-        f"{CLASSES.index(name)} {(x1 + x2) / 2 / w:.6f} {(y1 + y2) / 2 / h:.6f} {(x2 - x1) / w:.6f} {(y2 - y1) / h:.6f}\n"
+        f"{CLASSES.index(name)} {(x1 + x2) / 2 / w:.6f} {(y1 + y2) / 2 / h:.6f}"
+        f" {(x2 - x1) / w:.6f} {(y2 - y1) / h:.6f}\n"
         for name, (x1, y1, x2, y2) in marks
     )
 

@@ -126,12 +126,15 @@ def test_a_warm_run_loads_no_tensorflow_and_nothing_reports_usage(trained, photo
     yolov3.load(trained.best)
     code = f"""
 import os, runpy, sys
-sys.addaudithook(lambda event, _: event.startswith("socket.") and event != "socket.gethostname" and print(event))
+sys.addaudithook(
+    lambda event, _: event.startswith("socket.") and event != "socket.gethostname" and print(event)
+)
 sys.argv = ["predict.py", "photos/a.jpg", "--model", {str(trained.best)!r}, "--json", "a.json"]
 try:
     runpy.run_path({str(ROOT / "predict.py")!r}, run_name="__main__")
 finally:
-    print([name for name in ("tensorflow", "keras", "openvino", "openvino_telemetry") if sys.modules.get(name)])
+    heavy = "tensorflow", "keras", "openvino", "openvino_telemetry"
+    print([name for name in heavy if sys.modules.get(name)])
     print(os.environ["ORT_DISABLE_TELEMETRY"])
 """
     result = python("-c", code)

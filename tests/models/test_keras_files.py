@@ -118,7 +118,8 @@ def test_a_model_that_plain_keras_saved_again_opens_given_its_anchors(tiny):
 def test_loading_never_runs_a_files_code(trained, tmp_path, name):
     images = keras.Input((None, None, 3))
     trap = keras.layers.Lambda(
-        lambda x: (open("ran", "w").close(), x)[1], output_shape=(None, None, 3)
+        lambda x: (open("ran", "w").close(), x)[1],  # noqa: PTH123
+        output_shape=(None, None, 3),
     )
     save_model(keras.Model(images, trap(images)), open_model(trained.best).info, tmp_path / name)
     Path("ran").unlink(missing_ok=True)

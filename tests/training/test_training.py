@@ -1,11 +1,15 @@
+import shutil
 import signal
 import subprocess
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+from tensorboard.util.tensor_util import make_ndarray
 
 import yolov3
 from tests.helpers import (
@@ -16,30 +20,16 @@ from tests.helpers import (
     write,
     write_seeded_weights,
 )
+from tests.training.runs import changed_layers, history, weights
 from yolov3.data.splits import with_validation
 from yolov3.models.darknet_cfg import read_cfg
 from yolov3.models.locate import open_model
 from yolov3.training import checkpoint
 from yolov3.training.learner import Learner
+from yolov3.training.loop import Trainer
 from yolov3.training.options import TrainOptions
 from yolov3.training.schedule import Schedule
 from yolov3.training.start import starting_network
-
-
-def history(run):
-    return np.genfromtxt(run.history, delimiter=",", names=True, ndmin=1)
-
-
-def weights(path):
-    return {
-        layer.name: layer.get_weights()
-        for layer in open_model(path).build().layers
-        if layer.weights
-    }
-
-
-def changed_layers(before, after):
-    return {name for name in before if not all(map(np.array_equal, before[name], after[name]))}
 
 
 def test_a_run_learns_and_leaves_its_files(trained):
@@ -52,11 +42,44 @@ def test_a_run_learns_and_leaves_its_files(trained):
         "history.csv",
         "curves.png",
         "run.json",
+        "tensorboard",
     }
     assert {path.name for path in trained.folder.glob("[!.]*")} == names
     assert {"box_loss", "object_loss", "no_object_loss", "class_loss"} < set(rows.dtype.names)
     assert rows["val_ap50"].max() > 0.3
     assert keras.models.load_model(trained.best).input_shape == (None, None, None, 3)
+
+
+def test_tensorboard_reads_the_history(trained):
+    events = EventAccumulator(str(trained.folder / "tensorboard")).Reload().Tensors("val_ap")
+    logged = [make_ndarray(event.tensor_proto) for event in events]
+    assert logged == pytest.approx(history(trained)["val_ap"], abs=1e-5)
+
+
+def test_scoring_says_how_many_images_were_trained_on(command, trained, shapes):
+    renamed = shutil.copytree(shapes, Path("renamed"))
+    for path in list(renamed.glob("*/*.*")):
+        path.rename(path.with_stem(f"{path.stem}b"))
+    scored = command("evaluate", renamed, "--model", trained.best)
+    assert "trained on 32 of these 40 images" in scored.err
+    held_out = command("evaluate", shapes, "--model", trained.best, "--split", "val")
+    assert (held_out.status, "trained on" in held_out.err) == (0, False)
+
+
+def test_the_stored_threshold_finds_the_objects(trained, shapes):
+    detector, samples = yolov3.load(trained.best), yolov3.load_dataset(shapes).samples
+    assert detector.confidence == yolov3.evaluate(trained.best, shapes, split="val").threshold
+    found = sum(len(detector.predict(sample.image)) for sample in samples)
+    assert 0.5 < found / sum(len(sample.boxes) for sample in samples) < 2
+
+
+def test_patience_ends_a_run_that_gains_nothing(trained, shapes, monkeypatch):
+    validate, aps = Trainer.validate, iter([0.5, 0.1, 0.1, 0.1, 0.6, 0.1, 0.1, 0.9])
+    monkeypatch.setattr(Trainer, "validate", lambda self: replace(validate(self), ap=next(aps)))
+    options = {"epochs": 9, "freeze_epochs": 3, "patience": 2, "batch_size": 16}
+    run = yolov3.train(shapes, model=trained.best, **options)
+    assert history(run)["val_ap"].tolist() == [0.5, 0.1, 0.1, 0.1, 0.6, 0.1, 0.1]
+    assert run.read_record()["finished"]
 
 
 def test_a_new_run_never_overwrites_an_old_one(command, trained, shapes):

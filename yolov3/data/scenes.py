@@ -5,19 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from utils.boxes import Array, Size
-from utils.letterbox import GREY, Placement, resize, size_of
+from utils.boxes import Size
+from utils.letterbox import GREY, Placement, size_of
 from yolov3.data import augment
 from yolov3.data.augment import Scene
 from yolov3.data.dataset import Sample
-from yolov3.data.images import read_image
+from yolov3.data.shrunk import ShrunkImages
 from yolov3.data.verify import too_many_unusable
 from yolov3.errors import UserError
-from yolov3.files import MEGABYTE
 from yolov3.messages import log
 
 MOSAIC_CHANCE = 0.5
-_CACHE_BYTES = 1024 * MEGABYTE
 
 
 class Scenes:
@@ -25,11 +23,10 @@ class Scenes:
 
     def __init__(self, samples: Sequence[Sample], size: Size, canvas: Size, flip: bool) -> None:
         self._samples = samples
-        self._size = size
         self._canvas = canvas
         self._flip = flip
-        self._cache: dict[Path, Array] = {}
-        self._cache_room = _CACHE_BYTES
+        largest = round(size[0] * augment.ZOOM), round(size[1] * augment.ZOOM)
+        self._images = ShrunkImages(largest, exact=False)
         self._unreadable: set[Path] = set()
 
     def augmented(self, index: int, rng: np.random.Generator, mosaic: bool) -> Scene:
@@ -49,28 +46,14 @@ class Scenes:
     def plain(self, index: int) -> Scene:
         """One sample, only shrunk. One that cannot be read is a blank."""
         sample = self._samples[index]
-        image = self._cache.get(sample.image)
-        if image is None and (image := self._decode(sample)) is None:
+        try:
+            image = self._images.read(sample.image)
+        except UserError as error:
+            self._give_up_on(sample.image, error)
             nothing = sample.boxes[:0], sample.class_ids[:0], sample.counted[:0], sample.crowd[:0]
             return Scene(np.full((32, 32, 3), GREY, np.uint8), *nothing)
         boxes = Placement.fit(sample.size, size_of(image), letterbox=False).to_canvas(sample.boxes)
         return Scene(image, boxes, sample.class_ids, sample.counted, sample.crowd)
-
-    def _decode(self, sample: Sample) -> Array | None:
-        """A picture, no larger than augmentation can use, so that big photos are decoded once."""
-        largest = Placement.fit(sample.size, self._size).scaled
-        largest = round(largest[0] * augment.ZOOM), round(largest[1] * augment.ZOOM)
-        try:
-            image = read_image(sample.image, at_least=min(largest))
-        except UserError as error:
-            self._give_up_on(sample.image, error)
-            return None
-        if image.shape[1] > largest[0]:
-            image = resize(image, largest)
-        if image.nbytes <= self._cache_room:
-            self._cache_room -= image.nbytes
-            self._cache[sample.image] = image
-        return image
 
     def _give_up_on(self, path: Path, error: UserError) -> None:
         """Damage inside a file, or a file that went missing, shows only now."""

@@ -1,6 +1,6 @@
 """Runs a detector over labelled images and scores it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 
 from utils.boxes import Array
 from yolov3.data.dataset import UNSPLIT, Dataset, Sample
+from yolov3.data.images import read_image
 from yolov3.data.labels import split_named
 from yolov3.data.recognise import read_labels
 from yolov3.data.splits import with_validation
@@ -18,6 +19,7 @@ from yolov3.evaluation.scores import Scores, score
 from yolov3.inference.detector import Detector, ModelOptions, open_detector
 from yolov3.inference.predict import predict_files
 from yolov3.messages import count, log, some
+from yolov3.models.trained_on import marks
 from yolov3.name_files import read_classes
 
 # Low, because AP counts every detection that a user could ever ask for.
@@ -42,14 +44,22 @@ def evaluate(model: str | Path | Detector | None, data: str | Path, **options: A
     settings = EvaluateOptions(**options)
     dataset = _load_split(Path(data), settings)
     detector = model if isinstance(model, Detector) else open_detector(model, settings)
-    return score_detector(detector, _with_known_classes(dataset, detector.classes), dataset.classes)
+    samples = _with_known_classes(dataset, detector.classes)
+    if known := set(detector.info.trained_on):
+        _warn_of_seen([mark in known for mark in marks([sample.image for sample in samples])])
+    return score_detector(detector, samples, dataset.classes)
 
 
-def score_detector(detector: Detector, samples: Sequence[Sample], classes: Sequence[str]) -> Scores:
+def score_detector(
+    detector: Detector,
+    samples: Sequence[Sample],
+    classes: Sequence[str],
+    read: Callable[[Path], Array] = read_image,
+) -> Scores:
     """Score a detector on samples whose ids index `classes`, matching classes by name."""
     to_data = match_classes(detector.classes, classes)
     results = predict_files(
-        replace(detector, confidence=SCORING_CONFIDENCE), [s.image for s in samples]
+        replace(detector, confidence=SCORING_CONFIDENCE), [s.image for s in samples], read
     )
     scored, found = [], []
     for sample, result in zip(samples, results, strict=True):
@@ -77,6 +87,14 @@ def match_classes(names: Sequence[str], others: Sequence[str]) -> Array:
     return np.array(
         [exact[name] if name in exact else spare.pop(loose(name), -1) for name in names]
     )
+
+
+def _warn_of_seen(seen: Sequence[bool]) -> None:
+    if any(seen):
+        log.warning(
+            f"The model was trained on {sum(seen):,} of these {count(len(seen), 'image')}, so the"
+            " scores flatter it. Score pictures that it has not seen."
+        )
 
 
 def _load_split(path: Path, options: EvaluateOptions) -> Dataset:

@@ -1,6 +1,6 @@
 """Runs a detector over many files, carrying on past the bad ones."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -29,17 +29,19 @@ class Prediction(NamedTuple):
     """Where nothing was found, the best box of those under the threshold."""
 
 
-def predict_files(detector: Detector, paths: Collection[Path]) -> Iterator[Prediction | UserError]:
+def predict_files(
+    detector: Detector, paths: Collection[Path], read: Callable[[Path], Array] = read_image
+) -> Iterator[Prediction | UserError]:
     """A result for each file in order, or the reason that it could not be read."""
 
-    def read(path: Path) -> tuple[Path, Array, Array, Placement] | UserError:
+    def prepare(path: Path) -> tuple[Path, Array, Array, Placement] | UserError:
         try:
-            image = read_image(path)
+            image = read(path)
         except UserError as error:
             return error
         return path, image, *detector.prepare(image)
 
-    items = iter(progress(map_ahead(read, paths), "Detecting", "image", total=len(paths)))
+    items = iter(progress(map_ahead(prepare, paths), "Detecting", "image", total=len(paths)))
     while group := list(islice(items, _BATCH_SIZE)):
         inputs = [item[2] for item in group if not isinstance(item, UserError)]
         outputs = zip(*(detector.engine(np.concatenate(inputs)) if inputs else ()), strict=True)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -34,6 +34,8 @@ class ModelInfo:
     """The score that gave the best F1 in validation."""
     backbone_only: bool = False
     """The heads are untrained, so the model is only a start for training."""
+    trained_on: tuple[str, ...] = field(default=(), repr=False)
+    """The marks of its training pictures, those of the model that it started from included."""
 
     @property
     def coarsest_stride(self) -> int:
@@ -58,7 +60,7 @@ class ModelInfo:
                     f"{source} has format version {version}, and this release reads up to"
                     f" {FORMAT_VERSION}. Upgrade yolov3-keras."
                 )
-            stored["classes"], stored["size"] = tuple(stored["classes"]), tuple(stored["size"])
+            stored |= {key: tuple(stored[key]) for key in ("classes", "size", "trained_on")}
             stored["heads"] = tuple(
                 Head(head["stride"], tuple(map(tuple, head["anchors"])), head["scale_x_y"])
                 for head in stored["heads"]

@@ -12,6 +12,7 @@ from yolov3.models.keras2 import open_keras2
 from yolov3.models.keras_file import SUFFIXES, is_keras_file, open_keras
 from yolov3.models.presets import PRESETS, find_weights
 from yolov3.models.runs import Run, newest_finished_run, runs_in_logs
+from yolov3.models.timm import BACKBONES, open_timm
 from yolov3.name_files import read_classes
 
 _CONVERTED_START = Path("model_data/yolo_weights.h5")
@@ -37,11 +38,14 @@ def open_model(model: str | Path, hints: Hints = Hints()) -> StoredModel:  # noq
     if preset := PRESETS.get(str(model)):
         coco = Hints(SHIPPED / "coco_classes.txt")
         return _agreeing(open_darknet(find_weights(preset), coco, preset.cfg), hints)
+    if backbone := BACKBONES.get(str(model)):
+        return open_timm(backbone)
     path = Path(model)
     if path.is_dir():
         path = Run(path).best
     if not path.is_file():
-        raise UserError(f"There is no model {path}. Name a file, or one of {', '.join(PRESETS)}.")
+        names = ", ".join([*PRESETS, *(BACKBONES if hints.for_training else ())])
+        raise UserError(f"There is no model {path}. Name a file, or one of {names}.")
     if is_keras_file(path):
         ours = open_keras(path)
         return _agreeing(ours, hints) if ours else open_keras2(path, hints)

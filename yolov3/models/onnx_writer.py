@@ -113,10 +113,13 @@ def _weightless(graph: _Graph, layer: keras.Layer, inputs: Sequence[str]) -> str
         case layers.Concatenate():
             return graph.add("Concat", *inputs, axis=1)
         case layers.Rescaling():
-            return graph.add("Mul", *inputs, np.array(layer.scale, np.float32))
+            scale, offset = (
+                np.array(each, np.float32).reshape(-1, 1, 1) for each in (layer.scale, layer.offset)
+            )
+            return graph.add("Add", graph.add("Mul", *inputs, scale), offset)
         case layers.MaxPooling2D():
             # What "same" pads on sides that the stride divides: the smaller half goes first.
-            total = max(layer.pool_size[0] - layer.strides[0], 0)
+            total = max(layer.pool_size[0] - layer.strides[0], 0) * (layer.padding == "same")
             pads = [total // 2] * 2 + [total - total // 2] * 2
             window = {"kernel_shape": layer.pool_size, "strides": layer.strides}
             return graph.add("MaxPool", *inputs, pads=pads, **window)

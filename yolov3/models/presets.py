@@ -1,6 +1,7 @@
 """The official models: their hashes, our cfgs for them, and getting their weights."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,12 +44,26 @@ PRESETS = {
 
 def find_weights(preset: Preset) -> Path:
     """The preset's verified weights, downloaded only if they are nowhere on this machine."""
+    return find_nearby(preset.file_name, preset.sha256) or _download(preset)
+
+
+def find_nearby(file_name: str, digest: str) -> Path | None:
+    """A file with this name and hash in `model_data/`, the working folder or the cache."""
     for folder in (Path("model_data"), Path(), cache_folder()):
-        if (path := folder / preset.file_name).is_file():
-            if sha256(path) == preset.sha256:
+        if (path := folder / file_name).is_file():
+            if sha256(path) == digest:
                 return path
             log.warning(f"Passing over {path}: its hash is not that of the official weights.")
-    return _download(preset)
+    return None
+
+
+def not_downloaded(file_name: str, digest: str, failures: Sequence[str]) -> UserError:
+    """The error that says what was tried, and how to supply the file."""
+    tried = "".join(f"  {failure}\n" for failure in failures)
+    return UserError(
+        f"Could not download {file_name}:\n{tried}Get it another way and put it in model_data/"
+        f" under that name (SHA-256 {digest}), or name other weights with --model."
+    )
 
 
 def _download(preset: Preset) -> Path:
@@ -67,14 +82,10 @@ def _download(preset: Preset) -> Path:
                 )
             )
         except OSError as error:
-            failures.append(f"  {url}: {_why(error)}")
+            failures.append(f"{url}: {_why(error)}")
         except ValueError:
-            failures.append(f"  {url}: the file has the wrong hash")
-    raise UserError(
-        f"Could not download {preset.file_name}:\n" + "\n".join(failures) + "\n"
-        f"Get it another way and put it in model_data/ (SHA-256 {preset.sha256}), or name other"
-        " weights with --model."
-    )
+            failures.append(f"{url}: the file has the wrong hash")
+    raise not_downloaded(preset.file_name, preset.sha256, failures)
 
 
 def _why(error: OSError) -> str:

@@ -1,7 +1,9 @@
-"""A run's figures by epoch, as a table and as curves."""
+"""A run's figures by epoch, as a table, as curves and for TensorBoard."""
 
 import csv
-from collections.abc import Sequence
+import importlib.util
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -40,3 +42,20 @@ def plot_history(run: Run, rows: Sequence[dict[str, float]]) -> None:
     panels[1].set_ylim(0, 1)
     with replacing(run.folder / "curves.png") as partial:
         figure.savefig(partial)
+
+
+@contextmanager
+def tensorboard(run: Run, wanted: bool) -> Iterator[Callable[[dict[str, float]], None]]:
+    """A function that logs an epoch's row, or does nothing where TensorBoard is not installed."""
+    if not (wanted and importlib.util.find_spec("tensorboard")):
+        yield lambda _: None
+        return
+    from tensorboard.summary import Writer
+
+    def log_row(row: dict[str, float]) -> None:
+        for name in row.keys() - {"epoch", "step"}:
+            writer.add_scalar(name, row[name], row["epoch"])
+        writer.flush()
+
+    with closing(Writer(str(run.folder / "tensorboard"))) as writer:
+        yield log_row

@@ -1,18 +1,23 @@
 """The weights being trained, their moving average and their optimizers."""
 
+import math
 from collections.abc import Sequence
 
 import keras
 import numpy as np
 
 from utils.boxes import Array
+from utils.letterbox import size_of
 from yolov3.errors import UserError
+from yolov3.messages import log
 from yolov3.models.info import ModelInfo
 from yolov3.models.layers import backbone_layers, copy_network, weights_by_name
-from yolov3.runtimes import paired
+from yolov3.runtimes import has_gpu, paired
+from yolov3.training.cluster import Cluster, TensorFlowCluster
 from yolov3.training.loader import Batch
+from yolov3.training.memory import images_that_fit
 from yolov3.training.schedule import Rates
-from yolov3.training.tensorflow_step import TensorFlowStep
+from yolov3.training.step import Group, Share, Step, Sums
 
 WEIGHT_DECAY = 0.05
 _FLOAT16_LOSS_SCALE = 256.0
@@ -21,34 +26,52 @@ _FLOAT16_LOSS_SCALE = 256.0
 class Learner:
     """Takes optimizer steps. `average`, in float32, is the model that is validated and saved."""
 
-    def __init__(self, network: keras.Model, info: ModelInfo, policy: str) -> None:
-        if keras.backend.backend() != "tensorflow":
-            raise UserError("Training needs KERAS_BACKEND=tensorflow.")
+    def __init__(
+        self, network: keras.Model, info: ModelInfo, policy: str, cluster: Cluster, batch_size: int
+    ) -> None:
         self.average = network
-        self._model = copy_network(network, policy)
-        names = backbone_layers(self._model, info.backbone_end)
-        self._backbone = [layer for layer in self._model.layers if layer.name in names]
-        others = [layer for layer in self._model.layers if layer.name not in names]
-        # An optimizer each, so that the backbone has its own rate and starts afresh on thawing.
-        self._groups = [_with_optimizer(layers) for layers in (others, self._backbone)]
-        self._heads = info.heads
-        self._steps: dict[bool, TensorFlowStep] = {}
+        self.passes = 1
+        """Each device works through its images in this many parts."""
+        with cluster.scope():
+            self._model = copy_network(network, policy)
+            names = backbone_layers(self._model, info.backbone_end)
+            self._backbone = [layer for layer in self._model.layers if layer.name in names]
+            others = [layer for layer in self._model.layers if layer.name not in names]
+            # An optimizer each, so that the backbone has its own rate and starts afresh on thawing.
+            self._groups = [_with_optimizer(layers) for layers in (others, self._backbone)]
+        self._heads, self._cluster, self._batch_size = info.heads, cluster, batch_size
+        self._steps: dict[bool, Step] = {}
+        self._frozen = False
         self._loss_scale = _FLOAT16_LOSS_SCALE if policy == "mixed_float16" else 1.0
 
-    def step(self, batch: Batch, rates: Rates, frozen: bool) -> Array:
-        """Learn from a batch, and return the four parts of its loss."""
-        for layer in self._backbone if frozen not in self._steps else ():
-            layer.trainable = not frozen  # read only while the step is first traced
-        if frozen not in self._steps:
-            groups = self._groups[:1] if frozen else self._groups
-            self._steps[frozen] = TensorFlowStep(self._model, self.average, groups, self._heads)
-        step = self._steps[frozen]
+    def fit_in_memory(self, batch: Batch, passes: int | None, frozen: bool) -> None:
+        """Choose `passes`, and try the run's hungriest step now, not when the backbone thaws."""
+        per_device = len(batch.images) // self._cluster.devices
+        if passes is None and not has_gpu():
+            passes = math.ceil(per_device / images_that_fit(self.average, size_of(batch.images[0])))
+        self.passes = min(passes or 1, per_device)
+        step, untouched = self._step(frozen), self._model.get_weights()
+        while True:
+            try:
+                self._sums(step, batch)
+                break
+            except step.out_of_memory as error:
+                if self.passes == per_device:
+                    raise UserError(
+                        "Even one image at a time does not fit in memory. Try a smaller --size."
+                    ) from error
+                self.passes = min(2 * self.passes, per_device)
+        self._model.set_weights(untouched)
+        if self.passes > 1:
+            log.info(f"Working through each batch in {self.passes} parts, to save memory.")
 
-        parts, gradients, finite = step.gradients(
-            keras.tree.map_structure(paired, batch), self._loss_scale
-        )
-        if finite:
-            step.apply(gradients, rates)
+    def step(self, batch: Batch, rates: Rates, frozen: bool) -> Array:
+        """Learn from this worker's part of a batch, and return the whole batch's four losses."""
+        step = self._step(frozen)
+        sums = self._sums(step, batch)
+        parts, norm = step.total(sums)
+        if np.isfinite([*parts, norm]).all():
+            step.apply(sums, rates)
         elif self._loss_scale > 1 and np.isfinite(parts).all():
             self._loss_scale /= 2  # float16 overflowed: skip the step, and scale less from now on
         else:
@@ -65,12 +88,42 @@ class Learner:
         for variable, value in zip(self._variables(), state[1:], strict=True):
             variable.assign(value)
 
+    def _step(self, frozen: bool) -> Step:
+        if frozen != self._frozen:
+            self._frozen = frozen
+            for layer in self._backbone:
+                layer.trainable = not frozen
+        if frozen not in self._steps:
+            groups = self._groups[:1] if frozen else self._groups
+            parts = self._model, self.average, groups, self._heads
+            if isinstance(self._cluster, TensorFlowCluster):
+                from yolov3.training.tensorflow_step import TensorFlowStep
+
+                self._steps[frozen] = TensorFlowStep(self._cluster, *parts)
+            else:
+                from yolov3.training.jax_step import JaxStep
+
+                self._steps[frozen] = JaxStep(*parts)
+        return self._steps[frozen]
+
+    def _sums(self, step: Step, batch: Batch) -> Sums:
+        def share(places: Array) -> Share:
+            part = keras.tree.map_structure(lambda each: paired(each[places]), batch)
+            return Share(part, np.array(len(places) / self._batch_size, np.float32))
+
+        sums = None
+        for places in np.array_split(np.arange(len(batch.images)), self.passes):
+            shares = [share(each) for each in np.array_split(places, self._cluster.devices)]
+            sums = step.accumulate(sums, shares, self._loss_scale)
+        assert sums is not None
+        return sums
+
     def _variables(self) -> list[keras.Variable]:
         optimizers = [variable for _, optimizer in self._groups for variable in optimizer.variables]
         return [*weights_by_name(self._model), *weights_by_name(self.average), *optimizers]
 
 
-def _with_optimizer(layers: Sequence[keras.Layer]) -> tuple[list[keras.Variable], keras.Optimizer]:
+def _with_optimizer(layers: Sequence[keras.Layer]) -> Group:
     variables = [
         v for layer in sorted(layers, key=lambda each: each.name) for v in layer.trainable_weights
     ]

@@ -11,12 +11,15 @@ from utils.boxes import Array, Size, area
 from utils.letterbox import Placement
 from yolov3.data.dataset import Sample
 from yolov3.data.scenes import Scenes
+from yolov3.errors import UserError
 from yolov3.models.info import ModelInfo
 from yolov3.parallel import map_ahead
+from yolov3.training.cluster import Cluster
 from yolov3.training.options import TrainOptions
 from yolov3.training.schedule import Schedule
 
 EXTRA_ANCHOR_IOU = 0.3
+IMAGES_PER_DEVICE = 8
 
 
 class Batch(NamedTuple):
@@ -28,14 +31,22 @@ class Batch(NamedTuple):
 
 
 class Loader:
-    """Makes the batch of any step."""
+    """Makes this worker's part of any step's batch."""
 
-    def __init__(self, samples: Sequence[Sample], info: ModelInfo, options: TrainOptions) -> None:
+    def __init__(
+        self, samples: Sequence[Sample], info: ModelInfo, options: TrainOptions, cluster: Cluster
+    ) -> None:
+        self.batch_size = options.batch_size or IMAGES_PER_DEVICE * cluster.replicas
+        if self.batch_size < cluster.replicas:
+            raise UserError(
+                f"{cluster.replicas} devices cannot share --batch-size {self.batch_size}. Raise it."
+            )
         self.canvas = _smallest_canvas(samples, info)
-        self.steps_per_epoch = math.ceil(len(samples) / options.batch_size)
+        self.steps_per_epoch = math.ceil(len(samples) / self.batch_size)
+        self._own = np.array_split(np.arange(self.batch_size), cluster.workers)[cluster.rank]
         self._samples = samples
         self._info = info
-        self._options = options
+        self._seed = options.seed
         self._scenes = Scenes(samples, info.size, self.canvas, options.flip)
 
     def batches(self, schedule: Schedule, start: int) -> Iterator[Batch]:
@@ -46,20 +57,22 @@ class Loader:
     def batch(self, step: int, mosaic: bool) -> Batch:
         """One step's batch. An epoch's last batch is filled up from its first."""
         epoch, place = divmod(step, self.steps_per_epoch)
-        seed, size = self._options.seed, self._options.batch_size
+        seed = self._seed
         order = np.random.default_rng([seed, epoch]).permutation(len(self._samples))
         scenes = [
             self._scenes.augmented(
                 order[at % len(order)], np.random.default_rng([seed, epoch, at + 1]), mosaic
             )
-            for at in range(place * size, (place + 1) * size)
+            for at in (place * self.batch_size + self._own).tolist()
         ]
         boxes = [scene.boxes[scene.counted] for scene in scenes]
         class_ids = [scene.class_ids[scene.counted] for scene in scenes]
         targets = encode(boxes, class_ids, self._info.heads, self.canvas, EXTRA_ANCHOR_IOU)
 
         rows = [np.column_stack([s.boxes, s.crowd])[area(s.boxes) > 0] for s in scenes]
-        truth = np.zeros((size, max(1, *map(len, rows)), 5), np.float32)
+        # A power of two, since JAX compiles anew for each shape.
+        room = 2 ** math.ceil(math.log2(max(8, *map(len, rows))))
+        truth = np.zeros((len(rows), room, 5), np.float32)
         for padded, each in zip(truth, rows, strict=True):
             padded[: len(each)] = each
         return Batch(np.stack([scene.image for scene in scenes]), targets, truth)

@@ -13,20 +13,22 @@ import numpy as np
 
 from nets.loss import PARTS
 from yolov3.data.dataset import Dataset
+from yolov3.data.shrunk import ShrunkImages
 from yolov3.errors import UserError
 from yolov3.evaluation.evaluate import score_detector
 from yolov3.evaluation.scores import Scores
 from yolov3.files import replacing
 from yolov3.inference.detector import Detector
 from yolov3.inference.engines import keras_engine
-from yolov3.messages import log
+from yolov3.messages import count, log
 from yolov3.models.info import ModelInfo
 from yolov3.models.keras_file import save_model
 from yolov3.models.runs import Run
 from yolov3.training.checkpoint import Position, save_checkpoint
-from yolov3.training.history import plot_history, write_history
+from yolov3.training.cluster import Cluster
+from yolov3.training.history import plot_history, tensorboard, write_history
 from yolov3.training.learner import Learner
-from yolov3.training.loader import Loader
+from yolov3.training.loader import Batch, Loader
 from yolov3.training.options import TrainOptions
 from yolov3.training.progress import Progress
 from yolov3.training.schedule import Schedule
@@ -44,42 +46,68 @@ class Trainer:
     options: TrainOptions
     loader: Loader
     learner: Learner
-    _plotted_at: float = 0.0
+    cluster: Cluster
+
+    def __post_init__(self) -> None:
+        self._plotted_at = 0.0
+        self._val_images = ShrunkImages(self.info.size, exact=True)
 
     def fit(self, schedule: Schedule, position: Position) -> None:
         """Train from a position to the end of the schedule. Ctrl-C and SIGTERM save first."""
-        with Progress(schedule, position.step) as progress, _deferred_stop() as stop:
+        with (
+            Progress(schedule, position.step) as progress,
+            tensorboard(self.run, self.cluster.is_chief) as log_row,
+            _deferred_stop() as stop,
+        ):
             for batch in self.loader.batches(schedule, position.step):
-                rates, frozen = schedule.rates(position.step), schedule.is_frozen(position.step)
-                try:
-                    parts = self.learner.step(batch, rates, frozen)
-                except FloatingPointError:
-                    raise UserError(
-                        f"The loss stopped being finite at step {position.step + 1}. The files in"
-                        f" {self.run.folder} are from before that. Try a lower --learning-rate."
-                    ) from None
-                position.step += 1
-                position.loss_sums = np.add(position.loss_sums, parts).tolist()
-                progress.stepped(parts.sum())
-                if position.step % schedule.steps_per_epoch == 0 or position.step == schedule.steps:
-                    row = self._end_epoch(schedule, position)
-                    progress.ended_epoch(row, is_best=position.best is row)
-                if stop.is_set() and position.step < schedule.steps:
+                stale = self.cluster.is_chief and self._is_out_of_patience(schedule, position)
+                stale, stopped = self.cluster.gather(stale, stop.is_set()).any(axis=0)
+                if stale:
+                    log.info(f"Stopping: no gain in {count(self.options.patience or 0, 'epoch')}.")
+                    break
+                if stopped:
                     self.save_position(position)
                     log.warning(
                         f"Saved at step {position.step}. To go on: --resume --out {self.run.folder}"
                     )
                     raise KeyboardInterrupt
-        self._write_curves(position, final=True)
+                progress.stepped(self._step(batch, schedule, position))
+                if self.cluster.is_chief and schedule.ends_epoch(position.step):
+                    log_row(row := self._end_epoch(schedule, position))
+                    progress.ended_epoch(row, is_best=position.best is row)
+        if self.cluster.is_chief:
+            self._write_curves(position, final=True)
 
     def validate(self) -> Scores:
         """Score the averaged weights on the validation split."""
         detector = Detector(self.info, keras_engine(self.learner.average), self.info.size)
-        return score_detector(detector, self.dataset.splits["val"], self.dataset.classes)
+        samples = [self._val_images.labels(sample) for sample in self.dataset.splits["val"]]
+        return score_detector(detector, samples, self.dataset.classes, self._val_images.read)
 
     def save_position(self, position: Position) -> None:
         """Write the checkpoint."""
-        save_checkpoint(self.run.checkpoint, position, self.learner.state())
+        if self.cluster.is_chief:
+            save_checkpoint(self.run.checkpoint, position, self.learner.state())
+
+    def _step(self, batch: Batch, schedule: Schedule, position: Position) -> float:
+        rates, frozen = schedule.rates(position.step), schedule.is_frozen(position.step)
+        try:
+            parts = self.learner.step(batch, rates, frozen)
+        except FloatingPointError:
+            raise UserError(
+                f"The loss stopped being finite at step {position.step + 1}. The files in"
+                f" {self.run.folder} are from before that. Try a lower --learning-rate."
+            ) from None
+        position.step += 1
+        position.loss_sums = np.add(position.loss_sums, parts).tolist()
+        return float(parts.sum())
+
+    def _is_out_of_patience(self, schedule: Schedule, position: Position) -> bool:
+        """Frozen epochs do not count, since thawing brings gains of its own."""
+        if not (self.options.patience and position.history):
+            return False
+        waited = position.history[-1]["step"] - max(position.best["step"], schedule.frozen_steps)
+        return waited >= self.options.patience * schedule.steps_per_epoch
 
     def _end_epoch(self, schedule: Schedule, position: Position) -> dict[str, float]:
         scores = self.validate()

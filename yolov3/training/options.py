@@ -10,8 +10,9 @@ from yolov3.options import Precision, parse_size, require_between, require_choic
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions:
     model: str | None = None
-    """What to start from: a preset (yolov3, yolov3-tiny, yolov3-spp), a model file or Darknet
-    weights. Default: model_data/yolo_weights.h5 if it is there, else yolov3."""
+    """What to start from: a preset (yolov3, yolov3-tiny, yolov3-spp, yolov3-resnet18,
+    yolov3-resnet50), a model file or Darknet weights.
+    Default: model_data/yolo_weights.h5 if it is there, else yolov3."""
     from_scratch: bool = False
     """Take only the model's layout and start from random weights. The model may then also be a
     Darknet cfg or yolov3-slim."""
@@ -21,8 +22,13 @@ class TrainOptions:
     """Fit the whole schedule into about this time, instead of a number of epochs."""
     size: str | None = None
     """The network's input, N or WxH in multiples of 32. Default: the model's own."""
-    batch_size: int = 8
-    """Images in each optimizer step."""
+    batch_size: int | None = None
+    """Images in each optimizer step, over all devices. Default: 8 a device."""
+    accumulate: int | None = None
+    """Work through each batch in this many parts, adding up their gradients, to need less memory.
+    Default: as few as fit."""
+    patience: int | None = None
+    """Stop early, after this many epochs with no better validation AP. Default: never."""
     freeze_epochs: int | None = None
     """Epochs before the backbone is trained too. Default: a tenth of the run."""
     learning_rate: float = 1e-3
@@ -54,6 +60,8 @@ class TrainOptions:
         require_between("epochs", self.epochs, 1)
         require_between("minutes", self.minutes, 0.01, 1e6)
         require_between("batch-size", self.batch_size, 1, 4096)
+        require_between("accumulate", self.accumulate, 1)
+        require_between("patience", self.patience, 1)
         require_between("freeze-epochs", self.freeze_epochs, 0)
         require_between("learning-rate", self.learning_rate, 1e-9, 1)
         require_between("save-every", self.save_every, 1)

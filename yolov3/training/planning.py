@@ -46,7 +46,7 @@ def _steps_within(trainer: Trainer, frozen_share: float, deadline: float) -> int
 
     frozen_epochs = trainer.options.freeze_epochs
     freezes = frozen_epochs if frozen_epochs is not None else frozen_share
-    overhead = _seconds(end_epoch, repeats=1) / per_epoch
+    overhead = _seconds(end_epoch, repeats=1) / per_epoch if trainer.cluster.is_chief else 0
     whole = _seconds(lambda: step(False), repeats=3) + overhead
     frozen = _seconds(lambda: step(True), repeats=3) + overhead if freezes else whole
     learner.restore(untouched)
@@ -59,7 +59,7 @@ def _steps_within(trainer: Trainer, frozen_share: float, deadline: float) -> int
         steps = frozen_steps + (left - frozen_steps * frozen) / whole
     if steps < per_epoch:
         log.warning("That is too little time to see each image once. Give more --minutes.")
-    return max(1, int(steps))
+    return max(1, int(trainer.cluster.gather(steps).min()))
 
 
 def _seconds(work: Callable[[], None], repeats: int) -> float:

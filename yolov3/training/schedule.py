@@ -38,6 +38,9 @@ class Schedule:
     def is_frozen(self, step: int) -> bool:
         return step < self.frozen_steps
 
+    def ends_epoch(self, steps_done: int) -> bool:
+        return steps_done % self.steps_per_epoch == 0 or steps_done == self.steps
+
     def allows_mosaic(self, step: int) -> bool:
         """The run ends on whole pictures, like those that the model will be used on."""
         return step < _MOSAIC_SHARE * self.steps

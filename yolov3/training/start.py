@@ -10,6 +10,7 @@ import keras
 import numpy as np
 
 from nets import builder, yolo
+from nets.darknet import darknet53
 from utils.anchors import all_anchors, with_anchors
 from utils.kmeans import fit_anchors
 from yolov3.data.dataset import Dataset
@@ -24,6 +25,8 @@ from yolov3.models.info import ModelInfo
 from yolov3.models.layers import copy_network, producer
 from yolov3.models.locate import default_start, open_model
 from yolov3.models.presets import PRESETS
+from yolov3.models.timm import BACKBONES
+from yolov3.models.trained_on import marks
 from yolov3.name_files import format_anchors, read_anchors
 from yolov3.options import optional_path
 from yolov3.training.options import TrainOptions
@@ -34,7 +37,7 @@ _LAYOUTS: dict[str, Callable[[int], keras.Model]] = {
     "yolov3": yolo.yolov3,
     "yolov3-spp": partial(yolo.yolov3, spp=True),
     "yolov3-tiny": yolo.yolov3_tiny,
-    SLIM: partial(yolo.yolov3, width=0.25, depths=_SLIM_DEPTHS),
+    SLIM: partial(yolo.yolov3, width=0.25, backbone=partial(darknet53, depths=_SLIM_DEPTHS)),
 }
 _OBJECT_PRIOR = 0.005
 _POOR_COVERAGE = 0.5
@@ -47,6 +50,7 @@ def starting_network(dataset: Dataset, options: TrainOptions) -> tuple[keras.Mod
         source, known = _untrained(str(options.model or "yolov3"), options)
     else:
         source, known = _pretrained(str(options.model or default_start()), options)
+    seen = marks({sample.image for sample in dataset.splits["train"]})
     info = replace(
         known,
         classes=dataset.classes,
@@ -54,6 +58,7 @@ def starting_network(dataset: Dataset, options: TrainOptions) -> tuple[keras.Mod
         letterbox=True,
         threshold=None,
         backbone_only=False,
+        trained_on=tuple(sorted({*known.trained_on, *seen})),
     )
     info = _with_fitting_anchors(info, dataset, options)
     return _with_new_outputs(source, known, info), info
@@ -75,6 +80,8 @@ def _untrained(model: str, options: TrainOptions) -> tuple[keras.Model, ModelInf
         network, info = _LAYOUTS[model](1), describe(cfg, (), len(cfg.convolutions))
         if model == SLIM:
             info = replace(info, backbone_end=f"conv_{6 + 2 * sum(_SLIM_DEPTHS)}")
+    elif backbone := BACKBONES.get(model):
+        network, info = backbone.layout(1), backbone.describe()
     elif model.endswith(".cfg"):
         if not (cfg := read_cfg(Path(model))).yolos:
             raise UserError(f"{model} has no [yolo] section. Give a detector's cfg.")
@@ -82,7 +89,7 @@ def _untrained(model: str, options: TrainOptions) -> tuple[keras.Model, ModelInf
     else:
         stored = open_model(model, _hints(options))
         network, info = keras.models.clone_model(stored.build()), stored.info
-    return network, replace(info, backbone_only=True)
+    return network, replace(info, backbone_only=True, trained_on=())
 
 
 def _hints(options: TrainOptions) -> Hints:

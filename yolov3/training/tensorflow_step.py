@@ -1,67 +1,86 @@
-"""The part of training that TensorFlow compiles: gradients, and applying them."""
+"""The training step on TensorFlow, on every device of a cluster."""
 
 from collections.abc import Sequence
 from typing import Any
 
-import keras
-import numpy as np
 import tensorflow as tf
 
-from nets.loss import yolo_loss
-from utils.anchors import Head
 from utils.boxes import Array
-from yolov3.models.layers import weights_by_name
-from yolov3.training.loader import Batch
+from yolov3.training.cluster import TensorFlowCluster
 from yolov3.training.schedule import Rates
+from yolov3.training.step import Share, Step, Sums
 
-Group = tuple[list[keras.Variable], keras.Optimizer]
 
+class TensorFlowStep(Step):
+    """Sums stay on their devices until the optimizer adds them up."""
 
-class TensorFlowStep:
-    """One phase's step. `groups` are the head's variables and optimizer, then the backbone's."""
+    out_of_memory = tf.errors.ResourceExhaustedError
 
-    def __init__(
-        self,
-        model: keras.Model,
-        average: keras.Model,
-        groups: Sequence[Group],
-        heads: Sequence[Head],
-    ) -> None:
-        self._model, self._groups, self._heads = model, groups, heads
-        self._averaged = list(zip(weights_by_name(average), weights_by_name(model), strict=True))
-        self._compiled_gradients: Any = None
+    def __init__(self, cluster: TensorFlowCluster, *parts: Any) -> None:
+        super().__init__(*parts)
+        self._cluster, self._strategy = cluster, cluster.strategy
+        self._compiled_sums: Any = None
+        self._compiled_add = tf.function(self._add, autograph=False)
+        self._compiled_total = tf.function(self._total, autograph=False)
         self._compiled_apply = tf.function(self._apply, autograph=False)
 
-    def gradients(self, batch: Batch, loss_scale: float) -> tuple[Array, Any, bool]:
-        """The loss's parts for the mean image, its gradients, and whether those are finite."""
-        if self._compiled_gradients is None:
-            spec = tf.nest.map_structure(lambda each: tf.TensorSpec(each.shape, each.dtype), batch)
-            spec = spec._replace(truth=tf.TensorSpec((len(batch.truth), None, 5)))
-            signature = [spec, tf.TensorSpec(())]
-            self._compiled_gradients = tf.function(self._gradients, signature, autograph=False)
-        parts, gradients, norm = self._compiled_gradients(batch, loss_scale)
-        return parts.numpy(), gradients, bool(np.isfinite(norm) and np.isfinite(parts).all())
+    def accumulate(self, sums: Sums | None, shares: Sequence[Share], loss_scale: float) -> Sums:
+        if self._compiled_sums is None:
+            signature = [[_signature(share) for share in shares], tf.TensorSpec(())]
+            self._compiled_sums = tf.function(self._sums, signature, autograph=False)
+        more = self._compiled_sums(list(shares), loss_scale)
+        return more if sums is None else self._compiled_add(sums, more)
 
-    def apply(self, gradients: Any, rates: Rates) -> None:
-        """Update the weights, then their average."""
-        self._compiled_apply(gradients, tf.constant(rates, tf.float32))
+    def total(self, sums: Sums) -> tuple[Array, float]:
+        parts, norm = self._compiled_total(sums)
+        return parts.numpy(), float(norm)
 
-    def _gradients(self, batch: Batch, loss_scale: tf.Tensor) -> tuple[tf.Tensor, Any, tf.Tensor]:
+    def apply(self, sums: Sums, rates: Rates) -> None:
+        self._compiled_apply(sums.gradients, tf.constant(rates, tf.float32))
+
+    def _sums(self, shares: list[Share], loss_scale: tf.Tensor) -> Sums:
         variables = [[variable.value for variable in group] for group, _ in self._groups]
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(variables)
-            outputs = self._model(tf.cast(batch.images, tf.float32) / 255, training=True)
-            losses = yolo_loss(tf.nest.flatten(outputs), batch.targets, batch.truth, self._heads)
-            parts = tf.reduce_mean(losses, axis=0)
-            scaled = tf.reduce_sum(parts) * loss_scale
-        gradients = tf.nest.map_structure(
-            lambda each: each / loss_scale, tape.gradient(scaled, variables)
-        )
-        return parts, gradients, tf.linalg.global_norm(tf.nest.flatten(gradients))
+
+        def on_device(share: Share) -> Sums:
+            with tf.GradientTape(watch_accessed_variables=False) as tape:
+                tape.watch(variables)
+                parts = self._loss(share)
+                scaled = tf.reduce_sum(parts) * loss_scale
+            gradients = tape.gradient(scaled, variables)
+            return Sums(parts, tf.nest.map_structure(lambda each: each / loss_scale, gradients))
+
+        return self._strategy.run(on_device, [self._cluster.spread(shares)])
+
+    def _add(self, first: Sums, second: Sums) -> Sums:
+        return self._strategy.run(tf.nest.map_structure, [tf.add, first, second])
+
+    def _total(self, sums: Sums) -> tuple[tf.Tensor, tf.Tensor]:
+        norm = self._strategy.run(tf.linalg.global_norm, [tf.nest.flatten(sums.gradients)])
+        parts, norm = (self._strategy.reduce("SUM", each, None) for each in (sums.parts, norm))
+        return parts, norm
 
     def _apply(self, gradients: Any, rates: tf.Tensor) -> None:
-        for place, (variables, optimizer) in enumerate(self._groups):
-            optimizer.learning_rate = rates[place]
-            optimizer.apply(gradients[place], variables)
-        for mean, weight in self._averaged:
-            mean.assign(weight + rates[2] * (mean - weight))
+        self._set_rates(rates)
+        # The optimizer's all-reduce needs tensors that have a device, and arguments have none.
+        placed = self._strategy.run(tf.nest.map_structure, [tf.identity, gradients])
+        self._strategy.run(self._descend, [placed])
+        if self._cluster.replicas > 1 and self._statistics:
+            self._strategy.run(self._share_statistics)
+        self._update_average(rates[2])
+
+    def _share_statistics(self) -> None:
+        """Each device's batch norm has seen only its own images."""
+        own = [tf.identity(variable.value) for variable in self._statistics]
+        means = tf.distribute.get_replica_context().all_reduce("MEAN", own)
+        for variable, mean in zip(self._statistics, means, strict=True):
+            variable.assign(mean)
+
+
+def _signature(share: Share) -> Share:
+    """Free counts of images and of boxes, so that a step is traced once."""
+    batch = tf.nest.map_structure(
+        lambda each: tf.TensorSpec((None, *each.shape[1:]), each.dtype), share.batch
+    )
+    return share._replace(
+        batch=batch._replace(truth=tf.TensorSpec((None, None, 5))), fraction=tf.TensorSpec(())
+    )

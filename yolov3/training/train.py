@@ -1,8 +1,10 @@
 """Starts or resumes a run. The data is checked before Keras loads, so mistakes show at once."""
 
 import hashlib
+import math
 import os
 import time
+import zlib
 from collections.abc import Sequence
 from dataclasses import asdict, fields, replace
 from pathlib import Path
@@ -28,7 +30,10 @@ if TYPE_CHECKING:
     import keras
 
     from yolov3.training.checkpoint import Position
+    from yolov3.training.cluster import Cluster
     from yolov3.training.loop import Trainer
+
+_FREE_ON_RESUMING = {"resume", "out", "accumulate"}
 
 
 def train(data: str | Path | Dataset | None = None, **options: Any) -> Run:
@@ -38,20 +43,26 @@ def train(data: str | Path | Dataset | None = None, **options: Any) -> Run:
     """
     settings = TrainOptions(**options)
     trainer, schedule, position = (_resume if settings.resume else _begin)(data, settings)
-    width, height = trainer.info.size
+    run, (width, height) = trainer.run, trainer.info.size
+    devices = f" on {replicas} devices" if (replicas := trainer.cluster.replicas) > 1 else ""
     log.info(
         f"Training for {count(schedule.epochs, 'epoch')} ({count(schedule.steps, 'step')}) at"
-        f" {width}x{height}, into {trainer.run.folder}."
+        f" {width}x{height}{devices}, into {run.folder}."
     )
-    trainer.fit(schedule, position)
+    with trainer.cluster.watching():
+        trainer.fit(schedule, position)
+        if trainer.cluster.is_chief:
+            _finish(run, position.best)
+        trainer.cluster.gather(0)  # no worker returns before the files are there
+    return run
 
-    run, best = trainer.run, position.best
+
+def _finish(run: Run, best: dict[str, float]) -> None:
     run.write_record(run.read_record() | {"finished": time.time()})
     run.checkpoint.unlink()
     log.info(
         f"Best: epoch {best['epoch']}, val AP {best['val_ap']:.3f}, AP50 {best['val_ap50']:.3f}."
     )
-    return run
 
 
 def _begin(
@@ -73,28 +84,28 @@ def _begin(
     ]:
         log.warning(f"These classes have no training boxes, so will never be found: {some(unseen)}")
 
-    load_keras()
+    cluster = _join(dataset, options, step=0)
     from yolov3.training.checkpoint import Position
     from yolov3.training.planning import plan
     from yolov3.training.start import starting_network
 
     network, info = starting_network(dataset, options)
-    run = Run(output_folder(out, LOGS))
-    trainer = _trainer(run, dataset, network, info, options)
+    trainer = _trainer(out, dataset, network, info, options, cluster)
     schedule, position = plan(trainer, started), Position()
-    save_model(network, info, run.last)
-    trainer.save_position(position)
-    run.write_record(
-        {
-            "source": str(dataset.path.absolute()),
-            "data": dataset.image_folder,
-            "classes": dataset.classes,
-            "labels": _digest(dataset),
-            "options": _as_json(options),
-            "schedule": asdict(schedule),
-            "finished": None,
-        }
-    )
+    if cluster.is_chief:
+        save_model(network, info, trainer.run.last)
+        trainer.save_position(position)
+        trainer.run.write_record(
+            {
+                "source": str(dataset.path.absolute()),
+                "data": dataset.image_folder,
+                "classes": dataset.classes,
+                "labels": _digest(dataset),
+                "options": _as_json(replace(options, batch_size=trainer.loader.batch_size)),
+                "schedule": asdict(schedule),
+                "finished": None,
+            }
+        )
     return trainer, schedule, position
 
 
@@ -104,13 +115,14 @@ def _resume(
     run = _run_to_resume(optional_path(given.out))
     record = run.read_record()
     stored, asked, defaults = record["options"], _as_json(given), _as_json(TrainOptions())
-    for name in asked.keys() - {"resume", "out"}:
+    for name in asked.keys() - _FREE_ON_RESUMING:
         if asked[name] not in (defaults[name], stored.get(name)):
             raise UserError(
                 f"{run.folder} resumes with the options that it began with. Leave out"
                 f" --{name.replace('_', '-')}, or start a new run with --model {run.last}."
             )
     options = replace(TrainOptions(**stored), out=run.folder)
+    options = replace(options, accumulate=given.accumulate or options.accumulate)
     dataset = _training_set(data or record["source"], options)
     if _digest(dataset) != record["labels"]:
         raise UserError(
@@ -122,10 +134,11 @@ def _resume(
     from yolov3.training.checkpoint import load_checkpoint
 
     position, state = load_checkpoint(run.checkpoint)
+    cluster = _join(dataset, options, position.step)
     last = open_model(run.last)
-    trainer = _trainer(run, dataset, last.build(), last.info, options)
+    trainer = _trainer(run.folder, dataset, last.build(), last.info, options, cluster)
     trainer.learner.restore(state)
-    for leftover in run.folder.glob(".partial-*"):
+    for leftover in run.folder.glob(".partial-*") if cluster.is_chief else ():
         leftover.unlink()
     log.info(f"Resuming at step {position.step}.")
     return trainer, Schedule(**record["schedule"]), position
@@ -151,17 +164,40 @@ def _training_set(data: str | Path | Dataset, options: TrainOptions) -> Dataset:
     )
 
 
+def _join(dataset: Dataset, options: TrainOptions, step: int) -> "Cluster":
+    """Wait for any other workers, and make sure that they are about to do the same."""
+    load_keras()
+    from yolov3.training.cluster import join_cluster
+
+    cluster = join_cluster()
+    if cluster.workers > 1 and not options.out:
+        raise UserError("With several workers, give each the same --out.")
+    # Paths may differ from one machine to another.
+    paths = dict.fromkeys(("model", "classes", "anchors", "out", "accumulate"))
+    task = zlib.crc32(repr((_digest(dataset), _as_json(options) | paths, step)).encode())
+    if (cluster.gather(task) != task).any():
+        raise UserError("The workers differ in their data, their options or their checkpoint.")
+    return cluster
+
+
 def _trainer(
-    run: Run, dataset: Dataset, network: "keras.Model", info: ModelInfo, options: TrainOptions
+    out: Path | None,
+    dataset: Dataset,
+    network: "keras.Model",
+    info: ModelInfo,
+    options: TrainOptions,
+    cluster: "Cluster",
 ) -> "Trainer":
     from yolov3.training.learner import Learner
     from yolov3.training.loader import Loader
     from yolov3.training.loop import Trainer
 
-    loader = Loader(dataset.splits["train"], info, options)
-    return Trainer(
-        run, dataset, info, options, loader, Learner(network, info, keras_policy(options.precision))
-    )
+    loader = Loader(dataset.splits["train"], info, options, cluster)
+    learner = Learner(network, info, keras_policy(options.precision), cluster, loader.batch_size)
+    never_thaws = (options.freeze_epochs or 0) >= (options.epochs or math.inf)
+    learner.fit_in_memory(loader.batch(0, mosaic=True), options.accumulate, never_thaws)
+    folder = out if out and not cluster.is_chief else output_folder(out, LOGS)
+    return Trainer(Run(folder), dataset, info, options, loader, learner, cluster)
 
 
 def _as_json(options: TrainOptions) -> dict[str, Any]:
