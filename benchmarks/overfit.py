@@ -13,7 +13,7 @@ from yolov3.runtimes import prefer_onednn
 
 TARGET = 0.9
 # An epoch of several passes, so that the time goes to steps and not to saving 62 million weights.
-PASSES, EPOCHS = 40, 5
+PASSES, EPOCHS = 80, 4
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ from nets.decode import decode_boxes, split_anchors
 from utils.anchors import BACKGROUND, Head
 
 PARTS = ("box", "object", "no_object", "class")
-BOX_WEIGHT = 3.0
+BOX_WEIGHT, CLASS_WEIGHT = 10.0, 3.0
 IGNORE_OVERLAP = 0.6
 
 _TINY = 1e-7
@@ -22,7 +22,7 @@ def yolo_loss(
 
     `targets` come from `utils.anchors.encode`. `truth` (batch, N, 5) holds every labelled box and
     whether it is a crowd, padded with zeros. A background slot that predicts one of these well is
-    right in its way, so it is ignored rather than punished.
+    right in its way, so it is ignored, unless it is surer than its overlap warrants.
     """
     return sum(
         _head_loss(split_anchors(output, head), target, truth, head)
@@ -35,7 +35,8 @@ def _head_loss(logits: Tensor, target: Tensor, truth: Tensor, head: Head) -> Ten
     objectness, class_logits = logits[..., 4], logits[..., 5:]
     positive = target[..., 4] != BACKGROUND
     overlap = _best_overlap(ops.stop_gradient(boxes), truth)
-    negative = ops.logical_not(positive) & (overlap <= IGNORE_OVERLAP)
+    allowed = ops.where(overlap > IGNORE_OVERLAP, overlap, 0)
+    too_sure = ops.logical_not(positive) & (ops.sigmoid(objectness) > allowed)
 
     iou, generalised_iou = _paired_iou(boxes, target[..., :4])
     classes = ops.one_hot(ops.cast(target[..., 4], "int32"), class_logits.shape[-1])
@@ -43,8 +44,10 @@ def _head_loss(logits: Tensor, target: Tensor, truth: Tensor, head: Head) -> Ten
     parts = [
         ops.where(positive, BOX_WEIGHT * (1 - generalised_iou), 0),
         ops.where(positive, _cross_entropy(ops.stop_gradient(iou), objectness), 0),
-        ops.where(negative, ops.softplus(objectness), 0),
-        ops.where(positive, ops.sum(_cross_entropy(classes, class_logits), axis=-1), 0),
+        ops.where(too_sure, _cross_entropy(allowed, objectness), 0),
+        ops.where(
+            positive, CLASS_WEIGHT * ops.sum(_cross_entropy(classes, class_logits), axis=-1), 0
+        ),
     ]
     return ops.sum(ops.stack(parts, axis=-1), axis=(1, 2, 3))
 

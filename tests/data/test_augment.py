@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 from PIL import Image
 
 from tests.helpers import voc_xml, write
@@ -8,15 +7,14 @@ from yolov3.data.duplicates import group_alike
 from yolov3.data.scenes import Scenes
 
 
-@pytest.mark.parametrize("mosaic", [False, True])
-def test_boxes_stay_on_their_objects(mosaic):
+def test_boxes_stay_on_their_objects():
     image = np.zeros((900, 1500, 3), np.uint8)
     image[150:600, 200:700] = 255, 0, 0
     Image.fromarray(image).save("a.jpg", quality=95)
     write("a.xml", voc_xml(("red", [200, 150, 700, 600]), size=None))
     scenes = Scenes(load_dataset(".").samples, (160, 160), (160, 96), flip=True)
     for seed in range(60):
-        scene = scenes.augmented(0, np.random.default_rng(seed), mosaic)
+        scene = scenes.augmented(0, np.random.default_rng(seed))
         red = scene.image[..., 0].astype(int) - scene.image[..., 1] > 70
         outer, inner = np.zeros_like(red), np.zeros_like(red)
         for x1, y1, x2, y2 in scene.boxes.round().astype(int):

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from nets.decode import decode_boxes, split_anchors
-from nets.loss import BOX_WEIGHT, PARTS, yolo_loss
+from nets.loss import BOX_WEIGHT, CLASS_WEIGHT, PARTS, yolo_loss
 from utils.anchors import Head, decode, encode
 from utils.boxes import as_boxes
 
@@ -45,7 +45,7 @@ def test_a_loose_box_costs_its_missing_iou_and_should_be_that_unsure():
 def test_each_class_has_its_own_cross_entropy():
     logits = perfect()
     logits[0, 0, 1, 0, 5:] = 0
-    assert_only(parts(logits), **{"class": 2 * np.log(2)})
+    assert_only(parts(logits), **{"class": CLASS_WEIGHT * 2 * np.log(2)})
 
 
 def test_background_is_punished_unless_it_predicts_a_true_box():
@@ -55,6 +55,14 @@ def test_background_is_punished_unless_it_predicts_a_true_box():
     logits[0, 0, 2, 0, 4] = 0
     assert_only(parts(logits), no_object=np.log(2))
     assert_only(parts(logits, unscored=[[64, 0, 96, 32, 0]]))
+
+
+def test_a_near_miss_may_be_as_sure_as_its_overlap_and_no_more():
+    logits, near = perfect(), [[64, 0, 88, 32, 0]]
+    logits[0, 0, 2, 0, 4] = np.log(0.7 / 0.3)
+    assert_only(parts(logits, near))
+    logits[0, 0, 2, 0, 4] = np.log(0.9 / 0.1)
+    assert_only(parts(logits, near), no_object=-0.75 * np.log(0.9) - 0.25 * np.log(0.1))
 
 
 def test_anything_inside_a_crowd_is_ignored():

@@ -1,13 +1,12 @@
 """Random changes to training pictures and their boxes."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from utils.boxes import Array, Size, area, clip, sides
-from utils.letterbox import Placement, size_of
+from utils.letterbox import Placement
 
 ZOOM = 1.5
 _SQUEEZE = 1.2
@@ -46,21 +45,6 @@ def place(scene: Scene, placement: Placement) -> Scene:
     return scene._replace(
         image=placement.draw(scene.image), boxes=boxes, counted=scene.counted & visible
     )
-
-
-def mosaic(scenes: Sequence[Scene], canvas: Size, rng: np.random.Generator) -> Scene:
-    """Four scenes that meet at a random point."""
-    x, y = (rng.uniform(0.25, 0.75, 2) * canvas).astype(int).tolist()
-    image = np.empty((canvas[1], canvas[0], 3), np.uint8)
-    parts = []
-    for scene, (left, top) in zip(scenes, ((0, 0), (x, 0), (0, y), (x, y)), strict=True):
-        tile = canvas[0] - x if left else x, canvas[1] - y if top else y
-        scaled = _random_size(size_of(scene.image), canvas, rng)
-        offset_x, offset_y = (rng.random(2) * np.subtract(tile, scaled)).astype(int).tolist()
-        part = place(scene, Placement(size_of(scene.image), scaled, (offset_x, offset_y), tile))
-        image[top : top + tile[1], left : left + tile[0]] = part.image
-        parts.append(part._replace(boxes=part.boxes + np.array([left, top] * 2, np.float32))[1:])
-    return Scene(image, *map(np.concatenate, zip(*parts, strict=True)))
 
 
 def mirror(scene: Scene) -> Scene:

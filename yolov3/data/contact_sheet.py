@@ -26,7 +26,7 @@ def contact_sheet(samples: list[Sample], classes: tuple[str, ...]) -> Image.Imag
     for row, index in enumerate(chosen):
         plain = scenes.plain(index)
         tiles = [place(plain, Placement.fit(size_of(plain.image), _TILE))]
-        tiles += [scenes.augmented(index, rng, mosaic=True) for _ in range(_AUGMENTED)]
+        tiles += [scenes.augmented(index, rng) for _ in range(_AUGMENTED)]
         for column, scene in enumerate(tiles):
             sheet.paste(_drawn(scene, classes), (column * pitch_x, _TITLE_HEIGHT + row * pitch_y))
     return sheet

@@ -15,8 +15,6 @@ from yolov3.data.verify import too_many_unusable
 from yolov3.errors import UserError
 from yolov3.messages import log
 
-MOSAIC_CHANCE = 0.5
-
 
 class Scenes:
     """Reads samples for a network of input `size`, and draws them on a `canvas` no larger."""
@@ -29,16 +27,11 @@ class Scenes:
         self._images = ShrunkImages(largest, exact=False)
         self._unreadable: set[Path] = set()
 
-    def augmented(self, index: int, rng: np.random.Generator, mosaic: bool) -> Scene:
+    def augmented(self, index: int, rng: np.random.Generator) -> Scene:
         """One sample, augmented."""
-        if mosaic and rng.random() < MOSAIC_CHANCE:
-            indices = rng.permutation([index, *rng.integers(len(self._samples), size=3)])
-            scene = augment.mosaic([self.plain(i) for i in indices], self._canvas, rng)
-        else:
-            scene = self.plain(index)
-            scene = augment.place(
-                scene, augment.random_placement(size_of(scene.image), self._canvas, rng)
-            )
+        scene = self.plain(index)
+        placement = augment.random_placement(size_of(scene.image), self._canvas, rng)
+        scene = augment.place(scene, placement)
         if self._flip and rng.random() < 0.5:
             scene = augment.mirror(scene)
         return augment.recolour(scene, rng)

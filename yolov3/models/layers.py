@@ -46,7 +46,10 @@ def backbone_layers(model: keras.Model, end: str) -> set[str]:
 
 
 def copy_network(
-    model: keras.Model, policy: str = "float32", output_filters: Sequence[int] = ()
+    model: keras.Model,
+    policy: str = "float32",
+    output_filters: Sequence[int] = (),
+    batch_norm: type[keras.Layer] = keras.layers.BatchNormalization,
 ) -> keras.Model:
     """A copy that computes in a Keras dtype policy, with every weight that still fits.
 
@@ -60,7 +63,8 @@ def copy_network(
         config |= {"dtype": "float32" if layer.name in outputs else policy, "trainable": True}
         if layer.name in filters:
             config["filters"] = filters[layer.name]
-        return type(layer).from_config(config)
+        is_norm = isinstance(layer, keras.layers.BatchNormalization)
+        return (batch_norm if is_norm else type(layer)).from_config(config)
 
     copy = keras.models.clone_model(model, clone_function=copy_layer)
     for layer in copy.layers:

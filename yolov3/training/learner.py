@@ -16,10 +16,10 @@ from yolov3.runtimes import has_gpu, paired
 from yolov3.training.cluster import Cluster, TensorFlowCluster
 from yolov3.training.loader import Batch
 from yolov3.training.memory import images_that_fit
+from yolov3.training.optimizer import ScaledAdamW
 from yolov3.training.schedule import Rates
 from yolov3.training.step import Group, Share, Step, Sums
 
-WEIGHT_DECAY = 0.05
 _FLOAT16_LOSS_SCALE = 256.0
 
 
@@ -33,7 +33,7 @@ class Learner:
         self.passes = 1
         """Each device works through its images in this many parts."""
         with cluster.scope():
-            self._model = copy_network(network, policy)
+            self._model = copy_network(network, policy, batch_norm=_batch_norm(cluster))
             names = backbone_layers(self._model, info.backbone_end)
             self._backbone = [layer for layer in self._model.layers if layer.name in names]
             others = [layer for layer in self._model.layers if layer.name not in names]
@@ -127,7 +127,12 @@ def _with_optimizer(layers: Sequence[keras.Layer]) -> Group:
     variables = [
         v for layer in sorted(layers, key=lambda each: each.name) for v in layer.trainable_weights
     ]
-    optimizer = keras.optimizers.AdamW(beta_2=0.99, weight_decay=WEIGHT_DECAY)
-    optimizer.exclude_from_weight_decay([v for v in variables if len(v.shape) == 1])
-    optimizer.build(variables)
-    return variables, optimizer
+    return variables, ScaledAdamW(variables)
+
+
+def _batch_norm(cluster: Cluster) -> type[keras.Layer]:
+    if not isinstance(cluster, TensorFlowCluster):
+        return keras.layers.BatchNormalization
+    from yolov3.training.fused_batch_norm import FusedBatchNorm
+
+    return FusedBatchNorm

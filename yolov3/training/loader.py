@@ -16,9 +16,8 @@ from yolov3.models.info import ModelInfo
 from yolov3.parallel import map_ahead
 from yolov3.training.cluster import Cluster
 from yolov3.training.options import TrainOptions
-from yolov3.training.schedule import Schedule
 
-EXTRA_ANCHOR_IOU = 0.3
+EXTRA_ANCHOR_IOU = 0.5
 IMAGES_PER_DEVICE = 8
 
 
@@ -49,19 +48,18 @@ class Loader:
         self._seed = options.seed
         self._scenes = Scenes(samples, info.size, self.canvas, options.flip)
 
-    def batches(self, schedule: Schedule, start: int) -> Iterator[Batch]:
-        """The batches from a step to the end of the run, made ahead on threads."""
-        steps = range(start, schedule.steps)
-        return map_ahead(lambda step: self.batch(step, schedule.allows_mosaic(step)), steps)
+    def batches(self, steps: range) -> Iterator[Batch]:
+        """The batches of some steps, made ahead on threads."""
+        return map_ahead(self.batch, steps)
 
-    def batch(self, step: int, mosaic: bool) -> Batch:
+    def batch(self, step: int) -> Batch:
         """One step's batch. An epoch's last batch is filled up from its first."""
         epoch, place = divmod(step, self.steps_per_epoch)
         seed = self._seed
         order = np.random.default_rng([seed, epoch]).permutation(len(self._samples))
         scenes = [
             self._scenes.augmented(
-                order[at % len(order)], np.random.default_rng([seed, epoch, at + 1]), mosaic
+                order[at % len(order)], np.random.default_rng([seed, epoch, at + 1])
             )
             for at in (place * self.batch_size + self._own).tolist()
         ]

@@ -37,7 +37,7 @@ def _steps_within(trainer: Trainer, frozen_share: float, deadline: float) -> int
     untouched = learner.state()
 
     def step(frozen: bool) -> None:
-        learner.step(trainer.loader.batch(0, mosaic=True), Rates(0, 0, 1), frozen)
+        learner.step(trainer.loader.batch(0), Rates(0, 0, 1), frozen)
 
     def end_epoch() -> None:
         trainer.validate()

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 _DEFAULT_EPOCHS, _MAX_DEFAULT_EPOCHS, _WANTED_STEPS = 40, 150, 400
 FROZEN_SHARE = 0.1
-PRETRAINED_BACKBONE_SHARE = 0.2
+PRETRAINED_BACKBONE_SHARE = 0.25
 _WARM_UP_SHARE, _MAX_WARM_UP = 0.05, 500
 _FINAL_RATE_SHARE = 0.02
-_MOSAIC_SHARE = 0.75
 _MAX_AVERAGE_DECAY = 0.9995
 
 
@@ -40,10 +39,6 @@ class Schedule:
 
     def ends_epoch(self, steps_done: int) -> bool:
         return steps_done % self.steps_per_epoch == 0 or steps_done == self.steps
-
-    def allows_mosaic(self, step: int) -> bool:
-        """The run ends on whole pictures, like those that the model will be used on."""
-        return step < _MOSAIC_SHARE * self.steps
 
     def rates(self, step: int) -> Rates:
         """Cosine decay, with a linear warm-up for the head and another as the backbone thaws."""

@@ -195,7 +195,7 @@ def _trainer(
     loader = Loader(dataset.splits["train"], info, options, cluster)
     learner = Learner(network, info, keras_policy(options.precision), cluster, loader.batch_size)
     never_thaws = (options.freeze_epochs or 0) >= (options.epochs or math.inf)
-    learner.fit_in_memory(loader.batch(0, mosaic=True), options.accumulate, never_thaws)
+    learner.fit_in_memory(loader.batch(0), options.accumulate, never_thaws)
     folder = out if out and not cluster.is_chief else output_folder(out, LOGS)
     return Trainer(Run(folder), dataset, info, options, loader, learner, cluster)
 

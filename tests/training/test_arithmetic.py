@@ -1,0 +1,30 @@
+import keras
+import numpy as np
+import pytest
+
+from yolov3.training.fused_batch_norm import FusedBatchNorm
+from yolov3.training.optimizer import ScaledAdamW
+
+
+@pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16", "mixed_float16"])
+@pytest.mark.parametrize("trainable", [True, False])
+def test_fused_batch_norm_is_the_stock_one(policy, trainable):
+    inputs = np.random.default_rng(0).normal(2, 3, (4, 16, 16, 8)).astype(np.float32)
+    stock, fused = (
+        kind(momentum=0.9, dtype=policy, trainable=trainable)
+        for kind in (keras.layers.BatchNormalization, FusedBatchNorm)
+    )
+    expected, found = (np.float32(layer(inputs, training=True)) for layer in (stock, fused))
+    np.testing.assert_allclose(found, expected, atol=1e-4 if policy == "float32" else 0.05)
+    np.testing.assert_allclose(fused.get_weights(), stock.get_weights(), rtol=2e-3)
+
+
+def test_kernels_of_any_scale_change_by_the_same_share():
+    sizes = np.array([0.02, 0.8], np.float32)
+    kernels = [keras.Variable(np.full((3, 3, 2, 2), size)) for size in sizes]
+    bias = keras.Variable(np.full(2, 0.8, np.float32))
+    optimizer = ScaledAdamW([*kernels, bias])
+    optimizer.learning_rate = 1e-3
+    optimizer.apply([np.ones(each.shape, np.float32) for each in (*kernels, bias)])
+    assert [each.numpy().mean() for each in kernels] == pytest.approx(0.95 * sizes, rel=1e-3)
+    assert bias.numpy() == pytest.approx(0.799)
