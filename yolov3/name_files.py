@@ -13,11 +13,13 @@ from yolov3.errors import UserError
 from yolov3.files import MEGABYTE, read_lines, write_text
 
 MAX_CLASSES = 20_000
+# Control characters, and any blank but the plain one, such as a no-break space.
+_UNSEEN = re.compile(r" *(?:[^\S ]|[\x00-\x1f])[\s\x00-\x1f]*")
 
 
 def clean_name(name: str) -> str:
     """A class name without the differences that nobody can see."""
-    return unicodedata.normalize("NFC", re.sub(r"\s*[\r\n\t]\s*", " ", name).strip())
+    return unicodedata.normalize("NFC", _UNSEEN.sub(" ", name).strip())
 
 
 def read_classes(path: Path) -> tuple[str, ...]:
@@ -33,10 +35,12 @@ def read_classes(path: Path) -> tuple[str, ...]:
 
 
 def checked_classes(names: Sequence[str], source: Path) -> tuple[str, ...]:
-    """Clean names, refused if there are none or one repeats."""
+    """Clean names, refused if there are none, or one is blank or repeats."""
     cleaned = tuple(map(clean_name, names))
     if not 0 < len(cleaned) <= MAX_CLASSES:
         raise UserError(f"{source} names {len(cleaned):,} classes; give 1 to {MAX_CLASSES:,}.")
+    if not all(cleaned):
+        raise UserError(f"{source}: class {cleaned.index('')} has no name. Give it one.")
     name, times = Counter(cleaned).most_common(1)[0]
     if times > 1:
         raise UserError(f"{source} names the class '{name}' {times} times. Give each its own name.")

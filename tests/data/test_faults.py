@@ -1,5 +1,6 @@
 """Labels as people really save them: the right boxes, or the file, line and cause."""
 
+import itertools
 import json
 from pathlib import Path
 
@@ -56,6 +57,12 @@ def test_untidy_xml_reads_as_the_clean_file(xml):
     dataset = one_image(xml)
     assert (objects(dataset), dataset.notes) == ({"a": [CAT]}, [])
     assert dataset.samples[0].counted.all()
+
+
+@pytest.mark.parametrize("name", ["red\xa0cat", "red\u3000cat", "red \t cat\0", "red\u2028cat"])
+def test_blanks_that_nobody_can_see_make_no_new_class(name):
+    document = coco_json({}).replace('"cat"', json.dumps(name))
+    assert one_image(document, ".json").classes == ("red cat",)
 
 
 def test_a_declared_legacy_encoding_is_read():
@@ -183,13 +190,15 @@ def test_crowds_and_difficult_objects_are_kept_but_do_not_count():
         ("a.json", '{"images": [\n,]}', "a.json, line 2: malformed JSON"),
         ("a.json", "[" * 100_000, "a.json is not JSON"),
         ("a.json", '[{"image_id": 1}]', "has no 'images' list"),
+        ("a.json", coco_json({}).replace('"cat"', "null"), "category 5 has no name"),
+        ("a.json", coco_json({}).replace('"cat"', '" "'), "category 5 has no name"),
         ("a.json", coco_json({"image_id": 4}), "no image has the id 4"),
         ("data.yaml", "train: .\nnames: [a, b\nnc: 2", "data.yaml, line 3: malformed YAML"),
         ("data.yaml", "train: .\nnames: [a, b]\nnc: 3", "counts 3 classes but names 2"),
         ("data.yaml", "train: .\nnames: {1: a, 2: b}", "number them from 0"),
         ("data.yaml", "train: gone\nnames: [a]", "'train' names gone, which is not there"),
     ],
-    ids=range(12),
+    ids=itertools.count(),
 )
 def test_a_faulty_index_is_named(name, content, message, command):
     save_picture("a.jpg")

@@ -28,7 +28,7 @@ def read_coco(path: Path, files: Sequence[Path]) -> Labelling:
         split = split_named(file.stem) or split_named(own_folder) if path != file else None
         document = _load(file)
         try:
-            names = _class_names(document)
+            names = _class_names(document, file)
             labels += _labels(document, names, file, split)
         except (KeyError, TypeError, AttributeError) as error:
             cause = f"an entry has no {error}" if isinstance(error, KeyError) else error
@@ -58,14 +58,20 @@ def _key(identifier: Any) -> str:
     return str(identifier).removesuffix(".0")
 
 
-def _class_names(document: dict[str, Any]) -> dict[str, str]:
+def _class_names(document: dict[str, Any], file: Path) -> dict[str, str]:
     used = {_key(annotation["category_id"]) for annotation in document["annotations"]}
     categories = sorted(document["categories"], key=lambda each: _key(each["id"]).zfill(20))
     parents = {category.get("supercategory") for category in categories[1:]}
     # Roboflow puts an unused category 0 first, as the parent of all the others.
     if categories and _key(categories[0]["id"]) == "0" and "0" not in used:
         categories = categories[1:] if parents == {categories[0]["name"]} else categories
-    return {_key(category["id"]): clean_name(str(category["name"])) for category in categories}
+    return {_key(category["id"]): _name(category, file) for category in categories}
+
+
+def _name(category: dict[str, Any], file: Path) -> str:
+    if category["name"] is None or not (name := clean_name(str(category["name"]))):
+        raise UserError(f"{file}: category {category['id']} has no name. Give it one.")
+    return name
 
 
 def _labels(

@@ -61,7 +61,7 @@ class Trainer:
         ):
             for batch in self.loader.batches(range(position.step, schedule.steps)):
                 stale = self.cluster.is_chief and self._is_out_of_patience(schedule, position)
-                stale, stopped = self.cluster.gather(stale, stop.is_set()).any(axis=0)
+                stale, stopped = self.cluster.gather(stale, stop.is_set()).max(axis=0)
                 if stale:
                     log.info(f"Stopping: no gain in {count(self.options.patience or 0, 'epoch')}.")
                     break
