@@ -24,7 +24,7 @@ def main() -> None:
         for sample in yolov3.load_dataset(SHARED / "data/bccd").samples[:PHOTOS]:
             # Grain, so that the file is as large as a camera's.
             grain = rng.integers(0, 12, (*SIZE[::-1], 3), np.uint8)
-            pixels = np.minimum(Image.open(sample.image).resize(SIZE), 243) + grain
+            pixels = np.array(Image.open(sample.image).resize(SIZE)).clip(max=243) + grain
             Image.fromarray(pixels).save(path := Path(folder, sample.image.name), quality=95)
             boxes = sample.boxes * SIZE[0] / sample.size[0]
             samples.append(replace(sample, image=path, size=SIZE, boxes=boxes))

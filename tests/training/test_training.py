@@ -208,6 +208,16 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_changed_labels_stop_its_res
     assert "are not those that run began with" in command("train", "--resume", "--out", "run").err
 
 
+@pytest.mark.parametrize("when", ["keras.models.load_model", "keras.Model.save"])
+def test_a_full_disk_is_named_as_the_cause(command, trained, shapes, monkeypatch, when):
+    def disk_full(*_, **__):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(when, disk_full)
+    result = command("train", shapes, "--model", trained.best)
+    assert (result.status, "Error: No space left on device" in result.err) == (1, True)
+
+
 def test_a_save_that_fails_leaves_the_old_checkpoint(monkeypatch):
     def disk_full(path, *_):
         write(path, "half")

@@ -1,5 +1,6 @@
 """Our own model files: a stock Keras `.keras` or `.h5` file with a `ModelInfo` inside."""
 
+import errno
 import json
 import logging
 import zipfile
@@ -78,6 +79,8 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, zipfile.BadZipFile) as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise  # Keras unpacks to a temporary file, and that is no fault of the model's
         cause = str(error).partition("\n")[0][:200]
         raise UserError(f"{path} is damaged or cut short ({cause}). Copy it again.") from error
 

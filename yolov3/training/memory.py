@@ -15,7 +15,7 @@ _RUNTIME_BYTES = 2**30
 # The weights, their average, gradients and two moments, and the copies made while saving.
 _BYTES_PER_WEIGHT = 40
 # What the backward pass keeps of a convolution's output, through batch norm and activation.
-_BYTES_PER_ACTIVATION = 20
+_BYTES_PER_ACTIVATION = 14
 
 
 def images_that_fit(network: keras.Model, canvas: Size) -> int:

@@ -11,8 +11,8 @@ from yolov3.options import Precision, parse_size, require_between, require_choic
 class TrainOptions:
     model: str | None = None
     """What to start from: a preset (yolov3, yolov3-tiny, yolov3-spp, yolov3-resnet18,
-    yolov3-resnet50), a model file or Darknet weights.
-    Default: model_data/yolo_weights.h5 if it is there, else yolov3."""
+    yolov3-resnet50), a model file or Darknet weights. Default: model_data/yolo_weights.h5 if it
+    is there, else yolov3."""
     from_scratch: bool = False
     """Take only the model's layout and start from random weights. The model may then also be a
     Darknet cfg or yolov3-slim."""
