@@ -2,19 +2,16 @@
 
 import io
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from benchmarks.common import ROOT, report
+from benchmarks.common import report, seconds_and_megabytes
 from yolov3.data.labels import Mark
-from yolov3.data.voc import write_xml
+from yolov3.data.voc import xml_text
 
 COUNTS = (10_000, 100_000)
 SIZE, BOXES, CLASSES, DISTINCT_PICTURES = (640, 480), 7, 20, 1000
@@ -39,7 +36,7 @@ def write_sets(folder: Path, images: int) -> dict[str, Path]:
         image.hardlink_to(folder / f"pictures/{number % DISTINCT_PICTURES}.jpg")
         rows = rng.integers((0, 0, 0, 10, 10), (CLASSES, 400, 300, 200, 150), (BOXES, 5)).tolist()
         marks = [Mark(f"class {c}", (x, y, x + w, y + h)) for c, x, y, w, h in rows]
-        write_xml(folder / f"voc/Annotations/{number}.xml", image, SIZE, marks)
+        (folder / f"voc/Annotations/{number}.xml").write_text(xml_text(image, SIZE, marks))
         lines = (
             f"{c} {(x + w / 2) / SIZE[0]:f} {(y + h / 2) / SIZE[1]:f}"
             f" {w / SIZE[0]:f} {h / SIZE[1]:f}\n"
@@ -60,14 +57,7 @@ def write_sets(folder: Path, images: int) -> dict[str, Path]:
 
 
 def measure(*arguments: str | Path) -> tuple[float, float]:
-    """The seconds and peak megabytes of one `yolov3 check`, start-up included."""
-    start = time.monotonic()
-    command = [sys.executable, "-m", "yolov3", "check", *arguments]
-    process = subprocess.Popen(command, cwd=ROOT, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{command} failed.")
-    return time.monotonic() - start, usage.ru_maxrss / 1024
+    return seconds_and_megabytes(sys.executable, "-m", "yolov3", "check", *arguments)
 
 
 def main() -> None:

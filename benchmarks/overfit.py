@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yolov3
 from benchmarks.common import SHARED, report
-from yolov3.evaluation.evaluate import score_detector
+from yolov3.evaluation.evaluate import examine
 from yolov3.runtimes import prefer_onednn
 
 TARGET = 0.9
@@ -27,9 +27,9 @@ def main() -> None:
         minutes = (time.monotonic() - start) / 60
         with run.history.open() as file:
             trained = float(list(csv.DictReader(file))[-1]["val_ap50"])
-        reloaded = score_detector(
+        reloaded = examine(
             yolov3.load(run.last, precision="fp32"), eight, dataset.classes
-        ).ap50
+        ).scores.ap50
     report(
         ["Steps", "Minutes", "AP50 in training", "AP50 reloaded", "Target"],
         [[PASSES * EPOCHS, f"{minutes:.1f}", f"{trained:.3f}", f"{reloaded:.3f}", TARGET]],

@@ -11,6 +11,8 @@ from PIL import Image
 from utils.boxes import as_boxes
 from utils.detections import Detections
 from yolov3.data.dataset import Sample
+from yolov3.inference.engines import openvino_engine
+from yolov3.runtimes import openvino_core
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -96,6 +98,12 @@ def write_seeded_weights(cfg, path, seed=0, convolutions=None):
             spread = np.sqrt((200 if each.batch_norm else 0.1) / np.prod(each.kernel_shape[1:]))
             (rng.standard_normal(each.kernel_shape, np.float32) * np.float32(spread)).tofile(file)
     return Path(path)
+
+
+def compiled_engine(network):
+    from yolov3.models.onnx_writer import to_onnx
+
+    return openvino_engine(openvino_core().read_model(to_onnx(network).SerializeToString()), "fp32")
 
 
 def blotches(size=(64, 48), seed=0):

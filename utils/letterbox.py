@@ -1,6 +1,6 @@
 """Fitting an image to the network's input, and mapping boxes there and back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import cv2
@@ -42,6 +42,12 @@ class Placement:
             scaled = max(1, round(image[0] * scale)), max(1, round(image[1] * scale))
         offset = (canvas[0] - scaled[0]) // 2, (canvas[1] - scaled[1]) // 2
         return cls(image, scaled, offset, canvas)
+
+    def snug(self, multiple: int) -> Self:
+        """The same scale, with only the padding that makes each side a multiple of a number."""
+        width, height = (-(-side // multiple) * multiple for side in self.scaled)
+        offset = (width - self.scaled[0]) // 2, (height - self.scaled[1]) // 2
+        return replace(self, offset=offset, canvas=(width, height))
 
     def draw(self, image: Array) -> Array:
         """The image on a grey canvas. Whatever overhangs the canvas is cut off."""

@@ -13,11 +13,13 @@ from yolov3.data.load import load_dataset
 from yolov3.errors import UserError
 from yolov3.evaluation.evaluate import evaluate
 from yolov3.evaluation.scores import Scores
-from yolov3.inference.detector import Detector, load
+from yolov3.exporting.export import export
+from yolov3.inference.detector import Detector
+from yolov3.inference.load import load
 from yolov3.models.runs import Run
 from yolov3.training.train import train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Dataset",
     "Detections",
@@ -26,6 +28,7 @@ __all__ = [
     "Scores",
     "UserError",
     "evaluate",
+    "export",
     "load",
     "load_dataset",
     "train",

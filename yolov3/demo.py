@@ -11,14 +11,12 @@ from utils.boxes import Array, as_boxes, intersection
 from yolov3.data.annotate import AnnotateOptions, split_and_list
 from yolov3.data.labels import Mark
 from yolov3.data.provenance import LIST_FILES
-from yolov3.data.voc import write_xml
+from yolov3.data.voc import xml_text
 from yolov3.errors import UserError
 from yolov3.evaluation.evaluate import evaluate
 from yolov3.evaluation.scores import Scores
 from yolov3.files import output_folder
-from yolov3.inference.detector import load
-from yolov3.inference.predict import predict_files
-from yolov3.inference.writers import ResultFolder
+from yolov3.inference.run import PredictOptions, predict_sources
 from yolov3.messages import log
 from yolov3.training.train import train
 
@@ -65,17 +63,13 @@ def run_demo(out: Path | None = None, images: int = IMAGES, epochs: int = EPOCHS
     )
 
     log.info("4/5 Scoring it on pictures that it has not seen, as 'yolov3 evaluate' does")
-    detector = load(run.best)
-    scores = evaluate(detector, folder / "VOCdevkit", split="test")
+    scores = evaluate(run.best, folder / "VOCdevkit", split="test")
 
     log.info("5/5 Drawing what it finds in them, as predict.py does")
-    pictures = [sample.image for sample in dataset.splits["test"]]
-    results = ResultFolder(output_folder(folder / "predictions", folder), pictures)
-    for result in predict_files(detector, pictures):
-        if isinstance(result, UserError):
-            raise result
-        results.draw(Path(result.path.name), result.image, result.found)
-    return DemoResult(scores, run.best, results.folder)
+    pictures = [str(sample.image) for sample in dataset.splits["test"]]
+    options = PredictOptions(model=str(run.best), out=folder / "predictions")
+    predict_sources(pictures, options)
+    return DemoResult(scores, run.best, folder / "predictions")
 
 
 def draw_dataset(folder: Path, images: int, seed: int = 0) -> None:
@@ -86,7 +80,7 @@ def draw_dataset(folder: Path, images: int, seed: int = 0) -> None:
         pixels, marks = _draw_picture(np.random.default_rng([seed, number]))
         image = folder / f"JPEGImages/{number:04}.jpg"
         Image.fromarray(pixels).save(image, quality=90)
-        write_xml(folder / f"Annotations/{number:04}.xml", image, (_SIDE, _SIDE), marks)
+        (folder / f"Annotations/{number:04}.xml").write_text(xml_text(image, (_SIDE, _SIDE), marks))
 
 
 def _draw_picture(rng: np.random.Generator) -> tuple[Array, list[Mark]]:

@@ -103,6 +103,14 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8", newline="\n")
 
 
+def write_new(path: Path, text: str) -> bool:
+    """Write UTF-8 text, all or nothing, unless the name is taken. Returns whether it was free."""
+    if os.path.lexists(path):
+        return False
+    write_text(path, text)
+    return True
+
+
 def output_folder(chosen: Path | None, parent: Path) -> Path:
     """The folder that the user chose, else a new one in `parent`, named for the time.
 

@@ -3,14 +3,18 @@
 import ctypes.util
 import functools
 import importlib.util
+import logging
 import os
 import platform
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from utils.boxes import Array
+from yolov3.errors import UserError
 
 
 def prepare_environment() -> None:
@@ -39,17 +43,37 @@ def paired(batch: Array) -> Array:
     return batch.repeat(2, axis=0) if len(batch) == 1 and not has_gpu() else batch
 
 
-@functools.cache
-def load_keras() -> None:
-    """Import Keras without the notices that TensorFlow writes before it reads its log level."""
-    with Path(os.devnull).open("w") as nowhere:
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Drop all output, which is the only way with notices that ignore TensorFlow's log level."""
+    with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):
         standard_error = os.dup(2)
         os.dup2(nowhere.fileno(), 2)
         try:
-            importlib.import_module("keras")
+            yield
         finally:
             os.dup2(standard_error, 2)
             os.close(standard_error)
+
+
+@functools.cache
+def load_keras() -> None:
+    """Import Keras, quietly."""
+    with silenced():
+        importlib.import_module("keras")
+    # Pictures come in several shapes, so a few traces are no mistake.
+    logging.getLogger("tensorflow").addFilter(lambda record: "retracing" not in str(record.msg))
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """A module that only one of our extras installs."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"This needs {error.name}, which comes with the extra '{extra}'. In a checkout:"
+            f' pip install ".[{extra}]"'
+        ) from error
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from PIL import Image
 
 import yolov3
 from tests.helpers import voc_xml, write
-from yolov3.evaluation.evaluate import match_classes
+from yolov3.data.class_names import match_classes
 from yolov3.name_files import read_anchors
 
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,22 +8,9 @@ import pytest
 from PIL import Image
 
 import yolov3
-from tests.helpers import ROOT, python, save_picture, write
+from tests.helpers import ROOT, blotches, python, save_picture, write
 from utils.boxes import iou
 from yolov3.data.images import read_image
-
-
-@pytest.fixture
-def photos(shapes):
-    Path("photos/more").mkdir(parents=True)
-    for number, name in enumerate(["a.jpg", "more/a.jpg", "b [1].JPG"]):
-        shutil.copy(shapes / f"JPEGImages/{number:04}.jpg", f"photos/{name}")
-    return Path("photos")
-
-
-@pytest.fixture
-def predict(command, trained):
-    return lambda *arguments: command("predict", *arguments, "--model", trained.best)
 
 
 def images_in(text):
@@ -141,6 +129,17 @@ finally:
     assert (result.status, result.out.splitlines()[1:]) == (0, ["['openvino']", "1"])
 
 
+def test_pictures_are_padded_only_to_a_multiple_of_32(trained):
+    def input_shapes(**options):
+        detector, shapes = yolov3.load(trained.best, size=128, **options), []
+        spy = replace(detector, engine=lambda x: shapes.append(x.shape[1:3]) or detector.engine(x))
+        spy.sightings([blotches(size) for size in ((200, 100), (101, 200), (9, 300))], 0.5)
+        return shapes
+
+    assert input_shapes() == [(64, 128), (128, 96), (128, 32)]
+    assert input_shapes(full_padding=True) == [(128, 128)]
+
+
 def test_a_damaged_or_unwritable_cache_changes_nothing(trained, photos, monkeypatch):
     def boxes():
         return yolov3.load(trained.best).predict(photos / "a.jpg").boxes
@@ -150,6 +149,10 @@ def test_a_damaged_or_unwritable_cache_changes_nothing(trained, photos, monkeypa
     (entry,) = Path("cache/compiled").iterdir()
     data = entry.read_bytes()
     write(entry, data[:30_000] + bytes(20_000) + data[50_000:])
+    np.testing.assert_array_equal(boxes(), expected)
+    yolov3.load(trained.folder / "epoch-006.keras")
+    (other,) = set(entry.parent.iterdir()) - {entry}
+    other.replace(entry)
     np.testing.assert_array_equal(boxes(), expected)
     monkeypatch.setenv("YOLOV3_CACHE", str(save_picture("not a folder.png")))
     np.testing.assert_array_equal(boxes(), expected)

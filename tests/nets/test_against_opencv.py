@@ -7,17 +7,24 @@ import numpy as np
 import pytest
 
 from nets.yolo import yolov3, yolov3_tiny
-from tests.helpers import blotches, cfg_text, conv, head, write, write_seeded_weights
+from tests.helpers import (
+    blotches,
+    cfg_text,
+    compiled_engine,
+    conv,
+    head,
+    write,
+    write_seeded_weights,
+)
 from utils.anchors import decode
 from utils.boxes import centres, sides
 from yolov3.files import SHIPPED
-from yolov3.inference.engines import keras_engine, openvino_engine
+from yolov3.inference.engines import keras_engine
 from yolov3.models.darknet import open_darknet
 from yolov3.models.darknet_cfg import read_cfg
 from yolov3.models.darknet_weights import read_units
 from yolov3.models.hints import Hints
 from yolov3.models.layers import set_units
-from yolov3.models.onnx_writer import to_onnx
 
 SIZE = (128, 96)
 HAND_WRITTEN = {
@@ -55,7 +62,7 @@ def assert_agrees(cfg_path, hand_written=None):
     weights.unlink()
 
     for network in networks:
-        compiled = openvino_engine(to_onnx(network).SerializeToString(), SIZE, "fp32")
+        compiled = compiled_engine(network)
         for engine in (keras_engine(network), compiled):
             np.testing.assert_allclose(our_rows(engine, heads, image), expected, atol=1e-3, rtol=0)
     # Agreement means something only if another picture moves every head far more than that.

@@ -4,15 +4,22 @@ import pytest
 
 from nets.builder import build
 from nets.yolo import yolov3
-from tests.helpers import blotches, cfg_text, conv, head, write, write_seeded_weights
-from yolov3.inference.engines import keras_engine, openvino_engine
+from tests.helpers import (
+    blotches,
+    cfg_text,
+    compiled_engine,
+    conv,
+    head,
+    write,
+    write_seeded_weights,
+)
+from yolov3.inference.engines import keras_engine
 from yolov3.models.darknet import open_darknet
 from yolov3.models.darknet_cfg import read_cfg
 from yolov3.models.hints import Hints
 from yolov3.models.keras_file import save_model
 from yolov3.models.layers import set_units
 from yolov3.models.locate import open_model
-from yolov3.models.onnx_writer import to_onnx
 
 IDENTITY = [[np.eye(3).reshape(1, 1, 3, 3), np.zeros(3)]]
 
@@ -30,7 +37,7 @@ def after(*sections, image):
     network = build(read_cfg(write("test.cfg", text)).sections)
     set_units(network, IDENTITY)
     result = keras_engine(network)(image[None])[0][0]
-    compiled = openvino_engine(to_onnx(network).SerializeToString(), (32, 32), "fp32")
+    compiled = compiled_engine(network)
     np.testing.assert_allclose(compiled(image[None])[0][0], result, atol=1e-4)
     return result * 255
 
@@ -79,7 +86,7 @@ def test_dilation_with_stride():
     set_units(network, [[kernel, np.zeros(1)]])
     image = blotches((32, 32))
     expected = np.pad(image[..., 0], 2)[:32:2, :32:2]
-    compiled = openvino_engine(to_onnx(network).SerializeToString(), (32, 32), "fp32")
+    compiled = compiled_engine(network)
     for engine in (keras_engine(network), compiled):
         np.testing.assert_allclose(engine(image[None])[0][0, ..., 0] * 255, expected, atol=1e-2)
 

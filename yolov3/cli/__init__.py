@@ -14,7 +14,17 @@ from yolov3.errors import UserError
 from yolov3.messages import log
 from yolov3.runtimes import prefer_onednn
 
-COMMANDS = ("annotate", "train", "predict", "evaluate", "convert", "check", "anchors", "demo")
+COMMANDS = (
+    "annotate",
+    "train",
+    "predict",
+    "evaluate",
+    "export",
+    "convert",
+    "check",
+    "anchors",
+    "demo",
+)
 
 _FAILED, _MISUSED, _INTERRUPTED = 1, 2, 130
 

@@ -1,12 +1,10 @@
-import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 import yolov3
-from yolov3.cli.json_target import STANDARD_OUTPUT, JsonTarget, require_replaceable
+from yolov3.cli.json_target import STANDARD_OUTPUT, JsonTarget, json_file
 from yolov3.evaluation.evaluate import EvaluateOptions
 from yolov3.files import write_text
 
@@ -16,7 +14,6 @@ def evaluate(
     /,
     *,
     model: str | None = None,
-    out: Path | None = None,
     json_target: JsonTarget = None,
     options: Annotated[EvaluateOptions, Parameter(name="*")] = EvaluateOptions(),
 ) -> None:
@@ -25,14 +22,10 @@ def evaluate(
     Args:
         data: A data set's folder, or its list, JSON or YAML file.
         model: A preset, a model file or Darknet weights. Default: the newest finished run.
-        out: A folder to write scores.json to.
         json_target: A file for the scores as JSON, or - for standard output.
     """
-    files = [out / "scores.json"] if out else []
-    if json_target and json_target != STANDARD_OUTPUT:
-        files.append(require_replaceable(Path(json_target), b'{"objects":'))
+    file = json_file(json_target, b'{"objects":')
     scores = yolov3.evaluate(model, data, **vars(options))
-    text = json.dumps(asdict(scores))
-    print(text if json_target == STANDARD_OUTPUT else scores)
-    for path in files:
-        write_text(path, text + "\n")
+    print(scores.to_json() if json_target == STANDARD_OUTPUT else scores)
+    if file:
+        write_text(file, scores.to_json() + "\n")

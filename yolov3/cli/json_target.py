@@ -11,9 +11,11 @@ JsonTarget = Annotated[str | None, Parameter(name="--json", allow_leading_hyphen
 STANDARD_OUTPUT = "-"
 
 
-def require_replaceable(path: Path, own_start: bytes) -> Path:
-    """Refuse to write over any file but an earlier result: `--json a.jpg` is an easy slip."""
-    if path.is_file():
+def json_file(target: str | None, own_start: bytes) -> Path | None:
+    """The file named, if any. It must be new or an earlier result: `--json a.jpg` is a slip."""
+    if not target or target == STANDARD_OUTPUT:
+        return None
+    if (path := Path(target)).is_file():
         with path.open("rb") as file:
             if file.read(len(own_start)) not in (own_start, b""):
                 raise UserError(

@@ -85,9 +85,8 @@ def split_and_list(data: Path, options: AnnotateOptions) -> Dataset:
             f"Left out {count(left_out, 'image')} that no split lists. Mode 0 adds new images."
         )
 
-    splits = {
-        name: [s for s in dataset.samples if entries[s.image].split == name] for name in SPLITS
-    }
+    usable = [s for s in dataset.samples if not s.by_model or entries[s.image].split == "train"]
+    splits = {name: [s for s in usable if entries[s.image].split == name] for name in SPLITS}
     dataset = replace(dataset, splits=splits)
     if options.annotation_mode != _SPLIT_ONLY:
         write_classes(out / CLASSES_FILE, classes)

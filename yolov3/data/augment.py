@@ -26,9 +26,13 @@ class Scene(NamedTuple):
     crowd: Array
 
 
-def random_placement(image: Size, canvas: Size, rng: np.random.Generator) -> Placement:
-    """The letterbox, zoomed, squeezed and shifted."""
-    scaled = _random_size(image, canvas, rng)
+def random_placement(
+    image: Size, canvas: Size, rng: np.random.Generator, strength: float
+) -> Placement:
+    """The letterbox, zoomed, squeezed and shifted. `strength`, up to 1, scales the first two."""
+    zoom, squeeze = (ZOOM, _SQUEEZE) ** (strength * rng.uniform((-1, -0.5), (1, 0.5)))
+    width, height = Placement.fit(image, canvas).scaled
+    scaled = max(1, round(width * zoom * squeeze)), max(1, round(height * zoom / squeeze))
     slack = np.abs(np.subtract(canvas, scaled)) / 2 + _SHIFT * np.array(canvas)
     x, y = (
         (np.subtract(canvas, scaled) / 2 + rng.uniform(-slack, slack)).round().astype(int).tolist()
@@ -54,9 +58,9 @@ def mirror(scene: Scene) -> Scene:
     return scene._replace(image=cv2.flip(scene.image, 1), boxes=boxes)
 
 
-def recolour(scene: Scene, rng: np.random.Generator) -> Scene:
+def recolour(scene: Scene, rng: np.random.Generator, strength: float) -> Scene:
     """The scene in another light. Hue moves little, since colour may tell classes apart."""
-    hue, saturation, brightness = rng.uniform(-1, 1, 3)
+    hue, saturation, brightness = strength * rng.uniform(-1, 1, 3)
     levels = np.arange(256)
     curves = [
         (levels + round(hue * _HUE * 180)) % 180,
@@ -65,9 +69,3 @@ def recolour(scene: Scene, rng: np.random.Generator) -> Scene:
     ]
     hsv = cv2.LUT(cv2.cvtColor(scene.image, cv2.COLOR_RGB2HSV), np.dstack(curves).astype(np.uint8))
     return scene._replace(image=cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB))
-
-
-def _random_size(image: Size, canvas: Size, rng: np.random.Generator) -> Size:
-    zoom, squeeze = ZOOM ** rng.uniform(-1, 1), _SQUEEZE ** rng.uniform(-0.5, 0.5)
-    width, height = Placement.fit(image, canvas).scaled
-    return max(1, round(width * zoom * squeeze)), max(1, round(height * zoom / squeeze))

@@ -2,19 +2,24 @@
 
 import json
 import math
-from collections.abc import Sequence
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from yolov3.data.labels import MAX_INDEX_BYTES, Label, Labelling, Mark, split_named
-from yolov3.data.paths import Finder
+from yolov3.data.labels import MAX_INDEX_BYTES, Label, Labelling, Mark, seal_of_marks, split_named
+from yolov3.data.paths import Finder, folded
 from yolov3.errors import UserError
 from yolov3.files import read_bytes
 from yolov3.name_files import clean_name
 
+MODEL_LABELS = Path("model-labels.json")
+
+_SEAL_KEY = "model_labelled"
 _KEPT_KEYS = frozenset(
     "images annotations categories id file_name width height image_id category_id bbox iscrowd name"
-    " supercategory".split()
+    f" supercategory {_SEAL_KEY}".split()
 )
 
 
@@ -26,18 +31,72 @@ def read_coco(path: Path, files: Sequence[Path]) -> Labelling:
         # A file's name speaks of a split only among others; a lone one is the whole set.
         own_folder = file.parent.name if file.parent != path else ""
         split = split_named(file.stem) or split_named(own_folder) if path != file else None
-        document = _load(file)
-        try:
+        document = _load(file, "images", "annotations", "categories")
+        with _checking(file):
             names = _class_names(document, file)
             labels += _labels(document, names, file, split)
-        except (KeyError, TypeError, AttributeError) as error:
-            cause = f"an entry has no {error}" if isinstance(error, KeyError) else error
-            raise UserError(f"{file} is not valid COCO JSON: {cause}.") from error
         classes |= dict.fromkeys(names.values())
+    # A person's labels for a picture supersede a model's, whichever file they are in.
+    corrected = (
+        {label.image.resolve() for label in labels if not label.by_model} if files[1:] else ()
+    )
+    labels = [each for each in labels if not (each.by_model and each.image.resolve() in corrected)]
     return Labelling(path, labels, tuple(classes))
 
 
-def _load(file: Path) -> dict[str, Any]:
+def read_ids(file: Path, pictures: Collection[Path]) -> tuple[dict[Path, Any], dict[str, Any]]:
+    """The id of each of some pictures that a file lists, and the id of each class name."""
+    document = _load(file, "images", "categories")
+    with _checking(file):
+        by_name = defaultdict(list)
+        for image in document["images"]:
+            parts = PurePosixPath(folded(image["file_name"]).replace("\\", "/")).parts
+            by_name[parts[-1:]].append((parts, image["id"]))
+        categories = {_name(category, file): category["id"] for category in document["categories"]}
+    image_ids = {}
+    for picture in pictures:
+        own = tuple(map(folded, picture.absolute().parts))
+        namesakes = by_name[own[-1:]]
+        fitting = [each for parts, each in namesakes if own[-len(parts) :] == parts]
+        if len(ids := fitting or [each for _, each in namesakes]) == 1:
+            image_ids[picture] = ids[0]
+    if len(set(image_ids.values())) < len(image_ids):
+        raise UserError(f"Several of these pictures have one name in {file}. Name only its own.")
+    return image_ids, categories
+
+
+def model_labels_text(labels: Sequence[Label], classes: Sequence[str], folder: Path) -> str:
+    """A model's labels, as a file in `folder`."""
+    category_ids = {name: number for number, name in enumerate(classes, 1)}
+    images, annotations = [], list[dict[str, Any]]()
+    for image_id, label in enumerate(labels, 1):
+        image = {"id": image_id, "file_name": label.image.relative_to(folder).as_posix()}
+        image |= zip(("width", "height"), label.declared_size or (), strict=True)
+        images.append(image | {_SEAL_KEY: seal_of_marks(label.marks)})
+        for mark in label.marks:
+            x1, y1, x2, y2 = mark.box
+            ids = {"image_id": image_id, "category_id": category_ids[mark.name]}
+            shape = {
+                "bbox": [x1, y1, x2 - x1, y2 - y1],
+                "area": (x2 - x1) * (y2 - y1),
+                "iscrowd": 0,
+            }
+            annotations.append({"id": len(annotations) + 1, **ids, **shape})
+    categories = [{"id": number, "name": name} for name, number in category_ids.items()]
+    document = {"info": {}, "images": images, "annotations": annotations, "categories": categories}
+    return json.dumps(document, indent=1) + "\n"
+
+
+@contextmanager
+def _checking(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, AttributeError) as error:
+        cause = f"an entry has no {error}" if isinstance(error, KeyError) else error
+        raise UserError(f"{file} is not valid COCO JSON: {cause}.") from error
+
+
+def _load(file: Path, *lists: str) -> dict[str, Any]:
     def without_bulk(entry: dict[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in entry.items() if key in _KEPT_KEYS}
 
@@ -47,7 +106,7 @@ def _load(file: Path) -> dict[str, Any]:
         raise UserError(f"{file}, line {error.lineno}: malformed JSON ({error.msg}).") from error
     except (ValueError, RecursionError) as error:
         raise UserError(f"{file} is not JSON in UTF-8 ({error}).") from error
-    for key in ("images", "annotations", "categories"):
+    for key in lists:
         if not isinstance(document, dict) or not isinstance(document.get(key), list):
             raise UserError(f"{file} is not COCO JSON: it has no '{key}' list.")
     return document
@@ -108,6 +167,8 @@ def _labels(
             marks[key].append(_mark(annotation, names))
         except ValueError as error:
             labels[key].problem = f"{where}: {error}."
+    for image, label in zip(document["images"], labels.values(), strict=True):
+        label.by_model = _SEAL_KEY in image and image[_SEAL_KEY] == seal_of_marks(label.marks)
     return list(labels.values())
 
 

@@ -1,12 +1,14 @@
 """Labelled images, checked and ready for use, whatever format they came in."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from utils.boxes import Array, Size
+from utils.letterbox import Placement
 from yolov3.messages import table
 
 SPLITS = ("train", "val", "test")
@@ -28,11 +30,18 @@ class Sample:
     """Neither learned nor scored: finding such an object is not right, and not wrong."""
     crowd: Array
     """A region of many objects, in which any number of detections go unscored."""
+    by_model: bool = False
+    """Whether these are a model's labels that nobody has checked. They are never scored."""
 
     @property
     def counted(self) -> Array:
         """Which objects a detector must find."""
         return ~(self.difficult | self.crowd)
+
+    def resized(self, size: Size) -> Self:
+        """The sample, with its boxes where they lie once the picture has another size."""
+        boxes = Placement.fit(self.size, size, letterbox=False).to_canvas(self.boxes)
+        return replace(self, size=size, boxes=boxes)
 
 
 @dataclass(frozen=True)
@@ -66,11 +75,13 @@ class Dataset:
         """Images, and boxes of each class, by split."""
         counts = np.transpose([self.box_counts(split) for split in self.splits])
         groups = self.splits.values()
+        by_model = [sum(sample.by_model for sample in group) for group in groups]
         return table(
             [
                 ["", *self.splits],
                 ["Images", *map(len, groups)],
                 ["  background", *(sum(not len(s.boxes) for s in group) for group in groups)],
+                *([["  model-labelled", *by_model]] if any(by_model) else []),
                 ["Boxes", *counts.sum(axis=0)],
                 *([f"  {name}", *row] for name, row in zip(self.classes, counts, strict=True)),
             ]

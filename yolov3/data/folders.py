@@ -9,7 +9,6 @@ from yolov3.data import voc, yolo_text
 from yolov3.data.images import PICTURE_SUFFIXES
 from yolov3.data.labels import Label, Labelling, split_named
 from yolov3.data.paths import folded
-from yolov3.errors import UserError
 from yolov3.messages import count, progress, some
 from yolov3.name_files import read_classes
 
@@ -109,13 +108,9 @@ class Layout:
             pictures = [picture for picture in pictures if folded(picture.name) == name] or pictures
         if len(pictures) > 1:
             return Label(pictures[0], path, problem=f"{path} fits {some(pictures)}. Rename one.")
-        if not self.is_voc:
-            return yolo_text.read_label(path, pictures[0], classes)
-        try:
-            marks, size = voc.read_xml(path)
-        except UserError as error:
-            return Label(pictures[0], path, problem=str(error))
-        return Label(pictures[0], path, marks, declared_size=size)
+        if self.is_voc:
+            return voc.read_label(path, pictures[0])
+        return yolo_text.read_label(path, pictures[0], classes)
 
     def _with_splits(self, labels: list[Label]) -> Iterator[Label]:
         """The labels, each once for every split that `ImageSets` or its folder puts it in."""

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -14,6 +14,8 @@ from PIL import Image, UnidentifiedImageError
 from utils.boxes import Array, Size
 from yolov3.errors import UserError
 from yolov3.files import MEGABYTE
+
+Picture: TypeAlias = str | os.PathLike[str] | Image.Image | Array
 
 MAX_PIXELS = 250_000_000
 MAX_BYTES = 1024 * MEGABYTE
@@ -77,6 +79,24 @@ def read_image(path: Path, at_least: int | None = None) -> Array:
         if at_least:
             image.draft(None, (at_least, at_least))
         return to_rgb(image)
+
+
+def as_rgb(picture: Picture) -> Array:
+    """A file, a Pillow image or a uint8 array, as (height, width, 3) RGB."""
+    if isinstance(picture, str | os.PathLike):
+        return read_image(Path(picture))
+    image = to_rgb(picture) if isinstance(picture, Image.Image) else np.asarray(picture)
+    if (
+        image.dtype != np.uint8
+        or image.ndim < 2
+        or image.shape[2:] not in ((), (3,), (4,))
+        or not image.size
+    ):
+        raise UserError(
+            f"An image array must be uint8 RGB, shaped (height, width, 3), not {image.dtype}"
+            f" {image.shape}."
+        )
+    return image if image.shape[2:] == (3,) else to_rgb(Image.fromarray(image))
 
 
 def to_rgb(image: Image.Image) -> Array:

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,7 @@ MAX_LABEL_BYTES = 32 * MEGABYTE
 """For one image's label file."""
 MAX_INDEX_BYTES = 2048 * MEGABYTE
 """For a list or a JSON file that covers a whole split."""
+SEAL_DIGITS = 8
 
 
 class Mark(NamedTuple):
@@ -43,6 +45,8 @@ class Label:
     voc_root: Path | None = None
     """The folder whose `ImageSets` do, or would, give this image's split."""
     voc_id: str = ""
+    by_model: bool = False
+    """Whether a model wrote them, and nobody has edited or confirmed them since."""
 
 
 @dataclass
@@ -65,6 +69,15 @@ class Labelling:
             return tuple(map(str, range(max(map(int, found), default=-1) + 1)))
         declared = tuple(self.declared_classes or ())
         return declared + tuple(sorted(found.difference(declared)))
+
+
+def seal(content: Iterable[object]) -> str:
+    """Digits that a model's labels carry, and that no longer fit once the labels are changed."""
+    return f"{zlib.crc32(ascii(list(content)).encode()) % 10**SEAL_DIGITS:0{SEAL_DIGITS}}"
+
+
+def seal_of_marks(marks: Sequence[Mark]) -> str:
+    return seal((mark.name, *map(float, mark.box), mark.difficult, mark.crowd) for mark in marks)
 
 
 def place(source: Path, line: int | None) -> str:

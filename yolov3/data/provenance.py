@@ -27,6 +27,8 @@ class Record:
     digest: str
     unscored: dict[str, list[tuple[str, tuple[float, float, float, float], bool]]]
     """By image: each difficult or crowd object's name and box, and whether it is a crowd."""
+    by_model: Sequence[str] = ()
+    """The images whose labels a model wrote."""
 
 
 def write_record(
@@ -42,7 +44,9 @@ def write_record(
         if not sample.counted.all()
     }
     given = list(given_classes) if given_classes else None
-    record = Record(relative(labelling.path.resolve(), folder), given, _digest(labelling), unscored)
+    by_model = [relative(sample.image, folder) for sample in dataset.samples if sample.by_model]
+    source = relative(labelling.path.resolve(), folder)
+    record = Record(source, given, _digest(labelling), unscored, by_model)
     write_text(folder / RECORD_FILE, json.dumps(asdict(record), ensure_ascii=False) + "\n")
 
 
@@ -69,10 +73,12 @@ def require_fresh(
         )
 
 
-def restore_unscored(record: Record, labelling: Labelling, folder: Path) -> None:
-    """Put back the difficult and crowd objects, which would otherwise pass for background."""
+def restore_flags(record: Record, labelling: Labelling, folder: Path) -> None:
+    """Put back what a list cannot say: difficult and crowd objects, and who labelled."""
+    by_model = {folder / image for image in record.by_model}
     unscored = {folder / image: objects for image, objects in record.unscored.items()}
     for label in labelling.labels:
+        label.by_model = label.image in by_model
         extra = unscored.get(label.image, [])
         label.marks = [
             *label.marks,
@@ -89,5 +95,6 @@ def _digest(labelling: Labelling) -> str:
             marks = [mark._replace(line=None) for mark in label.marks]
             split = None if label.voc_root else label.split
             entry = repr((label.voc_id, label.image.name, split, label.declared_size, marks))
+            entry += " by a model" * label.by_model
             entries.add(hashlib.sha256(entry.encode()).hexdigest())
     return hashlib.sha256("".join(sorted(entries)).encode()).hexdigest()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from yolov3.data import lists, provenance, yolo_text
-from yolov3.data.coco import read_coco
+from yolov3.data.coco import MODEL_LABELS, read_coco
 from yolov3.data.folders import Layout
 from yolov3.data.images import is_picture
 from yolov3.data.labels import Labelling, split_named
@@ -17,6 +17,10 @@ from yolov3.name_files import read_classes
 _CONFIG_SUFFIXES = (".yaml", ".yml", ".data")
 _MASK_FOLDERS = {"SegmentationClass", "SegmentationObject"}
 _MAX_JSON_FILES = 20
+
+
+class NoLabels(UserError):
+    """A folder is not a data set, though it may hold pictures."""
 
 
 def read_labels(path: Path, classes: Sequence[str] | None = None) -> Labelling:
@@ -46,7 +50,7 @@ def _read_folder(folder: Path, classes: Sequence[str] | None) -> Labelling:
         return read_config(config, classes)
     if layout.label_files:
         return layout.read(classes)
-    if json_files := _coco_files_among(near):
+    if json_files := coco_files_among(near):
         labelling = read_coco(folder, json_files)
         listed = {label.image for label in labelling.labels}
         labelling.unlabelled = [path for path in layout.pictures if path not in listed]
@@ -54,7 +58,7 @@ def _read_folder(folder: Path, classes: Sequence[str] | None) -> Labelling:
     text_files = [path for path in near if path.parent == folder and path.suffix == ".txt"]
     if training_lists := [path for path in text_files if split_named(path.stem) == "train"]:
         return _read_lists(training_lists[0], classes)
-    raise UserError(
+    raise NoLabels(
         f"{folder} holds {count(len(layout.pictures), 'picture')} and no labels for them in VOC"
         " XML, YOLO text or COCO JSON. Name the folder that holds both pictures and labels."
     )
@@ -73,14 +77,20 @@ def _config_among(files: Sequence[Path], folder: Path) -> Path | None:
     return configs[0] if configs else None
 
 
-def _coco_files_among(files: Sequence[Path]) -> list[Path]:
+def coco_files_among(files: Sequence[Path]) -> list[Path]:
+    """The JSON files that hold a set's labels: its own, then any that a model added."""
     found = [path for path in files if path.suffix.lower() == ".json"]
+    added = [path for path in found if path.name.startswith(MODEL_LABELS.stem)]
+    return _own_coco_files([path for path in found if path not in added]) + added
+
+
+def _own_coco_files(found: list[Path]) -> list[Path]:
     # The official folder also holds captions and keypoints.
     found = [path for path in found if path.name.startswith("instances")] or found
     if len(found) > _MAX_JSON_FILES:
         return []  # one file an image is some other format
+    found = [path for path in found if _mentions(path, b'"images"', b'"image_id"')]
     if len(found) > 1:
-        found = [path for path in found if _mentions(path, b'"images"', b'"image_id"')]
         found = [p for p in found if split_named(p.stem) or split_named(p.parent.name)] or found
     if len(found) > 1 and not any(split_named(p.stem) or split_named(p.parent.name) for p in found):
         raise UserError(
@@ -110,5 +120,5 @@ def _read_lists(path: Path, given: Sequence[str] | None) -> Labelling:
         whole.labels += part.labels
         whole.unlabelled += part.unlabelled
     if record:
-        provenance.restore_unscored(record, whole, path.parent)
+        provenance.restore_flags(record, whole, path.parent)
     return whole

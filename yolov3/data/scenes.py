@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from utils.boxes import Size
-from utils.letterbox import GREY, Placement, size_of
+from utils.letterbox import GREY, size_of
 from yolov3.data import augment
 from yolov3.data.augment import Scene
 from yolov3.data.dataset import Sample
@@ -27,14 +27,14 @@ class Scenes:
         self._images = ShrunkImages(largest, exact=False)
         self._unreadable: set[Path] = set()
 
-    def augmented(self, index: int, rng: np.random.Generator) -> Scene:
-        """One sample, augmented."""
+    def augmented(self, index: int, rng: np.random.Generator, strength: float = 1) -> Scene:
+        """One sample, augmented; more mildly with a `strength` under 1."""
         scene = self.plain(index)
-        placement = augment.random_placement(size_of(scene.image), self._canvas, rng)
+        placement = augment.random_placement(size_of(scene.image), self._canvas, rng, strength)
         scene = augment.place(scene, placement)
         if self._flip and rng.random() < 0.5:
             scene = augment.mirror(scene)
-        return augment.recolour(scene, rng)
+        return augment.recolour(scene, rng, strength)
 
     def plain(self, index: int) -> Scene:
         """One sample, only shrunk. One that cannot be read is a blank."""
@@ -45,7 +45,7 @@ class Scenes:
             self._give_up_on(sample.image, error)
             nothing = sample.boxes[:0], sample.class_ids[:0], sample.counted[:0], sample.crowd[:0]
             return Scene(np.full((32, 32, 3), GREY, np.uint8), *nothing)
-        boxes = Placement.fit(sample.size, size_of(image), letterbox=False).to_canvas(sample.boxes)
+        boxes = sample.resized(size_of(image)).boxes
         return Scene(image, boxes, sample.class_ids, sample.counted, sample.crowd)
 
     def _give_up_on(self, path: Path, error: UserError) -> None:

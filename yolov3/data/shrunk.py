@@ -5,7 +5,6 @@ import tempfile
 import threading
 import weakref
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -49,9 +48,7 @@ class ShrunkImages:
 
     def labels(self, sample: Sample) -> Sample:
         """The sample, with its boxes where they lie in the shrunk picture."""
-        size = self._fitted(sample.size)
-        boxes = Placement.fit(sample.size, size, letterbox=False).to_canvas(sample.boxes)
-        return replace(sample, size=size, boxes=boxes)
+        return sample.resized(self._fitted(sample.size))
 
     def _fitted(self, size: Size) -> Size:
         return min(size, Placement.fit(size, self._size).scaled)

@@ -24,11 +24,14 @@ def held_out_share(split: str, images: int) -> int:
 def deal(
     samples: Sequence[Sample], known: Sequence[str | None], held_out: Collection[str], seed: int
 ) -> list[str]:
-    """A split for every sample. Known ones stay; the rest fill `held_out`, then train."""
+    """A split for every sample. Known ones stay; the rest fill `held_out`, then train.
+
+    What a model labelled is never held out, since the model would be judged by its own answers.
+    """
     if all(known):
         return [split for split in known if split]
     prints, _ = fingerprints([sample.image for sample in samples])
-    enough = held_out_share("val", len(samples)) / 2
+    enough = held_out_share("val", sum(not sample.by_model for sample in samples)) / 2
     # Frames of one video can all be alike; then only a stricter test leaves any to hold out.
     for likeness in (NEARLY_SAME, 0.95, 0.99, 0.999, np.inf):
         splits = _deal_groups(samples, known, group_alike(prints, likeness), held_out, seed)
@@ -67,7 +70,8 @@ def with_validation(dataset: Dataset) -> Dataset:
         taken = [sample for sample, split in zip(train, splits, strict=True) if split == "val"]
         if not any(sample.counted.any() for sample in taken):
             raise UserError(
-                f"{dataset.path} has too few labelled images to validate on. Label more."
+                f"{dataset.path} has too few labelled images to validate on. Label more, or confirm"
+                " some that a model labelled."
             )
         log.info(f"No validation split: holding out {len(taken)} of {len(train)} training images.")
         train = [sample for sample, split in zip(train, splits, strict=True) if split == "train"]
@@ -91,7 +95,7 @@ def _deal_groups(
         if settled := Counter(splits[i] for i in members if known[i]):
             for i in members:
                 splits[i] = known[i] or settled.most_common(1)[0][0]
-        else:
+        elif not any(samples[i].by_model for i in members):
             free.append(members)
     # Ordered by name, not by place, so that adding a picture leaves the others' luck alone.
     free.sort(
@@ -109,8 +113,9 @@ def _deal_groups(
         return [i for i, each in enumerate(splits) if each == split]
 
     to_train_on = classes_in(members_of("train"))
+    checked = sum(not sample.by_model for sample in samples)
     for split in held_out:
-        room = held_out_share(split, len(samples)) - splits.count(split)
+        room = held_out_share(split, checked) - splits.count(split)
         covered = set(classes_in(members_of(split)))
         for new_classes_only in (True, False):
             for members in free:

@@ -1,12 +1,12 @@
 """Checks labels against their images, and makes a `Dataset` of those that can be used."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from utils.boxes import Array, as_boxes, clip, sides
+from yolov3.data.class_names import plain_name
 from yolov3.data.dataset import SPLITS, UNSPLIT, Dataset, Sample
 from yolov3.data.images import Header, boxes_upright, read_header
 from yolov3.data.labels import Label, Labelling, Mark, place
@@ -20,6 +20,8 @@ _REPEATED = "Dropped {} labelled twice, in", "box"
 _OTHER_CLASS = "Dropped {} of classes that the class list leaves out:", "box"
 _TAKEN_UPRIGHT = "Took the labels of {} with an EXIF turn to be for the upright picture:", "image"
 _OTHER_SIZE = "The labels of {} declare another size than the picture has:", "image"
+_BY_MODEL = "Nobody has yet edited or verified the model's labels for {}:", "image"
+_NOT_HELD_OUT = "Left {} out of validation and test, since a model labelled them:", "image"
 
 _Remarks = dict[tuple[str, str], list[object]]
 
@@ -43,6 +45,9 @@ def verify(labelling: Labelling, classes: Sequence[str], wanted: Collection[str]
     for split in (name for name in groups if name in wanted):
         samples = dataset.splits[split] = []
         for label in progress(groups[split], f"Checking {split}", "image"):
+            if label.by_model and split in ("val", "test"):
+                remarks[_NOT_HELD_OUT].append(label.image)
+                continue
             try:
                 samples.append(_sample(label, class_ids, remarks))
             except UserError as error:
@@ -125,6 +130,8 @@ def _sample(label: Label, class_ids: dict[str, int], remarks: _Remarks) -> Sampl
         for remark, cases in dropped.items():
             if cases:
                 remarks[remark] += cases
+    if label.by_model:
+        remarks[_BY_MODEL].append(label.image)
     return Sample(
         image=label.image,
         size=header.size,
@@ -132,6 +139,7 @@ def _sample(label: Label, class_ids: dict[str, int], remarks: _Remarks) -> Sampl
         class_ids=np.array([class_ids[marks[i].name] for i in kept], int),
         difficult=np.array([marks[i].difficult for i in kept], bool),
         crowd=np.array([marks[i].crowd for i in kept], bool),
+        by_model=label.by_model,
     )
 
 
@@ -180,8 +188,3 @@ def _lookalikes(classes: Sequence[str]) -> list[list[str]]:
     for name in classes:
         groups[plain_name(name)].append(name)
     return [names for names in groups.values() if len(names) > 1]
-
-
-def plain_name(name: str) -> str:
-    """A class name without its case and spacing."""
-    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "", name.casefold())

@@ -1,5 +1,6 @@
 """Pascal VOC: one XML file an image, and the id lists of `ImageSets/Main`."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +9,15 @@ from lxml import etree
 from lxml.builder import E
 
 from utils.boxes import Size
-from yolov3.data.labels import MAX_INDEX_BYTES, MAX_LABEL_BYTES, Mark, parse_number, place
+from yolov3.data.labels import (
+    MAX_INDEX_BYTES,
+    MAX_LABEL_BYTES,
+    Label,
+    Mark,
+    parse_number,
+    place,
+    seal_of_marks,
+)
 from yolov3.errors import UserError
 from yolov3.files import read_bytes, read_lines
 from yolov3.name_files import clean_name
@@ -16,20 +25,28 @@ from yolov3.name_files import clean_name
 SPLIT_FOLDER = Path("ImageSets/Main")
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_SEAL_TAG = "model_labelled"
+_NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 _PARSER = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True)
 
 
-def read_xml(path: Path) -> tuple[list[Mark], Size | None]:
-    """An image's objects, and the size that the file declares, if any."""
-    root = _parse(path)
+def read_label(path: Path, image: Path) -> Label:
+    """One image's objects."""
+    try:
+        root = _parse(path)
+        marks = [_mark(element, path) for element in root.iterchildren("object")]
+    except UserError as error:
+        return Label(image, path, problem=str(error))
     try:
         width, height = (
             round(float(root.findtext(f"size/{tag}", ""))) for tag in ("width", "height")
         )
     except (ValueError, OverflowError):
         width = height = 0
-    marks = [_mark(element, path) for element in root.iterchildren("object")]
-    return marks, (width, height) if min(width, height) > 0 else None
+    size = (width, height) if min(width, height) > 0 else None
+    sealed = root.get("verified") != "yes" and root.findtext(_SEAL_TAG, "").strip()
+    by_model = bool(sealed) and sealed == seal_of_marks(marks)
+    return Label(image, path, marks, declared_size=size, by_model=by_model)
 
 
 def named_image(path: Path) -> str:
@@ -40,8 +57,8 @@ def named_image(path: Path) -> str:
         return ""
 
 
-def write_xml(path: Path, image: Path, size: Size, marks: Sequence[Mark]) -> None:
-    """Write one image's labels as labelImg does."""
+def xml_text(image: Path, size: Size, marks: Sequence[Mark], by_model: bool = False) -> str:
+    """One image's labels as labelImg writes them."""
     objects = [
         E.object(
             E.name(mark.name),
@@ -53,8 +70,10 @@ def write_xml(path: Path, image: Path, size: Size, marks: Sequence[Mark]) -> Non
         for mark in marks
     ]
     declared = E.size(E.width(str(size[0])), E.height(str(size[1])), E.depth("3"))
-    root = E.annotation(E.filename(image.name), declared, *objects)
-    path.write_bytes(etree.tostring(root, encoding="utf-8", pretty_print=True))
+    name = _NOT_IN_XML.sub("?", image.name)
+    sealed = [E(_SEAL_TAG, seal_of_marks(marks))] if by_model else []
+    root = E.annotation(E.filename(name), *sealed, declared, *objects)
+    return etree.tostring(root, encoding="unicode", pretty_print=True)
 
 
 def read_ids(folder: Path) -> dict[str, list[str]]:

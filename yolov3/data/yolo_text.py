@@ -4,7 +4,18 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from yolov3.data.labels import MAX_LABEL_BYTES, Label, Mark, class_name, parse_number
+import numpy as np
+
+from utils.boxes import Size, centres, sides
+from yolov3.data.labels import (
+    MAX_LABEL_BYTES,
+    SEAL_DIGITS,
+    Label,
+    Mark,
+    class_name,
+    parse_number,
+    seal,
+)
 from yolov3.data.paths import Finder
 from yolov3.errors import UserError
 from yolov3.files import read_lines
@@ -20,7 +31,22 @@ def read_label(path: Path, image: Path, classes: Sequence[str] | None) -> Label:
         marks = [_mark(text.split(), classes, path, number) for number, text in lines]
     except UserError as error:
         return Label(image, path, problem=str(error))
-    return Label(image, path, marks, in_fractions=True)
+    words = " ".join(text for _, text in lines).split()
+    by_model = bool(words) and words == _sealed([*words[:-1], words[-1][:-SEAL_DIGITS]])
+    return Label(image, path, marks, in_fractions=True, by_model=by_model)
+
+
+def model_label_text(size: Size, marks: Sequence[Mark], classes: Sequence[str]) -> str:
+    """A model's labels for one image."""
+    words = []
+    for mark in marks:
+        box = np.divide(mark.box, size * 2)
+        words += [
+            str(classes.index(mark.name)),
+            *(f"{v:.6f}" for v in (*centres(box), *sides(box))),
+        ]
+    words = _sealed(words)
+    return "".join(" ".join(words[start : start + 5]) + "\n" for start in range(0, len(words), 5))
 
 
 def label_file_for(image: Path, finder: Finder) -> Path | None:
@@ -53,6 +79,11 @@ def class_file_in(folders: Iterable[Path]) -> Path | None:
         if found:
             return found[0]
     return None
+
+
+def _sealed(words: list[str]) -> list[str]:
+    """The format has no room for a note, so the seal goes on as the last number's last decimals."""
+    return [*words[:-1], words[-1] + seal(words)]
 
 
 def _mark(words: list[str], classes: Sequence[str] | None, path: Path, line: int) -> Mark:

@@ -4,26 +4,35 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from faster_coco_eval import COCO, COCOeval_faster
 
 from utils.boxes import Array, area, sides
 from utils.detections import Detections
 from yolov3.data.dataset import Sample
 
+SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, 1e10)}
+"""COCO's bands of area, in the picture's pixels."""
+
 
 def coco_ap(
-    samples: Sequence[Sample], found: Sequence[Detections], class_ids: Sequence[int]
+    samples: Sequence[Sample],
+    found: Sequence[Detections],
+    class_ids: Sequence[int],
+    areas: tuple[float, float] = (0, 1e10),
 ) -> Array:
-    """AP of each class, in rising order of id, at IoU 0.50, 0.55 ... 0.95: (classes, 10)."""
+    """AP of each class, in rising order of id, at IoU 0.50, 0.55 ... 0.95: (classes, 10).
+
+    Only objects within `areas` count, and a class that has none scores -1.
+    """
+    from faster_coco_eval import COCO, COCOeval_faster  # slow to load, and predicting needs none
+
     truth, detections = [], []
     for image_id, (sample, each) in enumerate(zip(samples, found, strict=True)):
         # An area outside every size band is COCO's way to ignore a box that is not a crowd.
-        areas = np.where(sample.difficult, -1, area(sample.boxes))
         truth += _entries(
             image_id,
             sample.boxes,
             category_id=sample.class_ids,
-            area=areas,
+            area=np.where(sample.difficult, -1, area(sample.boxes)),
             iscrowd=sample.crowd.astype(int),
         )
         detections += _entries(
@@ -44,7 +53,7 @@ def coco_ap(
     scorer = COCOeval_faster(
         indexed(truth), indexed(detections), "bbox", print_function=lambda *_: None
     )
-    scorer.params.areaRng, scorer.params.areaRngLbl = [[0, 1e10]], ["all"]
+    scorer.params.areaRng, scorer.params.areaRngLbl = [list(areas)], ["all"]
     scorer.params.maxDets = [100]
     scorer.evaluate()
     scorer.accumulate()

@@ -8,55 +8,67 @@ from typing import Any
 import numpy as np
 
 from utils.boxes import Array
+from yolov3.data.class_names import match_classes
 from yolov3.data.dataset import UNSPLIT, Dataset, Sample
 from yolov3.data.images import read_image
 from yolov3.data.labels import split_named
 from yolov3.data.recognise import read_labels
 from yolov3.data.splits import with_validation
-from yolov3.data.verify import by_split, plain_name, require_usable, verify
+from yolov3.data.verify import by_split, require_usable, verify
 from yolov3.errors import UserError
-from yolov3.evaluation.scores import Scores, score
-from yolov3.inference.detector import Detector, ModelOptions, open_detector
+from yolov3.evaluation.scores import Results, Scores, score
+from yolov3.files import write_text
+from yolov3.inference.detector import Detector
+from yolov3.inference.load import ModelOptions, open_detector
 from yolov3.inference.predict import predict_files
 from yolov3.messages import count, log, some
+from yolov3.models.locate import default_model
 from yolov3.models.trained_on import marks
 from yolov3.name_files import read_classes
 
 # Low, because AP counts every detection that a user could ever ask for.
 SCORING_CONFIDENCE = 0.001
 
-_COCO_SPELLINGS = {
-    "motorbike": "motorcycle",
-    "aeroplane": "airplane",
-    "sofa": "couch",
-    "tvmonitor": "tv",
-}
-
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateOptions(ModelOptions):
     split: str | None = None
     """train, val, test or all. Default: test, else val, else the whole set."""
+    out: Path | None = None
+    """A folder for report.html, which explains the scores, and scores.json."""
 
 
 def evaluate(model: str | Path | Detector | None, data: str | Path, **options: Any) -> Scores:
     """Score a model on a data set. The options are those of `EvaluateOptions`."""
     settings = EvaluateOptions(**options)
     dataset = _load_split(Path(data), settings)
+    model = model or default_model()
     detector = model if isinstance(model, Detector) else open_detector(model, settings)
-    samples = _with_known_classes(dataset, detector.classes)
+    results = examine(
+        detector, scorable(dataset.samples, dataset, detector.classes), dataset.classes
+    )
     if known := set(detector.info.trained_on):
-        _warn_of_seen([mark in known for mark in marks([sample.image for sample in samples])])
-    return score_detector(detector, samples, dataset.classes)
+        seen = sum(mark in known for mark in marks([sample.image for sample in results.samples]))
+        if seen:
+            log.warning(flattery := _flattery(seen, len(results.samples)))
+            results = replace(results, warnings=(flattery,))
+    if settings.out:
+        from yolov3.evaluation.report import write_report
+
+        out, (split,) = Path(settings.out), dataset.splits
+        model_path = None if isinstance(model, Detector) else Path(model)
+        write_text(out / "scores.json", results.scores.to_json() + "\n")
+        write_report(out / "report.html", results, model_path, dataset.path, split)
+    return results.scores
 
 
-def score_detector(
+def examine(
     detector: Detector,
     samples: Sequence[Sample],
     classes: Sequence[str],
     read: Callable[[Path], Array] = read_image,
-) -> Scores:
-    """Score a detector on samples whose ids index `classes`, matching classes by name."""
+) -> Results:
+    """Run a detector on samples whose ids index `classes`, matching classes by name."""
     to_data = match_classes(detector.classes, classes)
     results = predict_files(
         replace(detector, confidence=SCORING_CONFIDENCE), [s.image for s in samples], read
@@ -73,28 +85,14 @@ def score_detector(
         )
     if not any(sample.counted.any() for sample in scored):
         raise UserError("None of the readable images has an object of the model's classes to find.")
-    return score(scored, found, classes)
+    return Results(scored, found, tuple(classes), score(scored, found, classes), detector)
 
 
-def match_classes(names: Sequence[str], others: Sequence[str]) -> Array:
-    """Each name's place among the others, or -1. Spelling may differ where nothing else fits."""
-
-    def loose(name: str) -> str:
-        return _COCO_SPELLINGS.get(plain_name(name), plain_name(name))
-
-    exact = {name: place for place, name in enumerate(others)}
-    spare = {loose(name): exact[name] for name in sorted(set(others).difference(names))}
-    return np.array(
-        [exact[name] if name in exact else spare.pop(loose(name), -1) for name in names]
+def _flattery(seen: int, images: int) -> str:
+    return (
+        f"The model was trained on {seen:,} of these {count(images, 'image')}, so the scores"
+        " flatter it. Score pictures that it has not seen."
     )
-
-
-def _warn_of_seen(seen: Sequence[bool]) -> None:
-    if any(seen):
-        log.warning(
-            f"The model was trained on {sum(seen):,} of these {count(len(seen), 'image')}, so the"
-            " scores flatter it. Score pictures that it has not seen."
-        )
 
 
 def _load_split(path: Path, options: EvaluateOptions) -> Dataset:
@@ -127,8 +125,17 @@ def _load_split(path: Path, options: EvaluateOptions) -> Dataset:
     return replace(dataset, splits={wanted: samples})
 
 
-def _with_known_classes(dataset: Dataset, model_classes: Sequence[str]) -> list[Sample]:
-    """The samples, with objects of classes that the model does not know left unscored."""
+def scorable(
+    samples: Sequence[Sample], dataset: Dataset, model_classes: Sequence[str]
+) -> list[Sample]:
+    """The samples that people labelled, with classes that the model lacks left unscored."""
+    if not (checked := [sample for sample in samples if not sample.by_model]):
+        raise UserError(
+            f"A model wrote all these labels of {dataset.path}, so they cannot judge one. Correct"
+            " or confirm some first."
+        )
+    if len(checked) < len(samples):
+        log.warning(f"Not scored: {count(len(samples) - len(checked), 'model-labelled image')}.")
     to_data = match_classes(model_classes, dataset.classes)
     known = np.isin(np.arange(len(dataset.classes)), to_data)
     if not known.any():
@@ -142,4 +149,4 @@ def _with_known_classes(dataset: Dataset, model_classes: Sequence[str]) -> list[
         log.warning(f"Not scored, since the model has no such class: {some(unknown, 20)}")
     if unused := [name for name, place in zip(model_classes, to_data, strict=True) if place < 0]:
         log.warning(f"Not scored, since the data set has no such class: {some(unused, 20)}")
-    return [replace(s, difficult=s.difficult | ~known[s.class_ids]) for s in dataset.samples]
+    return [replace(s, difficult=s.difficult | ~known[s.class_ids]) for s in checked]

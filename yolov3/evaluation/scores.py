@@ -1,7 +1,8 @@
 """All the metrics of one set of detections."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from utils.detections import Detections
 from yolov3.data.dataset import Sample
 from yolov3.evaluation.coco import coco_ap
 from yolov3.evaluation.voc import Ranking, rank
+from yolov3.inference.detector import Detector
 from yolov3.messages import table
 
 _THRESHOLDS = np.arange(0.05, 0.705, 0.01)
@@ -35,6 +37,9 @@ class Scores(ClassScores):
     """The score threshold with the best F1."""
     classes: dict[str, ClassScores]
 
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
     def __str__(self) -> str:
         rows = [
             [
@@ -45,6 +50,18 @@ class Scores(ClassScores):
             for name, each in (*self.classes.items(), ("Mean", self))
         ]
         return table([["Class", "Objects", "AP", "AP50", "VOC07", "VOC12"], *rows])
+
+
+@dataclass(frozen=True)
+class Results:
+    """What a detector found in some labelled pictures. Both index `classes`."""
+
+    samples: Sequence[Sample]
+    found: Sequence[Detections]
+    classes: tuple[str, ...]
+    scores: Scores
+    detector: Detector
+    warnings: tuple[str, ...] = ()
 
 
 def score(samples: Sequence[Sample], found: Sequence[Detections], classes: Sequence[str]) -> Scores:

@@ -1,12 +1,12 @@
-"""The runtimes that a network runs on. Each takes uint8 RGB batches and returns raw logits."""
+"""The runtimes that a network runs on. Each takes a batch of uint8 RGB pictures."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
 from utils.boxes import Array, Size
-from yolov3.inference.cache import cached_onnx
+from yolov3.inference.cache import cached_graph
 from yolov3.messages import log
 from yolov3.models.info import StoredModel
 from yolov3.options import Precision
@@ -21,43 +21,36 @@ EngineName: TypeAlias = Literal["auto", "openvino", "keras"]
 _OPENVINO_TYPES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
 
 
-def make_engine(stored: StoredModel, size: Size, name: EngineName, precision: Precision) -> Engine:
-    """Keras on a GPU, else OpenVINO, unless `name` chooses."""
+def make_engine(
+    stored: StoredModel, only_size: Size | None, name: EngineName, precision: Precision
+) -> Engine:
+    """Keras on a GPU, else OpenVINO, unless `name` chooses. It gives raw logits."""
     if name == "openvino" or (name == "auto" and not has_gpu()):
-        return openvino_engine(cached_onnx(stored), size, precision)
+        graph = cached_graph(stored)
+        # Free sides cost a few percent, but spare a compiled copy of the weights for each shape.
+        width, height = only_size or (-1, -1)
+        graph.reshape([1, height, width, 3])
+        return openvino_engine(graph, precision)
     network, policy = stored.build(), keras_policy(precision)
     from yolov3.models.layers import copy_network
 
     return keras_engine(network if policy == "float32" else copy_network(network, policy))
 
 
-def openvino_engine(onnx_model: bytes, size: Size, precision: Precision) -> Engine:
-    """The network compiled for this processor and one input size."""
-    import openvino
-
+def openvino_engine(graph: Any, precision: Precision) -> Engine:
+    """An OpenVINO model, compiled for this processor."""
     if precision == "auto":
         precision = "bf16" if cpu_has("bf16") else "fp32"
     elif not cpu_has(precision):
         log.warning(f"This processor has no {precision}: computing in fp32.")
         precision = "fp32"
-    model = openvino_core().read_model(onnx_model)
-    model.reshape([1, size[1], size[0], 3])
-    steps = openvino.preprocess.PrePostProcessor(model)
-    steps.input().tensor().set_element_type(openvino.Type.u8)
-    steps.input().preprocess().convert_element_type(openvino.Type.f32).scale(255.0)
     settings = {
         "INFERENCE_PRECISION_HINT": _OPENVINO_TYPES[precision],
         "PERFORMANCE_HINT": "LATENCY",
     }
-    compiled = openvino_core().compile_model(steps.build(), "CPU", settings)
-
-    def run(images: Array) -> list[Array]:
-        # A request of its own for each call, so that threads can share a detector.
-        request = compiled.create_infer_request()
-        results = [request.infer([image[None]]).to_tuple() for image in images]
-        return [np.concatenate(head) for head in zip(*results, strict=True)]
-
-    return run
+    compiled = openvino_core().compile_model(graph, "CPU", settings)
+    # A request of its own for each call, so that threads can share a detector.
+    return one_by_one(lambda image: compiled.create_infer_request().infer([image]).to_tuple())
 
 
 def keras_engine(network: "keras.Model") -> Engine:
@@ -69,5 +62,15 @@ def keras_engine(network: "keras.Model") -> Engine:
         return [
             np.asarray(output[: len(images)], np.float32) for output in keras.tree.flatten(outputs)
         ]
+
+    return run
+
+
+def one_by_one(run_one: Callable[[Array], Sequence[Array]]) -> Engine:
+    """An engine from a function of a batch of one, which on a CPU is as fast as any other."""
+
+    def run(images: Array) -> list[Array]:
+        results = [run_one(image[None]) for image in images]
+        return [np.concatenate(output) for output in zip(*results, strict=True)]
 
     return run

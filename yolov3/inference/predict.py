@@ -1,32 +1,36 @@
-"""Runs a detector over many files, carrying on past the bad ones."""
+"""Runs a detector over many pictures, reading ahead and carrying on past the bad ones."""
 
 from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from utils.boxes import Array
 from utils.detections import Detections
-from utils.letterbox import Placement
 from yolov3.data.images import read_image
 from yolov3.errors import UserError
-from yolov3.inference.detector import Detector
+from yolov3.inference.detector import BATCH_SIZE, Detector
 from yolov3.messages import progress
 from yolov3.parallel import map_ahead
 
-_BATCH_SIZE = 4
+
+class Frame(NamedTuple):
+    """A picture, or one frame of a video."""
+
+    source: str
+    image: Array
+    number: int | None = None
+    """Counted from 0. None for a picture."""
+    seconds: float = 0.0
 
 
 class Prediction(NamedTuple):
-    """One file's result."""
+    """One frame's result."""
 
-    path: Path
-    image: Array
+    frame: Frame
     found: Detections
-    near_miss: Detections | None
-    """Where nothing was found, the best box of those under the threshold."""
+    near_misses: Detections
+    """What scored under the threshold."""
 
 
 def predict_files(
@@ -34,23 +38,21 @@ def predict_files(
 ) -> Iterator[Prediction | UserError]:
     """A result for each file in order, or the reason that it could not be read."""
 
-    def prepare(path: Path) -> tuple[Path, Array, Array, Placement] | UserError:
+    def attempt(path: Path) -> Frame | UserError:
         try:
-            image = read(path)
+            return Frame(str(path), read(path))
         except UserError as error:
             return error
-        return path, image, *detector.prepare(image)
 
-    items = iter(progress(map_ahead(prepare, paths), "Detecting", "image", total=len(paths)))
-    while group := list(islice(items, _BATCH_SIZE)):
-        inputs = [item[2] for item in group if not isinstance(item, UserError)]
-        outputs = zip(*(detector.engine(np.concatenate(inputs)) if inputs else ()), strict=True)
-        for item in group:
-            if isinstance(item, UserError):
-                yield item
-                continue
-            path, image, _, placement = item
-            logits = [head[None] for head in next(outputs)]
-            found = detector.detections(logits, placement)
-            near_miss = None if len(found) else detector.detections(logits, placement, 0)[:1]
-            yield Prediction(path, image, found, near_miss)
+    items = iter(progress(map_ahead(attempt, paths), "Detecting", "image", total=len(paths)))
+    while group := list(islice(items, BATCH_SIZE)):
+        results = predict_frames(detector, [item for item in group if isinstance(item, Frame)])
+        yield from (next(results) if isinstance(item, Frame) else item for item in group)
+
+
+def predict_frames(detector: Detector, batch: Collection[Frame]) -> Iterator[Prediction]:
+    """A result for each of a few frames."""
+    sightings = detector.sightings([frame.image for frame in batch], detector.confidence)
+    for frame, seen in zip(batch, sightings, strict=True):
+        sure = seen.scores > detector.confidence
+        yield Prediction(frame, seen[sure], seen[~sure])

@@ -1,6 +1,6 @@
-"""Reads Darknet `.weights` files, which hold bare numbers and so can be checked only by length."""
+"""Darknet `.weights` files, which hold bare numbers and so can be checked only by length."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
 
@@ -10,6 +10,10 @@ from nets.sections import Convolution, Yolo
 from utils.boxes import Array
 from yolov3.errors import UserError
 from yolov3.models.darknet_cfg import Cfg
+
+# By how many vectors a convolution has: Darknet puts batch norm's beta before its gamma.
+_VECTOR_ORDER = {1: [0], 4: [1, 0, 2, 3]}
+_HEADER = (0, 2, 0, 0, 0)  # version 0.2.0, and a 64-bit count of images seen
 
 
 def convolutions_held(path: Path, cfg: Cfg) -> int:
@@ -52,9 +56,20 @@ def read_units(path: Path, convolutions: Sequence[Convolution]) -> Iterator[list
                 )
             rows = 4 if convolution.batch_norm else 1
             vectors, kernel = np.split(values, [rows * convolution.filters])
-            order = [1, 0, 2, 3] if convolution.batch_norm else [0]  # Darknet puts beta first
             kernel = kernel.reshape(convolution.kernel_shape).transpose(2, 3, 1, 0)
-            yield [kernel, *vectors.reshape(rows, -1)[order]]
+            yield [kernel, *vectors.reshape(rows, -1)[_VECTOR_ORDER[rows]]]
+
+
+def write_units(path: Path, units: Iterable[Sequence[Array]]) -> None:
+    """The inverse of `read_units`."""
+    with path.open("wb") as file:
+        file.write(np.array(_HEADER, "<i4").tobytes())
+        for kernel, *vectors in units:
+            for values in (
+                np.array(vectors)[_VECTOR_ORDER[len(vectors)]],
+                kernel.transpose(3, 2, 0, 1),
+            ):
+                file.write(values.astype("<f4").tobytes())
 
 
 def _header_size(start: bytes) -> int:

@@ -7,7 +7,7 @@ from yolov3.errors import UserError
 from yolov3.files import SHIPPED
 from yolov3.messages import log
 from yolov3.name_files import read_classes
-from yolov3.options import require_between
+from yolov3.options import optional_path, require_between
 
 _STANDARD_LISTS = {80: ("COCO", "coco_classes.txt"), 20: ("VOC", "voc_classes.txt")}
 
@@ -45,6 +45,20 @@ class Hints:
         raise UserError(
             f"{model} does not name its {count} classes. Give --classes FILE, one name a line."
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class HintOptions:
+    classes: Path | None = None
+    """The class list of a model that holds none: Darknet weights or a Keras 2 file."""
+    anchors: Path | None = None
+    """The anchors of a Keras 2 file."""
+    batch_norm_epsilon: float | None = None
+    """For a Keras 2 file: 1e-3 if it was trained there, 1e-5 if only converted."""
+
+    def hints(self) -> Hints:
+        classes, anchors = optional_path(self.classes), optional_path(self.anchors)
+        return Hints(classes, anchors, self.batch_norm_epsilon)
 
 
 def unnamed_classes(count: int) -> tuple[str, ...]:

@@ -35,6 +35,14 @@ def set_units(model: keras.Model, units: Iterable[Unit]) -> None:
             by_name[f"conv_{number}_bn"].set_weights(rest)
 
 
+def kernel_and_groups(convolution: keras.Layer) -> tuple[Array, int]:
+    """A kernel as (size, size, in / groups, out), a depthwise one included."""
+    kernel = convolution.kernel.numpy()
+    if isinstance(convolution, keras.layers.DepthwiseConv2D):
+        return kernel.reshape(*kernel.shape[:2], 1, -1), kernel.shape[2]
+    return kernel, convolution.groups
+
+
 def backbone_layers(model: keras.Model, end: str) -> set[str]:
     """The names of the convolution `end`, its batch norm, and every layer that feeds it."""
     names, waiting = {f"{end}_bn"}, [model.get_layer(end)]

@@ -5,9 +5,10 @@ from pathlib import Path
 from yolov3.errors import UserError
 from yolov3.files import SHIPPED
 from yolov3.messages import log, some
+from yolov3.models import exported
 from yolov3.models.darknet import open_darknet
 from yolov3.models.hints import Hints
-from yolov3.models.info import StoredModel
+from yolov3.models.info import ModelInfo, StoredModel
 from yolov3.models.keras2 import open_keras2
 from yolov3.models.keras_file import SUFFIXES, is_keras_file, open_keras
 from yolov3.models.presets import PRESETS, find_weights
@@ -41,6 +42,10 @@ def open_model(model: str | Path, hints: Hints = Hints()) -> StoredModel:  # noq
     if backbone := BACKBONES.get(str(model)):
         return open_timm(backbone)
     path = Path(model)
+    if path.suffix.lower() in exported.SUFFIXES.values() and path.is_file():
+        raise UserError(f"{path} can only predict. Name the model that it was exported from.")
+    if (path / "saved_model.pb").is_file():
+        raise UserError(f"{path} is a SavedModel. Name the model that it was exported from.")
     if path.is_dir():
         path = Run(path).best
     if not path.is_file():
@@ -55,18 +60,31 @@ def open_model(model: str | Path, hints: Hints = Hints()) -> StoredModel:  # noq
     return _agreeing(open_darknet(path, hints), hints)
 
 
-def _agreeing(stored: StoredModel, hints: Hints) -> StoredModel:
-    """Refuse hints that the model's own description contradicts."""
-    if hints.for_training:
-        return stored
-    if hints.classes and (given := read_classes(hints.classes)) != stored.info.classes:
+def open_detecting_model(model: str | Path, hints: Hints) -> StoredModel:
+    """`open_model`, for anything but training."""
+    if (stored := open_model(model, hints)).info.backbone_only:
         raise UserError(
-            f"{hints.classes} lists {some(given)}, but {stored.path} holds its own classes:"
-            f" {some(stored.info.classes)}. Leave out --classes."
+            f"{stored.path} holds only a backbone, which detects nothing. Train from it with"
+            " train.py --model, or, if it should be a whole model, download it again."
+        )
+    return stored
+
+
+def require_agreement(path: Path, info: ModelInfo, hints: Hints) -> None:
+    """Refuse hints that the model's own description contradicts."""
+    if hints.classes and (given := read_classes(hints.classes)) != info.classes:
+        raise UserError(
+            f"{hints.classes} lists {some(given)}, but {path} holds its own classes:"
+            f" {some(info.classes)}. Leave out --classes."
         )
     if hints.anchors or hints.batch_norm_epsilon:
         raise UserError(
-            f"{stored.path} holds its own anchors and batch norm. --anchors and"
+            f"{path} holds its own anchors and batch norm. --anchors and"
             " --batch-norm-epsilon are for Keras 2 files: leave them out."
         )
+
+
+def _agreeing(stored: StoredModel, hints: Hints) -> StoredModel:
+    if not hints.for_training:
+        require_agreement(stored.path, stored.info, hints)
     return stored

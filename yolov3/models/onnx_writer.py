@@ -1,32 +1,36 @@
 """Writes a Keras network as ONNX, with batch norm folded into the convolutions.
 
-The graph takes and returns channels-last tensors, as the Keras model does.
+The graph takes uint8 pictures and returns raw logits, both channels-last.
 """
 
 from collections.abc import Sequence
+from functools import partial, reduce
 from typing import Any
 
 import keras
 import numpy as np
 import onnx
 from keras import layers
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from utils.boxes import Array
 from yolov3.errors import UserError
-from yolov3.models.layers import inputs_of, producer
+from yolov3.models.layers import inputs_of, kernel_and_groups, producer
 
 _OPSET, _IR_VERSION = 18, 8
 
 
-class _Graph:
-    def __init__(self) -> None:
+class Graph:
+    """Nodes and their constants, named from a prefix."""
+
+    def __init__(self, prefix: str = "") -> None:
+        self._prefix = prefix
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
 
     def add(self, kind: str, *inputs: str | Array, output: str = "", **attributes: Any) -> str:
         """Append a node, whose inputs are tensor names or constants, and name its result."""
-        output = output or f"{kind}_{len(self.nodes)}"
+        output = output or f"{self._prefix}{kind}_{len(self.nodes)}"
         names = [
             each if isinstance(each, str) else f"{output}_{i}" for i, each in enumerate(inputs)
         ]
@@ -39,9 +43,9 @@ class _Graph:
         return output
 
 
-def to_onnx(model: keras.Model) -> onnx.ModelProto:
+def to_onnx(model: keras.Model, half_kernels: bool = False) -> onnx.ModelProto:
     """The network with a free batch size, height and width."""
-    graph = _Graph()
+    graph = Graph()
     norms = {
         inputs_of(layer)[0].name: layer
         for layer in model.layers
@@ -51,7 +55,8 @@ def to_onnx(model: keras.Model) -> onnx.ModelProto:
     for layer in model.layers:
         inputs = [tensors[source.name] for source in inputs_of(layer)]
         if isinstance(layer, layers.Conv2D | layers.DepthwiseConv2D):
-            tensors[layer.name] = _convolution(graph, layer, norms.get(layer.name), inputs[0])
+            norm = norms.get(layer.name)
+            tensors[layer.name] = _convolution(graph, layer, norm, inputs[0], half_kernels)
         else:
             tensors[layer.name] = _weightless(graph, layer, inputs)
 
@@ -59,35 +64,38 @@ def to_onnx(model: keras.Model) -> onnx.ModelProto:
     for place, tensor in enumerate(model.outputs):
         name = f"head_{place}"
         graph.add("Transpose", tensors[producer(tensor).name], output=name, perm=[0, 2, 3, 1])
-        outputs.append(_declare(name, tensor.shape[-1]))
+        outputs.append(_declare(name, TensorProto.FLOAT, tensor.shape[-1]))
     body = helper.make_graph(
-        graph.nodes, model.name, [_declare("images", 3)], outputs, graph.constants
+        graph.nodes,
+        model.name,
+        [_declare("images", TensorProto.UINT8, 3)],
+        outputs,
+        graph.constants,
     )
     opsets = [helper.make_opsetid("", _OPSET)]
     return helper.make_model(body, opset_imports=opsets, ir_version=_IR_VERSION)
 
 
-def _declare(name: str, channels: int) -> onnx.ValueInfoProto:
+def _declare(name: str, kind: int, channels: int) -> onnx.ValueInfoProto:
     shape: list[str | int] = ["batch", f"{name}_height", f"{name}_width", channels]
-    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+    return helper.make_tensor_value_info(name, kind, shape)
 
 
-def _convolution(graph: _Graph, layer: keras.Layer, norm: keras.Layer | None, x: str) -> str:
-    kernel = layer.kernel.numpy()
-    if isinstance(layer, layers.DepthwiseConv2D):
-        groups, kernel = kernel.shape[2], kernel.reshape(*kernel.shape[:2], 1, -1)
-    else:
-        groups = layer.groups
+def _convolution(
+    graph: Graph, layer: keras.Layer, norm: keras.Layer | None, x: str, half: bool
+) -> str:
+    kernel, groups = kernel_and_groups(layer)
     bias = layer.bias.numpy() if layer.use_bias else np.zeros(kernel.shape[-1], np.float32)
     if norm:
         gamma, beta, mean, variance = norm.get_weights()
         scale = gamma / np.sqrt(variance + norm.epsilon)
         kernel, bias = kernel * scale, (bias - mean) * scale + beta
     padding = (len(kernel) - 1) * layer.dilation_rate[0] // 2 if layer.padding == "same" else 0
+    kernel = kernel.transpose(3, 2, 0, 1)
     return graph.add(
         "Conv",
         x,
-        kernel.transpose(3, 2, 0, 1),
+        graph.add("Cast", kernel.astype(np.float16), to=TensorProto.FLOAT) if half else kernel,
         bias,
         strides=layer.strides,
         pads=[padding] * 4,
@@ -96,10 +104,12 @@ def _convolution(graph: _Graph, layer: keras.Layer, norm: keras.Layer | None, x:
     )
 
 
-def _weightless(graph: _Graph, layer: keras.Layer, inputs: Sequence[str]) -> str:
+def _weightless(graph: Graph, layer: keras.Layer, inputs: Sequence[str]) -> str:
     match layer:
         case layers.InputLayer():
-            return graph.add("Transpose", "images", perm=[0, 3, 1, 2])
+            pixels = graph.add("Cast", "images", to=TensorProto.FLOAT)
+            pixels = graph.add("Transpose", pixels, perm=[0, 3, 1, 2])
+            return graph.add("Mul", pixels, np.array(1 / 255, np.float32))
         case layers.BatchNormalization():
             return inputs[0]
         case layers.LeakyReLU():
@@ -109,7 +119,7 @@ def _weightless(graph: _Graph, layer: keras.Layer, inputs: Sequence[str]) -> str
         case layers.Activation() if layer.activation.__name__ in ("relu", "sigmoid", "mish"):
             return graph.add(layer.activation.__name__.capitalize(), *inputs)
         case layers.Add():
-            return graph.add("Sum", *inputs)
+            return reduce(partial(graph.add, "Add"), inputs)
         case layers.Concatenate():
             return graph.add("Concat", *inputs, axis=1)
         case layers.Rescaling():

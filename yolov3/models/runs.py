@@ -34,6 +34,11 @@ class Run:
         return self.folder / "history.csv"
 
     @property
+    def report(self) -> Path:
+        """A page that explains the best model's validation scores."""
+        return self.folder / "report.html"
+
+    @property
     def checkpoint(self) -> Path:
         """What resuming needs. A finished run has none."""
         return self.folder / "checkpoint.npz"

@@ -2,8 +2,8 @@
 
 import functools
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import keras
@@ -34,10 +34,6 @@ class Cluster:
     def gather(self, *numbers: float) -> Array:
         """Every worker's numbers, a row each. It waits until all have asked."""
         return np.array([numbers], np.float64)
-
-    def watching(self) -> AbstractContextManager[None]:
-        """Inside, the loss of a worker becomes a message."""
-        return nullcontext()
 
 
 class TensorFlowCluster(Cluster):
@@ -72,20 +68,6 @@ class TensorFlowCluster(Cluster):
         return self.strategy.experimental_distribute_values_from_function(
             lambda replica: values[replica.replica_id_in_sync_group % self.devices]
         )
-
-    @contextmanager
-    def watching(self) -> Iterator[None]:
-        from tensorflow import errors
-
-        lost = errors.UnavailableError, errors.AbortedError, errors.CancelledError
-        try:
-            yield
-        except lost as error:
-            if self.workers == 1:
-                raise
-            raise UserError(
-                "Another worker stopped or cannot be reached. Start them all again with --resume."
-            ) from error
 
 
 @functools.cache

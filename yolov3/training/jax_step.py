@@ -15,8 +15,6 @@ from yolov3.training.step import Share, Step, Sums
 class JaxStep(Step):
     """JAX compiles only pure functions, so variables go in and come out as values."""
 
-    out_of_memory = jax.errors.JaxRuntimeError
-
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
         self._variables = [
@@ -24,8 +22,11 @@ class JaxStep(Step):
             *(variable for _, optimizer in self._groups for variable in optimizer.variables),
         ]
         self._compiled_sums = jax.jit(self._sums)
-        self._compiled_norm = jax.jit(lambda tree: sum(map(jax.numpy.sum, jax.tree.leaves(tree))))
+        self._compiled_total = jax.jit(lambda tree: sum(map(jax.numpy.sum, jax.tree.leaves(tree))))
         self._compiled_apply = jax.jit(self._apply)
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        return isinstance(error, jax.errors.JaxRuntimeError) and "RESOURCE_EXHAUSTED" in str(error)
 
     def accumulate(self, sums: Sums | None, shares: Sequence[Share], loss_scale: float) -> Sums:
         (share,) = shares
@@ -34,7 +35,7 @@ class JaxStep(Step):
         return more if sums is None else jax.tree.map(jax.numpy.add, sums, more)
 
     def total(self, sums: Sums) -> tuple[Array, float]:
-        return np.asarray(sums.parts), float(self._compiled_norm(sums.gradients))
+        return np.asarray(sums.parts), float(self._compiled_total(sums.gradients))
 
     def apply(self, sums: Sums, rates: Rates) -> None:
         values = self._compiled_apply(_values(self._variables), sums.gradients, np.array(rates))

@@ -1,7 +1,8 @@
 """The weights being trained, their moving average and their optimizers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import keras
 import numpy as np
@@ -32,8 +33,9 @@ class Learner:
         self.average = network
         self.passes = 1
         """Each device works through its images in this many parts."""
+        self._make_step, batch_norm = _backend_parts(cluster)
         with cluster.scope():
-            self._model = copy_network(network, policy, batch_norm=_batch_norm(cluster))
+            self._model = copy_network(network, policy, batch_norm=batch_norm)
             names = backbone_layers(self._model, info.backbone_end)
             self._backbone = [layer for layer in self._model.layers if layer.name in names]
             others = [layer for layer in self._model.layers if layer.name not in names]
@@ -55,7 +57,9 @@ class Learner:
             try:
                 self._sums(step, batch)
                 break
-            except step.out_of_memory as error:
+            except Exception as error:
+                if not step.is_out_of_memory(error):
+                    raise
                 if self.passes == per_device:
                     raise UserError(
                         "Even one image at a time does not fit in memory. Try a smaller --size."
@@ -95,15 +99,7 @@ class Learner:
                 layer.trainable = not frozen
         if frozen not in self._steps:
             groups = self._groups[:1] if frozen else self._groups
-            parts = self._model, self.average, groups, self._heads
-            if isinstance(self._cluster, TensorFlowCluster):
-                from yolov3.training.tensorflow_step import TensorFlowStep
-
-                self._steps[frozen] = TensorFlowStep(self._cluster, *parts)
-            else:
-                from yolov3.training.jax_step import JaxStep
-
-                self._steps[frozen] = JaxStep(*parts)
+            self._steps[frozen] = self._make_step(self._model, self.average, groups, self._heads)
         return self._steps[frozen]
 
     def _sums(self, step: Step, batch: Batch) -> Sums:
@@ -130,9 +126,13 @@ def _with_optimizer(layers: Sequence[keras.Layer]) -> Group:
     return variables, ScaledAdamW(variables)
 
 
-def _batch_norm(cluster: Cluster) -> type[keras.Layer]:
-    if not isinstance(cluster, TensorFlowCluster):
-        return keras.layers.BatchNormalization
-    from yolov3.training.fused_batch_norm import FusedBatchNorm
+def _backend_parts(cluster: Cluster) -> tuple[Callable[..., Step], type[keras.Layer]]:
+    """What makes a step on this backend, and the batch norm that trains fastest there."""
+    if isinstance(cluster, TensorFlowCluster):
+        from yolov3.training.fused_batch_norm import FusedBatchNorm
+        from yolov3.training.tensorflow_step import TensorFlowStep
 
-    return FusedBatchNorm
+        return partial(TensorFlowStep, cluster), FusedBatchNorm
+    from yolov3.training.jax_step import JaxStep
+
+    return JaxStep, keras.layers.BatchNormalization

@@ -19,6 +19,7 @@ from yolov3.training.options import TrainOptions
 
 EXTRA_ANCHOR_IOU = 0.5
 IMAGES_PER_DEVICE = 8
+_FADE = 0.9
 
 
 class Batch(NamedTuple):
@@ -49,17 +50,20 @@ class Loader:
         self._scenes = Scenes(samples, info.size, self.canvas, options.flip)
 
     def batches(self, steps: range) -> Iterator[Batch]:
-        """The batches of some steps, made ahead on threads."""
-        return map_ahead(self.batch, steps)
+        """The batches from some step to the run's last, made ahead on threads.
 
-    def batch(self, step: int) -> Batch:
+        Augmentation fades over the run, so that the last steps fit pictures as they really are.
+        """
+        return map_ahead(lambda step: self.batch(step, 1 - _FADE * step / steps.stop), steps)
+
+    def batch(self, step: int, strength: float = 1) -> Batch:
         """One step's batch. An epoch's last batch is filled up from its first."""
         epoch, place = divmod(step, self.steps_per_epoch)
         seed = self._seed
         order = np.random.default_rng([seed, epoch]).permutation(len(self._samples))
         scenes = [
             self._scenes.augmented(
-                order[at % len(order)], np.random.default_rng([seed, epoch, at + 1])
+                order[at % len(order)], np.random.default_rng([seed, epoch, at + 1]), strength
             )
             for at in (place * self.batch_size + self._own).tolist()
         ]
@@ -78,9 +82,9 @@ class Loader:
 
 def _smallest_canvas(samples: Sequence[Sample], info: ModelInfo) -> Size:
     """The model's input, less the padding that every one of the pictures would get."""
-    scaled = [Placement.fit(size, info.size).scaled for size in {sample.size for sample in samples}]
-    width, height = (
-        math.ceil(side / info.coarsest_stride) * info.coarsest_stride
-        for side in np.max(scaled, axis=0)
-    )
+    canvases = [
+        Placement.fit(size, info.size).snug(info.coarsest_stride).canvas
+        for size in {sample.size for sample in samples}
+    ]
+    width, height = np.max(canvases, axis=0).tolist()
     return width, height

@@ -1,11 +1,7 @@
 """The training loop: steps, validation and checkpoints."""
 
 import shutil
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,7 +11,7 @@ from nets.loss import PARTS
 from yolov3.data.dataset import Dataset
 from yolov3.data.shrunk import ShrunkImages
 from yolov3.errors import UserError
-from yolov3.evaluation.evaluate import score_detector
+from yolov3.evaluation.evaluate import examine
 from yolov3.evaluation.scores import Scores
 from yolov3.files import replacing
 from yolov3.inference.detector import Detector
@@ -24,6 +20,7 @@ from yolov3.messages import count, log
 from yolov3.models.info import ModelInfo
 from yolov3.models.keras_file import save_model
 from yolov3.models.runs import Run
+from yolov3.stopping import deferred_stop
 from yolov3.training.checkpoint import Position, save_checkpoint
 from yolov3.training.cluster import Cluster
 from yolov3.training.history import plot_history, tensorboard, write_history
@@ -57,7 +54,7 @@ class Trainer:
         with (
             Progress(schedule, position.step) as progress,
             tensorboard(self.run, self.cluster.is_chief) as log_row,
-            _deferred_stop() as stop,
+            deferred_stop() as stop,
         ):
             for batch in self.loader.batches(range(position.step, schedule.steps)):
                 stale = self.cluster.is_chief and self._is_out_of_patience(schedule, position)
@@ -81,8 +78,10 @@ class Trainer:
     def validate(self) -> Scores:
         """Score the averaged weights on the validation split."""
         detector = Detector(self.info, keras_engine(self.learner.average), self.info.size)
-        samples = [self._val_images.labels(sample) for sample in self.dataset.splits["val"]]
-        return score_detector(detector, samples, self.dataset.classes, self._val_images.read)
+        # By shape, since only pictures of one shape share a batch.
+        by_shape = sorted(self.dataset.splits["val"], key=lambda s: s.size[0] / s.size[1])
+        samples = [self._val_images.labels(sample) for sample in by_shape]
+        return examine(detector, samples, self.dataset.classes, self._val_images.read).scores
 
     def save_position(self, position: Position) -> None:
         """Write the checkpoint."""
@@ -149,27 +148,3 @@ class Trainer:
         if final or time.time() - self._plotted_at > _SECONDS_BETWEEN_PLOTS:
             plot_history(self.run, position.history)
             self._plotted_at = time.time()
-
-
-@contextmanager
-def _deferred_stop() -> Iterator[threading.Event]:
-    """An event that the first Ctrl-C or SIGTERM sets. A second one acts at once."""
-    stop = threading.Event()
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    signals = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
-    usual = {number: signal.getsignal(number) for number in signals}
-
-    def put_back() -> None:
-        for number, handler in usual.items():
-            signal.signal(number, handler)
-
-    def defer(*_: object) -> None:
-        stop.set()
-        put_back()
-
-    for number in signals:
-        signal.signal(number, defer)
-    try:
-        yield stop
-    finally:
-        put_back()

@@ -13,10 +13,10 @@ from nets import builder, yolo
 from nets.darknet import darknet53
 from utils.anchors import all_anchors, with_anchors
 from utils.kmeans import fit_anchors
+from yolov3.data.class_names import match_classes
 from yolov3.data.dataset import Dataset
 from yolov3.errors import UserError
 from yolov3.evaluation.anchors import box_sides, coverage
-from yolov3.evaluation.evaluate import match_classes
 from yolov3.messages import log
 from yolov3.models.darknet import describe
 from yolov3.models.darknet_cfg import read_cfg

@@ -35,8 +35,6 @@ class Sums(NamedTuple):
 class Step(ABC):
     """One phase's step. `groups` are the head's variables and optimizer, then the backbone's."""
 
-    out_of_memory: type[Exception]
-
     def __init__(
         self,
         model: keras.Model,
@@ -52,6 +50,10 @@ class Step(ABC):
             if layer.trainable
             for variable in layer.non_trainable_weights
         ]
+
+    @abstractmethod
+    def is_out_of_memory(self, error: Exception) -> bool:
+        """Whether `accumulate` failed only because the device is full."""
 
     @abstractmethod
     def accumulate(self, sums: Sums | None, shares: Sequence[Share], loss_scale: float) -> Sums:

@@ -14,8 +14,6 @@ from yolov3.training.step import Share, Step, Sums
 class TensorFlowStep(Step):
     """Sums stay on their devices until the optimizer adds them up."""
 
-    out_of_memory = tf.errors.ResourceExhaustedError
-
     def __init__(self, cluster: TensorFlowCluster, *parts: Any) -> None:
         super().__init__(*parts)
         self._cluster, self._strategy = cluster, cluster.strategy
@@ -23,6 +21,9 @@ class TensorFlowStep(Step):
         self._compiled_add = tf.function(self._add, autograph=False)
         self._compiled_total = tf.function(self._total, autograph=False)
         self._compiled_apply = tf.function(self._apply, autograph=False)
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        return isinstance(error, tf.errors.ResourceExhaustedError)
 
     def accumulate(self, sums: Sums | None, shares: Sequence[Share], loss_scale: float) -> Sums:
         if self._compiled_sums is None:

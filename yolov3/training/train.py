@@ -5,7 +5,8 @@ import math
 import os
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,9 @@ from yolov3.data.load import load_dataset
 from yolov3.data.provenance import LIST_FILES
 from yolov3.data.splits import with_validation
 from yolov3.errors import UserError
+from yolov3.evaluation.evaluate import examine
 from yolov3.files import output_folder
+from yolov3.inference.load import load
 from yolov3.messages import count, log, some
 from yolov3.models.info import ModelInfo
 from yolov3.models.keras_file import save_model
@@ -34,6 +37,7 @@ if TYPE_CHECKING:
     from yolov3.training.loop import Trainer
 
 _FREE_ON_RESUMING = {"resume", "out", "accumulate"}
+_LOST_WORKER_ERRORS = ("UnavailableError", "AbortedError", "CancelledError")
 
 
 def train(data: str | Path | Dataset | None = None, **options: Any) -> Run:
@@ -42,27 +46,48 @@ def train(data: str | Path | Dataset | None = None, **options: Any) -> Run:
     The options are those of `TrainOptions`.
     """
     settings = TrainOptions(**options)
-    trainer, schedule, position = (_resume if settings.resume else _begin)(data, settings)
+    with _lost_worker_as_message():
+        return _fit(*(_resume if settings.resume else _begin)(data, settings))
+
+
+@contextmanager
+def _lost_worker_as_message() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # By name, so that TensorFlow need not be loaded before the data is checked.
+        if os.environ.get("TF_CONFIG") and type(error).__name__ in _LOST_WORKER_ERRORS:
+            raise UserError(
+                "Another worker stopped or cannot be reached. Start them all again, with --resume"
+                " if the run had begun."
+            ) from error
+        raise
+
+
+def _fit(trainer: "Trainer", schedule: Schedule, position: "Position") -> Run:
     run, (width, height) = trainer.run, trainer.info.size
     devices = f" on {replicas} devices" if (replicas := trainer.cluster.replicas) > 1 else ""
     log.info(
         f"Training for {count(schedule.epochs, 'epoch')} ({count(schedule.steps, 'step')}) at"
         f" {width}x{height}{devices}, into {run.folder}."
     )
-    with trainer.cluster.watching():
-        trainer.fit(schedule, position)
-        if trainer.cluster.is_chief:
-            _finish(run, position.best)
-        trainer.cluster.gather(0)  # no worker returns before the files are there
+    trainer.fit(schedule, position)
+    if trainer.cluster.is_chief:
+        _finish(run, position.best, trainer.dataset)
+    trainer.cluster.gather(0)  # no worker returns before the files are there
     return run
 
 
-def _finish(run: Run, best: dict[str, float]) -> None:
+def _finish(run: Run, best: dict[str, float], dataset: Dataset) -> None:
     run.write_record(run.read_record() | {"finished": time.time()})
     run.checkpoint.unlink()
     log.info(
         f"Best: epoch {best['epoch']}, val AP {best['val_ap']:.3f}, AP50 {best['val_ap50']:.3f}."
     )
+    from yolov3.evaluation.report import write_report
+
+    results = examine(load(run.best), dataset.splits["val"], dataset.classes)
+    write_report(run.report, results, run.best, dataset.path, "val")
 
 
 def _begin(

@@ -1,0 +1,36 @@
+import re
+import shlex
+from pathlib import Path
+
+from tests.helpers import ROOT
+from tests.inference.test_video import played, save_video
+from yolov3.data.images import read_image
+
+
+def test_the_tutorials_commands(command, trained, devkit):
+    for label in sorted((devkit / "Annotations").iterdir())[20:]:
+        label.unlink()
+    save_video("clip.mp4", scene=read_image(devkit / "JPEGImages/0000.jpg"))
+    lines = re.findall(r"^yolov3 (.*)", (ROOT / "docs/tutorial.md").read_text(), re.MULTILINE)
+    for line in lines:
+        quick = re.sub(
+            r"yolov3-tiny --minutes \d+", f"{shlex.quote(str(trained.best))} --epochs 1", line
+        )
+        result = command(*shlex.split(quick))
+        assert result.status == 0, result.err
+    assert len(list((devkit / "Annotations").iterdir())) > 35
+    assert len([*Path("logs").glob("*/report.html"), *Path("report").glob("*.html")]) == 3
+    assert [len(played(path)[0]) for path in Path("predictions").glob("*/clip.mp4")] == [12, 12]
+
+
+def test_the_manuals_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for name, anchor in re.findall(r"\]\((?!http)([^)#=]*)#?([\w-]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.is_file(), (page, name)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+                assert anchor in [title.lower().replace(" ", "-") for title in titles], (
+                    page,
+                    anchor,
+                )

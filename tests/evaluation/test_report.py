@@ -1,0 +1,71 @@
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import lxml.html
+import pytest
+
+import yolov3
+from tests.helpers import write
+from tests.training.runs import history
+from yolov3.models.keras_file import save_model
+from yolov3.models.locate import open_model
+
+NASTY = '<img src=x onerror="document.title=1">{{7*7}}'
+
+
+def test_a_run_ends_with_a_report_on_its_best_model(trained, shapes):
+    page = lxml.html.parse(trained.report).getroot()
+    scores = yolov3.evaluate(trained.best, shapes, split="val")
+    assert page.get_element_by_id("map").text == f"{scores.voc12:.3f}"
+    curves = page.get_element_by_id("training").findall(".//polyline")
+    assert [len(each.get("points").split()) for each in curves] == [len(history(trained))] * 6
+    assert str(shapes.parent) not in trained.report.read_text()
+
+
+def test_a_model_that_finds_nothing_still_gets_a_page(command, trained, shapes):
+    stored = open_model(trained.best)
+    network = stored.build()
+    network.layers[-1].bias.assign_sub(network.layers[-1].bias * 0 + 30)
+    save_model(network, stored.info, Path("a.keras"))
+    result = command("evaluate", shapes, "--model", "a.keras", "--out", "out")
+    cause = lxml.html.parse("out/report.html").getroot().get_element_by_id("cause").text_content()
+    assert "sure of nothing" in cause
+    assert cause in result.err
+
+
+def test_the_page_in_a_browser(command, trained, devkit):
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("no chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    stored = open_model(trained.best)
+    save_model(
+        stored.build(), replace(stored.info, classes=(NASTY, "square", "x")), Path("a.keras")
+    )
+    for label in list((devkit / "Annotations").iterdir()):
+        text = label.read_text().replace("circle", NASTY.replace("<", "&lt;"))
+        write(label.with_stem(label.stem + NASTY), text.replace("triangle", "x"))
+        label.unlink()
+        picture = devkit / f"JPEGImages/{label.stem}.jpg"
+        picture.rename(picture.with_stem(label.stem + NASTY))
+    assert command("evaluate", devkit, "--model", "a.keras", "--out", "out").status == 0
+
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
+        page, requests, complaints = browser.new_page(offline=True), [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("console", lambda message: complaints.append(message.text))
+        page.goto(address := Path("out/report.html").absolute().as_uri())
+        assert [url for url in requests if not url.startswith("data:")] == [address]
+        assert (complaints, page.locator("img, script").count()) == ([], 0)
+        assert page.locator("#classes th", has_text="onerror").inner_text() == NASTY
+        assert NASTY in page.locator(".worst figcaption").first.inner_text()
+        assert "was trained on" in page.locator(".alert").inner_text()
+        low, _, high = page.inner_text("#interval").split()
+        assert float(low) < float(page.inner_text("#map")) < float(high)
+        assert page.locator(".worst use").first.bounding_box()["width"] > 300
+        page.set_viewport_size({"width": 400, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == 400

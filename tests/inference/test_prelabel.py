@@ -1,0 +1,174 @@
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pycocotools.coco import COCO
+
+import yolov3
+from tests.helpers import objects, save_picture, voc_xml, write
+from yolov3.data.splits import with_validation
+
+
+def snapshot(folder="."):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def by_model(path):
+    return sorted(s.image.stem for s in yolov3.load_dataset(path).samples if s.by_model)
+
+
+@pytest.fixture
+def half_labelled(devkit):
+    for number in range(20, 40):
+        (devkit / f"Annotations/{number:04}.xml").unlink()
+    return devkit
+
+
+@pytest.mark.parametrize("name", ["voc", "yolo", "coco"])
+def test_labels_read_back_as_the_detections(predict, trained, photos, name):
+    (photos / "more/a.jpg").rename(photos / "more/c.jpg")
+    assert predict(photos, "--labels", name).status == 0
+    labelled, detector = objects(yolov3.load_dataset(photos)), yolov3.load(trained.best)
+    assert by_model(photos) == sorted(labelled) == ["a", "b [1]", "c"]
+    for picture in filter(lambda path: path.suffix.lower() == ".jpg", photos.rglob("*")):
+        found = detector.predict(picture)
+        assert labelled[picture.stem][0][0] == found.labels[0]
+        for _, box in labelled[picture.stem]:
+            assert np.abs(found.boxes - box).max(axis=1).min() < 0.51
+    before = snapshot(photos)
+    assert "Leaving alone 3 pictures" in predict(photos, "--labels", name, "--confidence", 0.02).err
+    assert snapshot(photos) == before
+    if name == "coco":
+        assert len(COCO(photos / "model-labels.json").getImgIds()) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "old", "new", "still"),
+    [
+        ("voc", "a.xml", "<annotation>", '<annotation verified="yes">', False),
+        ("voc", "a.xml", "<difficult>0", "<difficult>1", False),
+        ("voc", "a.xml", "</xmax>", ".5</xmax>", False),
+        ("voc", "a.xml", "\n", "\r\n", True),
+        ("yolo", "a.txt", "\n", "\n0 0.5 0.5 0.1 0.1\n", False),
+        ("yolo", "a.txt", "\n", " \r\n\r\n", True),
+        ("coco", "model-labels.json", '"iscrowd": 0', '"iscrowd": 1', False),
+        ("coco", "model-labels.json", "\n", "", True),
+    ],
+)
+def test_an_edit_makes_a_label_a_persons_but_a_resave_does_not(
+    predict, photos, name, file, old, new, still
+):
+    write(photos / "more/a.jpg", b"").unlink()
+    predict(photos, "--labels", name)
+    write(photos / file, (photos / file).read_text().replace(old, new, -1 if still else 1))
+    assert by_model(photos) == ["a", "b [1]"][not still :]
+
+
+def test_model_labels_are_trained_on_but_never_held_out(predict, command, trained, half_labelled):
+    before = snapshot()
+    result = predict(half_labelled / "JPEGImages", "--labels", "voc", "--out", "out")
+    assert "Leaving alone 20 pictures" in result.err
+    assert before.items() <= snapshot().items()
+    added = by_model("VOCdevkit")
+    assert len(added) > 15 and min(added) >= "0020"
+
+    assert not any(
+        s.by_model for s in with_validation(yolov3.load_dataset("VOCdevkit")).splits["val"]
+    )
+    assert yolov3.evaluate(trained.best, "VOCdevkit").images == 20
+    assert f"model-labelled {len(added)} 0 0" in " ".join(command("annotate").out.split())
+    assert by_model("2007_train.txt") == added
+
+    # Even where the split was made before the labels.
+    main = half_labelled / "ImageSets/Main"
+    write(main / "test.txt", (main / "test.txt").read_text() + f"{added[0]}\n")
+    assert yolov3.evaluate(trained.best, "VOCdevkit").images == 2
+    command("annotate")
+    assert added[0] not in Path("2007_test.txt").read_text() + Path("2007_train.txt").read_text()
+
+    label = half_labelled / f"Annotations/{added[0]}.xml"
+    write(label, label.read_text().replace("<annotation>", '<annotation verified="yes">'))
+    assert "Run voc_annotation.py again" in command("check", "2007_train.txt").err
+    assert yolov3.evaluate(trained.best, "VOCdevkit").images == 3
+
+
+def test_the_least_sure_come_first_and_empty_pictures_get_no_label(predict, trained, photos):
+    save_picture(photos / "blank.png", (1, 300))
+    predict(photos, "--labels", "voc", "--out", "out", "--confidence", 0.3)
+    with Path("out/least-sure.csv").open(encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    detector = yolov3.load(trained.best)
+    for row in rows:
+        scores = detector.predict(row["image"], 0.01).scores
+        nearest = np.minimum(scores / 0.3, (1 - scores) / 0.7).max(initial=0)
+        assert float(row["doubt"]) == pytest.approx(nearest, abs=1e-3)
+        assert Path(row["image"]).with_suffix(".xml").exists() == (row["boxes"] != "0")
+    assert [row["doubt"] for row in rows] == sorted((row["doubt"] for row in rows), reverse=True)
+    assert (len(rows), (photos / "blank.xml").exists()) == (4, False)
+
+
+def test_yolo_ids_are_those_of_the_sets_own_list(predict, trained, shapes):
+    write("set/data.yaml", "train: train/images\nnames: [dog, Triangle, circle]\n")
+    shutil.copytree(shapes / "JPEGImages", "set/train/images")
+    write("set/train/labels/0000.txt", "")
+    result = predict("set/train/images", "--labels", "yolo")
+    assert "no such class: square" in result.err
+    assert Path("set/train/labels/0000.txt").read_text() == ""
+    assert Path("set/train/labels/classes.txt").read_text() == "dog\nTriangle\ncircle\n"
+    detector = yolov3.load(trained.best)
+    for stem, found in objects(yolov3.load_dataset("set")).items():
+        wanted = set(detector.predict(f"set/train/images/{stem}.jpg").labels) - {"square"}
+        assert {name.lower() for name, _ in found} <= wanted
+        assert bool(found) == (stem != "0000")
+
+
+def test_a_coco_set_keeps_its_file_and_its_labels_win(predict, photos):
+    def own_labels(*names):
+        images = [{"id": n, "file_name": name} for n, name in enumerate(names)]
+        boxes = [
+            {"image_id": n, "category_id": 7, "bbox": [1, 2, 30, 40]} for n in range(len(names))
+        ]
+        categories = [
+            {"id": 7 + n, "name": c} for n, c in enumerate(["square", "circle", "triangle"])
+        ]
+        document = {"images": images, "annotations": boxes, "categories": categories}
+        return write(photos / "own.json", json.dumps(document)).read_text()
+
+    text = own_labels("a.jpg")
+    predict(photos, "--labels", "coco")
+    assert (by_model(photos), (photos / "own.json").read_text()) == (["a", "b [1]"], text)
+    own_labels("a.jpg", "b [1].JPG")
+    assert (by_model(photos), len(yolov3.load_dataset(photos).samples)) == (["a"], 3)
+
+
+def test_names_stay_text_in_xml(command, renamed, photos):
+    names = "<b>&amp;", "../x", "猫 ]]>"
+    write(photos / "notes.json", "{}")
+    command("predict", photos, "--labels", "voc", "--confidence", 0.05, "--model", renamed(*names))
+    assert set(yolov3.load_dataset(photos).classes) == set(names)
+
+
+@pytest.mark.parametrize(
+    ("label", "content", "name", "message"),
+    [
+        ("a.xml", voc_xml(("circle", [1, 1, 9, 9])), "yolo", "holds voc labels"),
+        ("a.xml", voc_xml(("dog", [1, 1, 9, 9])), "voc", "None of the classes"),
+        ("a.txt", "3 0.5 0.5 0.1 0.1", "yolo", "nothing names them"),
+    ],
+)
+def test_labels_that_would_not_fit_the_set_are_refused(
+    predict, photos, label, content, name, message
+):
+    write(photos / label, content)
+    before = snapshot()
+    assert message in predict(photos, "--labels", name).err
+    assert snapshot() == before
+
+
+def test_two_pictures_of_one_name_get_no_label(predict, photos):
+    shutil.copy(photos / "a.jpg", photos / "a.png")
+    assert "another picture has that name" in predict(photos, "--labels", "voc").err
+    assert not (photos / "a.xml").exists()

@@ -1,0 +1,33 @@
+"""Telling when two spellings mean one class."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from utils.boxes import Array
+
+_COCO_SPELLINGS = {
+    "motorbike": "motorcycle",
+    "aeroplane": "airplane",
+    "sofa": "couch",
+    "tvmonitor": "tv",
+}
+
+
+def match_classes(names: Sequence[str], others: Sequence[str]) -> Array:
+    """Each name's place among the others, or -1. Spelling may differ where nothing else fits."""
+
+    def loose(name: str) -> str:
+        return _COCO_SPELLINGS.get(plain_name(name), plain_name(name))
+
+    exact = {name: place for place, name in enumerate(others)}
+    spare = {loose(name): exact[name] for name in sorted(set(others).difference(names))}
+    return np.array(
+        [exact[name] if name in exact else spare.pop(loose(name), -1) for name in names]
+    )
+
+
+def plain_name(name: str) -> str:
+    """A class name without its case and spacing."""
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "", name.casefold())

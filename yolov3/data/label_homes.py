@@ -1,0 +1,140 @@
+"""Adds a model's labels to a folder of pictures, where its own labels lie or would."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from utils.boxes import Size
+from yolov3.data import coco, voc, yolo_text
+from yolov3.data.images import PICTURE_SUFFIXES
+from yolov3.data.labels import Label, Labelling, Mark, split_named
+from yolov3.data.paths import Finder, folded
+from yolov3.data.recognise import NoLabels, coco_files_among, read_labels
+from yolov3.errors import UserError
+from yolov3.files import numbered, write_new
+from yolov3.messages import log
+from yolov3.name_files import read_classes, write_classes
+
+LabelFormat: TypeAlias = Literal["voc", "yolo", "coco"]
+
+_PICTURE_FOLDERS = ("images", "jpegimages")
+_SUFFIXES = {"voc": ".xml", "yolo": ".txt"}
+
+
+def root_of(folder: Path, label_format: LabelFormat) -> Path:
+    """The data set that a folder of pictures is part of, or else the folder itself."""
+    root, finder = _absolute(folder), Finder()
+    pictures = next((f for f in (root, *root.parents) if f.name.lower() in _PICTURE_FOLDERS), None)
+    if pictures and (
+        pictures.name == "JPEGImages"
+        or any(finder.existing(pictures.parent / n) for n in ("annotations", "labels", "data.yaml"))
+        or coco_files_among(sorted(pictures.parent.glob("*.json")))
+    ):
+        root = pictures.parent
+    is_part = split_named(root.name) or label_format == "yolo"
+    return root.parent if is_part and (root.parent / "data.yaml").is_file() else root
+
+
+class LabelHome:
+    """One data set's labels and class list. Nothing that is there is ever changed."""
+
+    def __init__(self, root: Path, label_format: LabelFormat, classes: Sequence[str]) -> None:
+        """`classes` become the set's own if it has none."""
+        try:
+            labelling = read_labels(root)
+        except NoLabels:
+            labelling = Labelling(root, [])
+        if others := {_format_of(label) for label in labelling.labels if not label.problem} - {
+            label_format
+        }:
+            raise UserError(
+                f"{root} holds {(other := min(others))} labels, and a data set has one format."
+                + (f" Give --labels {other}." if other != "list" else " Label another folder.")
+            )
+        self.root, self._format, self._finder = root, label_format, Finder()
+        self._labelled = {label.image.resolve() for label in labelling.labels}
+        self._folders = {
+            label.image.parent.resolve(): label.source.parent
+            for label in labelling.labels
+            if not label.problem
+        }
+        self._stems: dict[Path, Counter[str]] = {}
+        self._for_coco: list[Label] = []
+        self._listed = self._class_list(labelling)
+        self.classes = self._listed or tuple(classes)
+
+    def lacks_label(self, picture: Path) -> bool:
+        if picture.resolve() in self._labelled:
+            return False
+        places = [picture.with_suffix(suffix) for suffix in _SUFFIXES.values()]
+        places += [self._label_path(picture)] if self._format != "coco" else []
+        return not any(map(self._finder.existing, places))
+
+    def add(self, picture: Path, size: Size, marks: Sequence[Mark]) -> bool:
+        """Label a picture, marked as a model's work. Returns whether that could be done."""
+        if self._format == "coco":
+            self._for_coco.append(Label(_absolute(picture), self.root, marks, declared_size=size))
+            return True
+        if self._has_namesake(picture):
+            log.warning(f"{picture} gets no label: another picture has that name. Rename one.")
+            return False
+        path = self._label_path(picture)
+        if self._format == "voc":
+            return write_new(path, voc.xml_text(picture, size, marks, by_model=True))
+        if not yolo_text.class_file_in([path.parent]):  # where labelImg looks
+            write_classes(path.parent / "classes.txt", self.classes)
+        return write_new(path, yolo_text.model_label_text(size, marks, self.classes))
+
+    def finish(self) -> None:
+        """Write the file of a format that has one for all pictures."""
+        if self._for_coco:
+            text = coco.model_labels_text(self._for_coco, self.classes, self.root)
+            next(p for p in numbered(self.root / coco.MODEL_LABELS) if write_new(p, text))
+
+    def _class_list(self, labelling: Labelling) -> tuple[str, ...]:
+        folders = [
+            *self._folders.values(),
+            self.root,
+            *filter(Path.is_dir, sorted(self.root.iterdir())),
+        ]
+        if labelling.declared_classes is None and (file := yolo_text.class_file_in(folders)):
+            labelling.declared_classes = read_classes(file)
+        if labelling.numbered and labelling.labels and labelling.declared_classes is None:
+            raise UserError(
+                f"The labels in {self.root} number their classes, and nothing names them. Put a"
+                " classes.txt beside them, one name a line."
+            )
+        labelling.labels = [label for label in labelling.labels if not label.by_model]
+        return labelling.classes() if labelling.labels or labelling.declared_classes else ()
+
+    def _label_path(self, picture: Path) -> Path:
+        folder, name = _absolute(picture.parent), picture.stem + _SUFFIXES[self._format]
+        if with_siblings := self._folders.get(folder.resolve()):
+            return with_siblings / name
+        parts = list(folder.relative_to(self.root).parts)
+        for place in reversed(range(len(parts))):
+            if parts[place].lower() in _PICTURE_FOLDERS:
+                for_voc = "Annotations" if parts[place] == "JPEGImages" else "annotations"
+                parts[place] = for_voc if self._format == "voc" else "labels"
+                above = self.root.joinpath(*parts[: place + 1])
+                return (self._finder.existing(above) or above).joinpath(*parts[place + 1 :], name)
+        return folder / name
+
+    def _has_namesake(self, picture: Path) -> bool:
+        if (folder := picture.parent) not in self._stems:
+            pictures = (p for p in folder.iterdir() if p.suffix.lower() in PICTURE_SUFFIXES)
+            self._stems[folder] = Counter(folded(path.stem) for path in pictures)
+        return self._stems[folder][folded(picture.stem)] > 1
+
+
+def _absolute(path: Path) -> Path:
+    """With no `..`, but links left alone, since `JPEGImages` is often one."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def _format_of(label: Label) -> str:
+    if label.in_fractions:
+        return "yolo"
+    return {".xml": "voc", ".json": "coco"}.get(label.source.suffix.lower(), "list")

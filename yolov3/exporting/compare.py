@@ -1,0 +1,62 @@
+"""How far an exported model's detections are from those of its source."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from utils.boxes import Array, iou, sides
+from utils.nms import nms
+from yolov3.inference.detector import Detector
+
+_COMPARED = 10
+# Scores below this count as equal to it, and a model's scores are seldom all below it.
+_SMALLEST_SCORE = 1e-7
+# NMS may keep either of two near ties, so a box is accounted for by any that overlaps it this much.
+_COVERING_IOU = 0.3
+
+
+class Difference(NamedTuple):
+    """A row for each compared detection. Shares of the source's value, so faint ones count too."""
+
+    scores: Array
+    boxes: Array
+    """How far the farthest edge moved, as a share of the box's side."""
+
+
+def difference(source: Detector, exported: Detector, inputs: Iterable[Array]) -> Difference:
+    """Compare the best detections of each with what the other has there, for the same inputs."""
+    rows = []
+    for batch in inputs:
+        ours, theirs = (
+            each.candidates([output[0] for output in each.engine(batch)], 0)
+            for each in (source, exported)
+        )
+        rows += [_invented(box, score, *_of_class(ours, c)) for box, score, c in _best(theirs)]
+        lost = [_lost(box, score, *_of_class(theirs, c)) for box, score, c in _best(ours)]
+        rows += [(share, 0.0) for share in lost if share > 0]
+    return Difference(*np.array(rows).reshape(-1, 2).T)
+
+
+def _best(candidates: tuple[Array, Array, Array]) -> Iterable[tuple[Array, float, int]]:
+    kept = nms(*candidates, max_iou=_COVERING_IOU, limit=_COMPARED)
+    return zip(*(column[kept] for column in candidates), strict=True)
+
+
+def _of_class(candidates: tuple[Array, Array, Array], class_id: int) -> tuple[Array, Array]:
+    boxes, scores, class_ids = candidates
+    return boxes[class_ids == class_id], scores[class_ids == class_id]
+
+
+def _invented(box: Array, score: float, boxes: Array, scores: Array) -> tuple[float, float]:
+    """How much a detection differs from the nearest of the source's, in score and in place."""
+    moved = (np.abs(boxes - box) / np.maximum(np.tile(sides(boxes), 2), 1)).max(axis=1)
+    changed = np.abs(scores - score) / np.maximum(np.maximum(scores, score), _SMALLEST_SCORE)
+    gaps = zip(changed.tolist(), moved.tolist(), strict=True)
+    return min(gaps, key=lambda gap: gap[0] / 10 + gap[1], default=(1.0, 1.0))
+
+
+def _lost(box: Array, score: float, boxes: Array, scores: Array) -> float:
+    """The share of a detection's score that the export's best box there falls short by."""
+    covering = (iou(box[None], boxes)[0] > _COVERING_IOU) | (np.abs(boxes - box).max(axis=1) < 1)
+    return float((score - scores[covering].max(initial=0)) / max(score, _SMALLEST_SCORE))

@@ -1,0 +1,176 @@
+"""Writes a model in another format, and keeps the copy only if it matches in its own runtime."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from yolov3.errors import UserError
+from yolov3.evaluation.evaluate import examine
+from yolov3.evaluation.scores import Scores
+from yolov3.exporting.compare import difference
+from yolov3.exporting.formats import FORMATS, Format
+from yolov3.exporting.job import Job
+from yolov3.exporting.samples import Samples
+from yolov3.inference.detector import DEFAULT_IOU, DEFAULT_MAX_DETECTIONS, Detector
+from yolov3.inference.engines import keras_engine
+from yolov3.messages import log, table
+from yolov3.models.exported import ExportInfo
+from yolov3.models.hints import HintOptions
+from yolov3.models.locate import default_model, open_detecting_model
+from yolov3.options import require_between, require_choice
+
+FormatName: TypeAlias = Literal["onnx", "openvino", "litert", "savedmodel", "darknet"]
+ExportPrecision: TypeAlias = Literal["auto", "fp32", "fp16", "bf16", "int8"]
+
+# How much of a score and of a box's side may change: at most, or for int8 in the median.
+_TOLERANCES = {"fp32": (0.01, 0.002), "fp16": (0.1, 0.02), "int8": (0.3, 0.1)}
+_MAX_AP50_LOSS = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions(HintOptions):
+    format: FormatName
+    """The runtime to write for."""
+    out: Path
+    """The file to write, or for savedmodel the folder. Its ending may be left out."""
+    precision: ExportPrecision = "auto"
+    """auto is fp32. fp16 halves the file. int8 quarters it and runs faster, and needs --data."""
+    data: Path | None = None
+    """A data set or a folder of pictures, to compare, score and calibrate on."""
+    size: str | None = None
+    """Fix the input at N or WxH. Default: free sides, or for litert the model's own size."""
+    nms: bool = False
+    """Put NMS in the graph too."""
+    iou: float = DEFAULT_IOU
+    """With --nms: a box is dropped if it overlaps a better one of its class by more than this."""
+    max_detections: int = DEFAULT_MAX_DETECTIONS
+    """With --nms: the most boxes for one image."""
+    force: bool = False
+    """Replace files that exist."""
+
+    def __post_init__(self) -> None:
+        require_choice("format", self.format, FormatName)
+        require_between("iou", self.iou, 0, 1)
+        require_between("max-detections", self.max_detections, 1, 3000)
+        if self.precision not in ("auto", *(precisions := FORMATS[self.format].precisions)):
+            raise UserError(
+                f"{self.format} cannot hold {self.precision}. Give --precision"
+                f" {' or '.join(precisions)}."
+            )
+        if self.precision == "int8" and not self.data:
+            raise UserError("int8 is calibrated on pictures like yours. Name some with --data.")
+        if self.nms and self.format == "darknet":
+            raise UserError("Darknet's files cannot hold NMS. Leave out --nms.")
+
+
+@dataclass(frozen=True)
+class Exported:
+    """The files, and how they compare with their source."""
+
+    files: list[Path]
+    runtime: str
+    score_difference: float
+    """The largest among the best detections, as a share of the score. For int8, the median."""
+    box_difference: float
+    """Likewise, as a share of the box's side."""
+    median: bool
+    before: Scores | None
+    after: Scores | None
+
+    def __str__(self) -> str:
+        lines = [
+            f"In {self.runtime}, scores differ from the source's by {self.score_difference:.3%} and"
+            f" boxes by {self.box_difference:.3%} {'in the median' if self.median else 'at most'}."
+        ]
+        if self.before and self.after:
+            both = ("Source", self.before), ("Export", self.after)
+            rows = [[name, f"{each.ap:.3f}", f"{each.ap50:.3f}"] for name, each in both]
+            lines.append(table([["", "AP", "AP50"], *rows]))
+        return "\n".join(lines)
+
+
+def export(model: str | Path | None = None, **options: Any) -> Exported:
+    """Write a model for another runtime. The options are those of `ExportOptions`."""
+    settings = ExportOptions(**options)
+    kind = FORMATS[settings.format]
+    stored = open_detecting_model(model or default_model(), settings.hints())
+    files = _free_targets(Path(settings.out), kind, stored.path, settings.force)
+    description = ExportInfo(
+        replace(stored.info, size=stored.info.input_size(settings.size)),
+        precision="fp32" if settings.precision == "auto" else settings.precision,
+        fixed_size=settings.size is not None or settings.format == "litert",
+        nms_iou=settings.iou if settings.nms else None,
+        max_detections=settings.max_detections,
+    )
+    kind.require_libraries(description.precision)
+    info = description.model
+    samples = Samples.read(Path(settings.data), info.classes) if settings.data else Samples()
+    network = stored.build()
+    source = Detector(info, keras_engine(network), info.size, full_padding=description.fixed_size)
+    source = replace(source, iou=settings.iou, max_detections=settings.max_detections)
+
+    with _staged(files) as path:
+        log.info(f"Writing {files[0]}, then running it.")
+        kind.write(Job(network, description, lambda: samples.calibration_inputs(source)), path)
+        written, engine, runtime = kind.open(path, description)
+        copy = replace(source, info=written, engine=engine)
+        return _verified(source, copy, samples, description.precision, files, runtime)
+
+
+def _verified(
+    source: Detector,
+    copy: Detector,
+    samples: Samples,
+    precision: str,
+    files: list[Path],
+    runtime: str,
+) -> Exported:
+    gaps, median = difference(source, copy, samples.compared_inputs(source)), precision == "int8"
+    score_gap, box_gap = (np.median if median else np.max)(gaps, axis=1).tolist()
+    before, after = (
+        examine(each, samples.labelled, samples.classes).scores if samples.labelled else None
+        for each in (source, copy)
+    )
+    result = Exported(files, runtime, score_gap, box_gap, median, before, after)
+    score_limit, box_limit = _TOLERANCES[precision]
+    as_good = not (before and after) or after.ap50 >= before.ap50 - _MAX_AP50_LOSS
+    if not (score_gap <= score_limit and box_gap <= box_limit and as_good):
+        way_out = "another --format" if precision == "fp32" else "a higher --precision"
+        raise UserError(f"The export does not match, so it was not kept. Try {way_out}.\n{result}")
+    return result
+
+
+def _free_targets(out: Path, kind: Format, source: Path, force: bool) -> list[Path]:
+    if kind.suffixes != ("",) and out.is_dir():
+        out = out / source.stem
+    stem = str(out).removesuffix(out.suffix) if out.suffix in kind.suffixes else out
+    files = [Path(f"{stem}{suffix}") for suffix in kind.suffixes]
+    for path in filter(Path.exists, files):
+        if path.samefile(source):
+            raise UserError(f"{path} is the model being exported. Give --out another name.")
+        if path.is_dir() and any(path.iterdir()) and not (path / "saved_model.pb").is_file():
+            raise UserError(f"{path} is a folder with other things in it. Give --out a new name.")
+        if not force and (path.is_file() or any(path.iterdir())):
+            raise UserError(f"{path} exists. Give --out another name, or --force to replace it.")
+    return files
+
+
+@contextmanager
+def _staged(files: list[Path]) -> Iterator[Path]:
+    """A stand-in for the first file. All the files take their places only if all goes well."""
+    parent = files[0].absolute().parent
+    parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".partial-", dir=parent) as folder:
+        staged = [Path(folder, f"model{path.suffix}") for path in files]
+        yield staged[0]
+        for new, path in zip(staged, files, strict=True):
+            if new.is_dir():
+                shutil.copytree(new, path, dirs_exist_ok=True)
+            else:
+                new.replace(path)

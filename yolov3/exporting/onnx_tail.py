@@ -1,0 +1,103 @@
+"""Appends box decoding, and NMS if it is wanted, to a network's ONNX graph."""
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from utils.anchors import MAX_LOG_SIZE, Head
+from utils.boxes import Array
+from yolov3.models.exported import KEY, NMS_CANDIDATES, ExportInfo
+from yolov3.models.onnx_writer import Graph
+
+_TYPES = {"boxes": TensorProto.FLOAT, "scores": TensorProto.FLOAT, "class_ids": TensorProto.INT64}
+
+
+def add_tail(model: onnx.ModelProto, export: ExportInfo) -> None:
+    """Change a graph that gives logits into the one that `export` describes."""
+    graph, classes = Graph("tail/"), len(export.model.classes)
+    heads = zip(model.graph.output, export.model.heads, strict=True)
+    decoded = [_decode(graph, logits.name, head, classes) for logits, head in heads]
+    boxes, scores = (graph.add("Concat", *parts, axis=1) for parts in zip(*decoded, strict=True))
+
+    with_nms = export.nms_iou is not None
+    batch = 1 if with_nms or export.fixed_size else "batch"
+    results = _suppress(graph, boxes, scores, export) if with_nms else [boxes, scores]
+    row_shapes = {"boxes": [4], "scores": [] if with_nms else [classes], "class_ids": []}
+    del model.graph.output[:], model.graph.value_info[:]
+    for name, result in zip(export.outputs, results, strict=True):
+        graph.add("Identity", result, output=name)
+        shape = [batch, export.max_detections if with_nms else "slots", *row_shapes[name]]
+        model.graph.output.append(helper.make_tensor_value_info(name, _TYPES[name], shape))
+
+    sides = export.model.size[::-1] if export.fixed_size else ("height", "width")
+    images = helper.make_tensor_value_info("images", TensorProto.UINT8, [batch, *sides, 3])
+    model.graph.input[0].CopyFrom(images)
+    model.graph.node.extend(graph.nodes)
+    model.graph.initializer.extend(graph.constants)
+    helper.set_model_props(model, {KEY: export.to_json()})
+
+
+def _decode(graph: Graph, logits: str, head: Head, classes: int) -> tuple[str, str]:
+    """The twin of `utils.anchors.decode`: boxes (batch, slots, 4) and scores."""
+    add = graph.add
+    logits = add("Reshape", logits, _whole([0, 0, 0, len(head.anchors), 5 + classes]))
+
+    def channels(start: int, end: int) -> str:
+        return add("Slice", logits, _whole([start]), _whole([end]), _whole([4]))
+
+    def counting(axis: int, step: list[int], shape: list[int]) -> str:
+        length = add("Gather", add("Shape", logits), _whole(axis))
+        numbers = add("Cast", add("Range", _whole(0), length, _whole(1)), to=TensorProto.FLOAT)
+        return add("Mul", add("Reshape", numbers, _whole(shape)), _real(step))
+
+    cells = add("Add", counting(1, [0, 1], [-1, 1, 1, 1]), counting(2, [1, 0], [-1, 1, 1]))
+    offset = add("Mul", add("Sigmoid", channels(0, 2)), _real(head.scale_x_y))
+    offset = add("Sub", offset, _real((head.scale_x_y - 1) / 2))
+    centre = add("Mul", add("Add", cells, offset), _real(head.stride))
+    growth = add("Exp", add("Min", channels(2, 4), _real(MAX_LOG_SIZE)))
+    half = add("Mul", growth, _real(head.anchors) / 2)
+    boxes = add("Concat", add("Sub", centre, half), add("Add", centre, half), axis=4)
+    scores = add("Mul", add("Sigmoid", channels(4, 5)), add("Sigmoid", channels(5, 5 + classes)))
+    return (
+        add("Reshape", boxes, _whole([0, -1, 4])),
+        add("Reshape", scores, _whole([0, -1, classes])),
+    )
+
+
+def _suppress(graph: Graph, boxes: str, scores: str, export: ExportInfo) -> list[str]:
+    """The kept boxes, best first, filled up to a fixed count with rows that score 0."""
+    add, classes = graph.add, _whole(len(export.model.classes))
+    scores = add("Reshape", scores, _whole([-1]))
+    wanted = add("Min", add("Shape", scores), _whole([NMS_CANDIDATES]))
+    scores, places = add("TopK", scores, wanted), "tail/places"
+    graph.nodes[-1].output.append(places)
+    boxes = add("Gather", boxes, add("Div", places, classes), axis=1)
+    class_ids = add("Mod", places, classes)
+
+    # Each class's boxes are moved clear of all others, so that one pass serves every class.
+    span = add("Sub", add("ReduceMax", boxes), add("ReduceMin", boxes))
+    shifts = add("Cast", add("Reshape", class_ids, _whole([-1, 1])), to=TensorProto.FLOAT)
+    kept = add(
+        "NonMaxSuppression",
+        add("Add", boxes, add("Mul", shifts, span)),
+        add("Reshape", scores, _whole([1, 1, -1])),
+        _whole([export.max_detections]),
+        _real([export.nms_iou]),
+    )
+    kept = add("Gather", kept, _whole(2), axis=1)
+
+    def padded(values: str, row: Array) -> str:
+        zeros = np.zeros((1, export.max_detections, *row.shape), row.dtype)
+        rows = add("Concat", add("Gather", values, kept, axis=1), zeros, axis=1)
+        return add("Slice", rows, _whole([0]), _whole([export.max_detections]), _whole([1]))
+
+    scores, class_ids = (add("Unsqueeze", each, _whole([0])) for each in (scores, class_ids))
+    return [padded(boxes, _real([0] * 4)), padded(scores, _real(0)), padded(class_ids, _whole(0))]
+
+
+def _whole(values: object) -> Array:
+    return np.array(values, np.int64)
+
+
+def _real(values: object) -> Array:
+    return np.array(values, np.float32)

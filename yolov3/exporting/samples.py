@@ -1,0 +1,84 @@
+"""The pictures that an export is calibrated on, compared on and scored on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import cv2
+import numpy as np
+
+from utils.boxes import Array
+from yolov3.data.class_names import match_classes
+from yolov3.data.dataset import UNSPLIT, Dataset, Sample
+from yolov3.data.images import is_picture, read_image
+from yolov3.data.load import load_dataset
+from yolov3.data.recognise import NoLabels
+from yolov3.errors import UserError
+from yolov3.evaluation.evaluate import scorable
+from yolov3.files import walk
+from yolov3.inference.detector import Detector
+from yolov3.messages import count, log
+
+_MAX_CALIBRATION, _MAX_COMPARED = 200, 8
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Without a user's pictures, the comparison is on patterns that we draw."""
+
+    calibration: list[Path] = field(default_factory=list)
+    compared: list[Path] = field(default_factory=list)
+    labelled: list[Sample] = field(default_factory=list)
+    classes: tuple[str, ...] = ()
+
+    @classmethod
+    def read(cls, data: Path, model_classes: tuple[str, ...]) -> Self:
+        """From a data set, calibrating on its training split, or from any folder of pictures."""
+        try:
+            dataset = load_dataset(data)
+        except NoLabels:
+            if not (pictures := list(filter(is_picture, walk(data)))):
+                raise UserError(
+                    f"{data} holds no pictures. Give --data a folder of some."
+                ) from None
+            return cls(_some_of(pictures, _MAX_CALIBRATION), _some_of(pictures, _MAX_COMPARED))
+        train, _ = _first_split(dataset, "train", UNSPLIT, "val", "test")
+        held_out, name = _first_split(dataset, "test", "val", UNSPLIT, "train")
+        labelled = []
+        if (match_classes(model_classes, dataset.classes) >= 0).any():
+            log.info(f"Scoring on {count(len(held_out), 'image')} of the split '{name}'.")
+            labelled = scorable(held_out, dataset, model_classes)
+        else:
+            log.info(f"Not scoring, since no class of {data} is one of the model's.")
+        return cls(
+            _some_of([sample.image for sample in train], _MAX_CALIBRATION),
+            _some_of([sample.image for sample in held_out], _MAX_COMPARED),
+            labelled,
+            dataset.classes,
+        )
+
+    def calibration_inputs(self, detector: Detector) -> Iterator[Array]:
+        return _inputs(detector, map(read_image, self.calibration))
+
+    def compared_inputs(self, detector: Detector) -> Iterator[Array]:
+        return _inputs(detector, map(read_image, self.compared) if self.compared else _patterns())
+
+
+def _first_split(dataset: Dataset, *names: str) -> tuple[list[Sample], str]:
+    return next((dataset.splits[name], name) for name in names if dataset.splits.get(name))
+
+
+def _some_of(paths: list[Path], limit: int) -> list[Path]:
+    return [paths[place] for place in np.random.default_rng(0).permutation(len(paths))[:limit]]
+
+
+def _inputs(detector: Detector, images: Iterator[Array]) -> Iterator[Array]:
+    return (detector.place(image).draw(image)[None] for image in images)
+
+
+def _patterns() -> Iterator[Array]:
+    """A wide and a tall one, so that swapped axes would show."""
+    for size in (640, 480), (360, 640):
+        coarse = np.random.default_rng(size).integers(0, 256, (12, 12, 3), np.uint8)
+        yield cv2.resize(coarse, size, interpolation=cv2.INTER_CUBIC)

@@ -1,0 +1,111 @@
+"""Turns detections into labels for a person to correct, and ranks the pictures by doubt."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from utils.boxes import area
+from utils.letterbox import size_of
+from utils.nms import nms
+from yolov3.data.class_names import match_classes
+from yolov3.data.label_homes import LabelFormat, LabelHome, root_of
+from yolov3.data.labels import Mark
+from yolov3.errors import UserError
+from yolov3.inference.detector import Detector
+from yolov3.inference.predict import Prediction
+from yolov3.inference.records import Recorder, spreadsheet
+from yolov3.inference.sources import Sources
+from yolov3.messages import count, log, some
+
+_LISTED = 10
+# A model may give one box two classes, but a label has one.
+_SAME_BOX_IOU = 0.9
+
+
+class Prelabeller:
+    """Checks, before any picture is read, that labels can go where they belong."""
+
+    def __init__(self, sources: Sources, label_format: LabelFormat, detector: Detector) -> None:
+        if not sources.pictures:
+            raise UserError("--labels is for pictures. Save a video's frames as pictures first.")
+        if sources.videos:
+            log.warning(
+                f"Passing over {count(len(sources.videos), 'video')}: labels need pictures."
+            )
+        named = {path: path.parents[len(name.parts) - 1] for path, name in sources.pictures.items()}
+        roots = {folder: root_of(folder, label_format) for folder in set(named.values())}
+        homes = {
+            root: LabelHome(root, label_format, detector.classes) for root in set(roots.values())
+        }
+        self._names = {home: _names_in(home, detector.classes) for home in homes.values()}
+        self._homes = {picture: homes[roots[folder]] for picture, folder in named.items()}
+        self._threshold = detector.confidence
+        self._ranking: list[tuple[str, float, int]] = []
+        self._left_out: set[str] = set()
+        self.unlabelled = {
+            path: name
+            for path, name in sources.pictures.items()
+            if self._homes[path].lacks_label(path)
+        }
+        if labelled := len(sources.pictures) - len(self.unlabelled):
+            log.info(f"Leaving alone {count(labelled, 'picture')} with labels already.")
+
+    @contextmanager
+    def writing(self, ranking_file: Path) -> Iterator[Recorder]:
+        """Label each result's picture, and at the end list the pictures, the least sure first."""
+        yield self._label
+        for home in self._names:
+            home.finish()
+        self._ranking.sort(key=lambda row: -row[1])
+        with spreadsheet(ranking_file, ["image", "doubt", "boxes"]) as add_row:
+            for row in self._ranking:
+                add_row(row)
+        _summarise(self._ranking, sorted(self._left_out), ranking_file)
+
+    def _label(self, result: Prediction) -> None:
+        home = self._homes[picture := Path(result.frame.source)]
+        names = self._names[home]
+        self._left_out.update(set(result.found.labels).difference(names))
+        found, near_misses = (
+            each[np.isin(each.labels, list(names))] for each in (result.found, result.near_misses)
+        )
+        # 1 if some score lies on the threshold, falling to 0 as all of them near 0 or 1.
+        scores = np.append(found.scores, near_misses.scores)
+        doubt = np.interp(scores, [0, self._threshold, 1], [0, 1, 0]).max(initial=0)
+
+        found = found[
+            nms(found.boxes, found.scores, 0 * found.class_ids, _SAME_BOX_IOU, len(found))
+        ]
+        marks = [
+            Mark(names[label], tuple(box.tolist()))
+            for label, box in zip(found.labels, found.boxes.round(), strict=True)
+            if area(box) > 0
+        ]
+        written = marks and home.add(picture, size_of(result.frame.image), marks)
+        self._ranking.append((str(picture), round(float(doubt), 3), len(marks) if written else 0))
+
+
+def _names_in(home: LabelHome, classes: tuple[str, ...]) -> dict[str, str]:
+    """The data set's spelling of each of the model's classes that it has."""
+    places = match_classes(classes, home.classes).tolist()
+    if max(places) < 0:
+        raise UserError(
+            f"None of the classes of {home.root} ({some(home.classes)}) is one of the model's"
+            f" ({some(classes)}). Name the right model with --model."
+        )
+    return {name: home.classes[at] for name, at in zip(classes, places, strict=True) if at >= 0}
+
+
+def _summarise(ranking: list[tuple[str, float, int]], left_out: list[str], file: Path) -> None:
+    if left_out:
+        log.warning(f"Not labelled, since the data set has no such class: {some(left_out, 20)}")
+    written = sum(boxes > 0 for *_, boxes in ranking)
+    log.info(
+        f"Labelled {count(written, 'picture')}, and left {len(ranking) - written:,} without a"
+        " label. These labels stay out of validation and test until you edit or verify them."
+    )
+    if ranking:
+        least_sure = "".join(f"\n  {picture}" for picture, *_ in ranking[:_LISTED])
+        log.info(f"The model is least sure of these, so check them first ({file}):{least_sure}")

@@ -1,0 +1,107 @@
+"""One run of `predict.py`: its options, and the inputs and outputs that they ask for."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from yolov3.data.class_names import match_classes
+from yolov3.data.label_homes import LabelFormat
+from yolov3.errors import UserError
+from yolov3.files import output_folder
+from yolov3.inference.load import ModelOptions, open_detector
+from yolov3.inference.pipeline import Pipeline
+from yolov3.inference.prelabel import Prelabeller
+from yolov3.inference.records import CocoResults, Writing, csv_rows, json_lines
+from yolov3.inference.result_folder import ResultFolder
+from yolov3.inference.sources import Sources, find_sources
+from yolov3.inference.window import Window
+from yolov3.messages import log, some
+from yolov3.stopping import deferred_stop
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictOptions(ModelOptions):
+    model: str | None = None
+    """A preset, a model file, an export or Darknet weights. Default: the newest finished run."""
+    confidence: float | None = None
+    """The lowest score to report. Default: the model's own, else 0.25."""
+    only: list[str] = field(default_factory=list)
+    """Report only these classes: --only person,dog."""
+    out: Path | None = None
+    """The folder for the results. Default: a new one in predictions/."""
+    crops: bool = False
+    """Also save each detection as a picture, in a folder for its class."""
+    csv: bool = False
+    """Also write detections.csv."""
+    coco: Path | None = None
+    """Also write coco-results.json, with the image and category ids of this COCO file."""
+    labels: LabelFormat | None = None
+    """Write labels for the pictures that have none, into their own data set, to be corrected."""
+    show: bool = False
+    """Show each result in a window. A key goes on to the next picture, and q stops."""
+
+
+class Outcome(NamedTuple):
+    counts: Counter[str]
+    inputs: int
+    failures: int
+    interrupted: bool
+
+
+def predict_sources(
+    names: Iterable[str],
+    options: PredictOptions,
+    lines: Path | TextIO | None = None,
+    tell: Callable[[str], None] = lambda _: None,
+) -> Outcome:
+    """Write JSON to `lines`, by default a file among the results, and `tell` a line for each input.
+
+    With an open file for `lines`, there is a results folder only if some option needs one.
+    """
+    sources = find_sources(names)
+    if not sources.pictures and not sources.videos:
+        raise UserError(" ".join([*sources.failures, "Name a picture, a video or a folder."]))
+    for failure in sources.failures:
+        log.warning(f"Skipped: {failure}")
+    detector = open_detector(options.model, options, options.confidence)
+    detector = replace(detector, only=_class_ids(options.only, detector.classes))
+
+    inputs, files = sources.files, dict[str, Writing]()
+    if options.labels:
+        labeller = Prelabeller(sources, options.labels, detector)
+        sources = Sources(labeller.unlabelled, {}, sources.failures)
+        files["least-sure.csv"] = labeller.writing
+    if options.coco:
+        files["coco-results.json"] = CocoResults(
+            options.coco, sources.pictures, detector.classes
+        ).writing
+    if options.csv:
+        files["detections.csv"] = csv_rows
+    if lines is None:
+        files["detections.jsonl"] = json_lines
+
+    with ExitStack() as stack:
+        interrupted, folder, recorders = stack.enter_context(deferred_stop()).is_set, None, []
+        if files or options.out or options.crops or isinstance(lines, Path):
+            folder = ResultFolder(output_folder(options.out, Path("predictions")), inputs)
+            stack.callback(log.info, f"The results are in {folder.folder}.")
+            for name, writing in files.items():
+                recorders.append(stack.enter_context(writing(folder.free_path(Path(name)))))
+        if lines is not None:
+            recorders.append(stack.enter_context(json_lines(lines)))
+        window = stack.enter_context(closing(Window(interrupted))) if options.show else None
+        pipeline = Pipeline(detector, recorders, folder, options.crops, window, interrupted, tell)
+        pipeline.run(sources)
+    total, failures = len(sources.pictures) + len(sources.videos), len(sources.failures)
+    return Outcome(pipeline.counts, total, failures + pipeline.failures, interrupted())
+
+
+def _class_ids(wanted: Iterable[str], classes: tuple[str, ...]) -> tuple[int, ...]:
+    names = [n.strip() for each in wanted for n in ([each] if each in classes else each.split(","))]
+    places = {name: int(match_classes([name], classes)[0]) for name in names}
+    if unknown := [name for name, place in places.items() if place < 0]:
+        raise UserError(f"The model has no class '{unknown[0]}'. It has: {some(classes, 100)}.")
+    return tuple(places.values())

@@ -1,0 +1,161 @@
+"""Frames from video files, streams and cameras, and drawn frames back into a video."""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from utils.boxes import Array
+from yolov3.data.images import MAX_PIXELS
+from yolov3.errors import UserError
+from yolov3.inference.predict import Frame
+from yolov3.runtimes import silenced
+
+VIDEO_SUFFIXES = frozenset(
+    ".mp4 .m4v .mov .avi .mkv .webm .mpg .mpeg .ts .mts .m2ts .wmv .flv .3gp .ogv"
+    " .mjpeg .h264".split()
+)
+STREAM = re.compile(r"(?i)(https?|rtsps?|rtmps?|rtp|srt|tcp|udp)://")
+
+_USUAL_RATE = Fraction(25)
+_TICK = Fraction(1, 90_000)
+_TIMEOUT_SECONDS = 15
+_BT601 = 6
+
+
+@dataclass
+class Video:
+    """An open source. Reading `frames` raises `UserError` at the end of a damaged one."""
+
+    frames: Iterator[Frame]
+    rate: Fraction
+    length: int | None = None
+
+
+def shown_name(source: Path | str | int) -> str:
+    """A source as messages and results name it: an address goes by its host, to keep out keys."""
+    if isinstance(source, str):
+        scheme, _, rest = source.partition("://")
+        after_password = re.split(r"\?\w+=", rest)[0].rpartition("@")[2]
+        return f"{scheme}://{re.split(r'[/?#;]', after_password)[0]}"
+    return str(source) if isinstance(source, Path) else f"camera {source}"
+
+
+@contextmanager
+def open_video(source: Path | str | int) -> Iterator[Video]:
+    """A file, a stream's address or a camera's number."""
+    if isinstance(source, int):
+        with _open_camera(source) as video:
+            yield video
+        return
+    import av
+    import certifi
+
+    name = shown_name(source)
+    address = f"file:{source}" if isinstance(source, Path) else source
+    checks = {"tls_verify": "1", "ca_file": certifi.where(), "max_pixels": str(MAX_PIXELS)}
+    try:
+        container = av.open(address, options=checks, timeout=_TIMEOUT_SECONDS)
+    except av.FFmpegError as error:
+        way_out = "Copy it again" if isinstance(source, Path) else "Check the address"
+        raise UserError(
+            f"{name} cannot be opened as a video ({error.strerror}). {way_out}."
+        ) from None
+    with container:
+        stream: Any = container.streams.best("video")
+        if stream is None or stream.codec_context is None:
+            raise UserError(f"{name} holds no video that can be decoded.")
+        rate = stream.average_rate or stream.guessed_rate or _USUAL_RATE
+        yield Video(_frames(stream, name, rate), rate, stream.frames or None)
+
+
+@contextmanager
+def video_writer(path: Path, rate: Fraction) -> Iterator[Callable[[Array, float], None]]:
+    """A function that adds an RGB frame at a time in seconds. However it ends, the file plays."""
+    import av
+
+    with ExitStack() as stack:
+        container = stack.enter_context(av.open(f"file:{path}", "w", format="mp4"))
+        stream = container.add_stream("libx264", rate, {"preset": "veryfast"}, time_base=_TICK)
+        stream.codec_context.colorspace = _BT601
+        last_tick = -1
+
+        def add(image: Array, seconds: float) -> None:
+            nonlocal last_tick
+            # The colour format that every player knows needs even sides.
+            image = np.pad(image, [(0, side % 2) for side in image.shape[:2]] + [(0, 0)], "edge")
+            if last_tick < 0:
+                stream.height, stream.width = image.shape[:2]
+                stack.callback(lambda: container.mux(stream.encode(None)))
+            frame = av.VideoFrame.from_ndarray(image)
+            frame.pts = last_tick = max(last_tick + 1, round(seconds / _TICK))
+            frame.time_base = _TICK
+            container.mux(stream.encode(frame))
+
+        yield add
+
+
+def _frames(stream: Any, name: str, rate: Fraction) -> Iterator[Frame]:
+    """Upright, with square pixels, as a player shows them."""
+    start, seconds = None, -1 / float(rate)
+    for number, frame in enumerate(_decoded(stream, name)):
+        start = frame.time if start is None else start
+        stamped = start is not None and frame.time is not None and frame.time - start > seconds
+        seconds = frame.time - start if stamped else seconds + 1 / float(rate)
+        width = round(frame.width * (stream.sample_aspect_ratio or 1))
+        image = np.rot90(frame.to_ndarray(format="rgb24", width=width), round(frame.rotation / 90))
+        yield Frame(name, np.ascontiguousarray(image), number, seconds)
+
+
+def _decoded(stream: Any, name: str) -> Iterator[Any]:
+    """Every frame that can be decoded."""
+    import av
+
+    decoded, damaged = 0, False
+    try:
+        for packet in stream.container.demux(stream):
+            try:
+                frames = packet.decode()
+            except av.InvalidDataError:
+                damaged |= decoded > 0  # a stream is usually joined between two key frames
+                continue
+            damaged |= packet.is_corrupt
+            decoded += len(frames)
+            yield from frames
+    except av.FFmpegError as error:
+        raise UserError(f"{name} broke off after {decoded:,} frames ({error.strerror}).") from None
+    if damaged or not decoded:
+        raise UserError(f"{name} is cut short or damaged: {decoded:,} frames could be read.")
+
+
+@contextmanager
+def _open_camera(index: int) -> Iterator[Video]:
+    with silenced():
+        camera = cv2.VideoCapture(index)
+
+    def frames() -> Iterator[Frame]:
+        start = None
+        for number in count():
+            working, image = camera.read()
+            if not working:
+                raise UserError(f"Camera {index} stopped after {number:,} frames.")
+            start = start or time.monotonic()
+            image = cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+            yield Frame(shown_name(index), image, number, time.monotonic() - start)
+
+    try:
+        if not camera.isOpened():
+            raise UserError(
+                f"Camera {index} cannot be opened. Is it there, allowed, and not in use?"
+            )
+        yield Video(frames(), Fraction(max(0, round(camera.get(cv2.CAP_PROP_FPS)))) or _USUAL_RATE)
+    finally:
+        camera.release()
