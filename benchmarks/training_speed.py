@@ -1,0 +1,105 @@
+"""Whole training steps on bccd, loading included, beside the same network in plain PyTorch.
+
+PyTorch gets our batches, a cheaper loss and no weight average, so it has less to do.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import cyclopts
+
+import yolov3
+from benchmarks.common import SHARED, in_own_process, report
+from nets.sections import Convolution
+from yolov3.models.darknet_cfg import read_cfg
+from yolov3.models.presets import PRESETS
+from yolov3.parallel import THREADS
+from yolov3.runtimes import keras_policy, load_keras, prefer_onednn
+from yolov3.training.options import TrainOptions
+from yolov3.training.schedule import Rates
+
+if TYPE_CHECKING:
+    from yolov3.models.info import ModelInfo
+    from yolov3.training.loader import Batch
+
+STEPS = {"yolov3-tiny": 12, "yolov3": 3}
+WARM_UP, SIZE = 2, "416"
+
+
+def measure(model: str, library: str, steps: int) -> float:
+    """Images a second."""
+    prefer_onednn()
+    load_keras()
+    from yolov3.training.cluster import join_cluster
+    from yolov3.training.learner import Learner
+    from yolov3.training.loader import Loader
+    from yolov3.training.start import starting_network
+
+    dataset = yolov3.load_dataset(SHARED / "data/bccd")
+    options = TrainOptions(model=model, from_scratch=True, size=SIZE)
+    network, info = starting_network(dataset, options)
+    loader = Loader(dataset.splits["train"], info, options, join_cluster())
+    step: Callable[[Batch], object]
+    if library == "PyTorch":
+        step = torch_step(model, info)
+    else:
+        learner = Learner(network, info, keras_policy("auto"), join_cluster(), loader.batch_size)
+        step = partial(learner.step, rates=Rates(1e-4, 1e-4, 0.9), frozen=library == "frozen")
+    times = []
+    for batch in loader.batches(range(WARM_UP + steps + THREADS)):
+        step(batch)
+        times.append(time.perf_counter())
+        if len(times) == WARM_UP + steps:  # while batches are still being made ahead
+            break
+    return steps * loader.batch_size / (times[-1] - times[WARM_UP - 1])
+
+
+def torch_step(model: str, info: "ModelInfo") -> Callable[["Batch"], None]:
+    import torch
+    from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+
+    from benchmarks.torch_yolo import TorchYolo
+
+    layout = [
+        replace(each, filters=3 * (5 + len(info.classes)))
+        if isinstance(each, Convolution) and not each.batch_norm
+        else each
+        for each in read_cfg(PRESETS[model].cfg).sections
+    ]
+    network = TorchYolo(layout)
+    optimizer = torch.optim.AdamW(network.parameters(), 1e-4)
+
+    def step(batch: "Batch") -> None:
+        loss = torch.zeros(())
+        for output, target in zip(
+            network(torch.from_numpy(batch.images)), batch.targets, strict=True
+        ):
+            logits, positive = output.unflatten(-1, (3, -1)), torch.from_numpy(target[..., 4] >= 0)
+            loss += (
+                cross_entropy(logits[..., 4], positive.float()) + logits[positive].square().sum()
+            )
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+
+    return step
+
+
+def main(*models: str) -> None:
+    """Time yolov3-tiny, yolov3, or by default both."""
+    rows, met = [], True
+    for model in models or STEPS:
+        ours, peer, frozen = (
+            in_own_process(measure, model, library, STEPS[model])
+            for library in ("ours", "PyTorch", "frozen")
+        )
+        rows.append([model, f"{ours:.2f}", f"{peer:.2f}", f"{ours / peer:.2f}", f"{frozen:.2f}"])
+        met &= ours >= peer
+    report(["Images a second", "Ours", "PyTorch", "Ratio (target 1)", "Ours, frozen"], rows, met)
+
+
+if __name__ == "__main__":
+    cyclopts.run(main)
