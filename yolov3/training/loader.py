@@ -19,7 +19,6 @@ from yolov3.training.options import TrainOptions
 
 EXTRA_ANCHOR_IOU = 0.5
 IMAGES_PER_DEVICE = 8
-_FADE = 0.9
 
 
 class Batch(NamedTuple):
@@ -50,20 +49,17 @@ class Loader:
         self._scenes = Scenes(samples, info.size, self.canvas, options.flip)
 
     def batches(self, steps: range) -> Iterator[Batch]:
-        """The batches from some step to the run's last, made ahead on threads.
+        """The batches of some steps, made ahead on threads."""
+        return map_ahead(self.batch, steps)
 
-        Augmentation fades over the run, so that the last steps fit pictures as they really are.
-        """
-        return map_ahead(lambda step: self.batch(step, 1 - _FADE * step / steps.stop), steps)
-
-    def batch(self, step: int, strength: float = 1) -> Batch:
+    def batch(self, step: int) -> Batch:
         """One step's batch. An epoch's last batch is filled up from its first."""
         epoch, place = divmod(step, self.steps_per_epoch)
         seed = self._seed
         order = np.random.default_rng([seed, epoch]).permutation(len(self._samples))
         scenes = [
             self._scenes.augmented(
-                order[at % len(order)], np.random.default_rng([seed, epoch, at + 1]), strength
+                order[at % len(order)], np.random.default_rng([seed, epoch, at + 1])
             )
             for at in (place * self.batch_size + self._own).tolist()
         ]
