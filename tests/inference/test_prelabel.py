@@ -172,3 +172,23 @@ def test_two_pictures_of_one_name_get_no_label(predict, photos):
     shutil.copy(photos / "a.jpg", photos / "a.png")
     assert "another picture has that name" in predict(photos, "--labels", "voc").err
     assert not (photos / "a.xml").exists()
+
+
+@pytest.mark.parametrize("pictures", ["images", "photos"])
+@pytest.mark.parametrize("labels", ["xmls", "."])
+def test_labels_in_a_folder_next_door_are_respected(predict, shapes, pictures, labels):
+    for name in ("0000", "0001"):
+        write(f"set/{pictures}/{name}.jpg", (shapes / f"JPEGImages/{name}.jpg").read_bytes())
+    own = [(name, [1, 1, 9, 9 + n]) for n, name in enumerate(["circle", "square", "triangle"])]
+    write(f"set/{labels}/0000.xml", voc_xml(*own, size=None))
+    predict(f"set/{pictures}", "--labels", "voc")
+    assert Path(f"set/{labels}/0001.xml").is_file()
+    assert (by_model("set"), objects(yolov3.load_dataset("set"))["0000"]) == (["0001"], own)
+
+
+def test_a_coco_file_next_door_is_respected(predict, shapes):
+    shutil.copytree(shapes / "JPEGImages", "set/train2017")
+    images, categories = [{"id": 1, "file_name": "0000.jpg"}], [{"id": 1, "name": "circle"}]
+    document = {"images": images, "annotations": [], "categories": categories}
+    write("set/annotations/instances_train2017.json", json.dumps(document))
+    assert "holds coco labels" in predict("set/train2017", "--labels", "voc").err

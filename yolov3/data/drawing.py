@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from utils.boxes import Array
+from utils.boxes import Array, area
 from utils.detections import Detections
 
 _GOLDEN_TURN = 0.618034
@@ -28,6 +28,8 @@ def draw_boxes(
     picture = Image.fromarray(image)
     pen = ImageDraw.Draw(picture)
     scale = np.sqrt(picture.width * picture.height)
+    if len(boxes):  # captions to suit a large photo would bury its small objects
+        scale = np.clip(12 * np.median(np.sqrt(area(boxes))), scale / 3, scale)
     line, text_size = max(1, round(scale / 300)), max(10, round(scale / 42))
     objects = list(zip(boxes.tolist(), map(_colour, class_ids.tolist()), captions, strict=True))[
         ::-1

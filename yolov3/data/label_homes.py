@@ -11,7 +11,7 @@ from yolov3.data import coco, voc, yolo_text
 from yolov3.data.images import PICTURE_SUFFIXES
 from yolov3.data.labels import Label, Labelling, Mark, split_named
 from yolov3.data.paths import Finder, folded
-from yolov3.data.recognise import NoLabels, coco_files_among, read_labels
+from yolov3.data.recognise import NoLabels, mentions, read_labels
 from yolov3.errors import UserError
 from yolov3.files import numbered, write_new
 from yolov3.messages import log
@@ -21,20 +21,40 @@ LabelFormat: TypeAlias = Literal["voc", "yolo", "coco"]
 
 _PICTURE_FOLDERS = ("images", "jpegimages")
 _SUFFIXES = {"voc": ".xml", "yolo": ".txt"}
+_NAMES_SOUGHT = 200
 
 
 def root_of(folder: Path, label_format: LabelFormat) -> Path:
     """The data set that a folder of pictures is part of, or else the folder itself."""
-    root, finder = _absolute(folder), Finder()
+    root = _absolute(folder)
     pictures = next((f for f in (root, *root.parents) if f.name.lower() in _PICTURE_FOLDERS), None)
+    companions = ("annotations", "labels", "data.yaml")
     if pictures and (
         pictures.name == "JPEGImages"
-        or any(finder.existing(pictures.parent / n) for n in ("annotations", "labels", "data.yaml"))
-        or coco_files_among(sorted(pictures.parent.glob("*.json")))
+        or any(Finder().existing(pictures.parent / n) for n in companions)
     ):
         root = pictures.parent
+    elif _is_labelled_from_next_door(root):
+        root = root.parent
     is_part = split_named(root.name) or label_format == "yolo"
     return root.parent if is_part and (root.parent / "data.yaml").is_file() else root
+
+
+def _is_labelled_from_next_door(folder: Path) -> bool:
+    """Whether a folder beside this one, or a JSON file there, holds labels for its pictures."""
+    pictures = [path for path in folder.iterdir() if path.suffix.lower() in PICTURE_SUFFIXES]
+    stems = {folded(path.stem) for path in pictures}
+    names = [os.fsencode(f'{path.name}"') for path in pictures[:_NAMES_SOUGHT]]
+    for neighbour in [folder.parent, *folder.parent.glob("[!.]*/")]:
+        files = list(neighbour.glob("*.*"))
+        if any(path.suffix.lower() in PICTURE_SUFFIXES for path in files):
+            continue  # any labels there are its own pictures'
+        for path in filter(lambda each: os.access(each, os.R_OK) and each.is_file(), files):
+            if path.suffix.lower() in _SUFFIXES.values() and folded(path.stem) in stems:
+                return True
+            if path.suffix == ".json" and mentions(path, b'"file_name"') and mentions(path, *names):
+                return True
+    return False
 
 
 class LabelHome:
@@ -46,13 +66,10 @@ class LabelHome:
             labelling = read_labels(root)
         except NoLabels:
             labelling = Labelling(root, [])
-        if others := {_format_of(label) for label in labelling.labels if not label.problem} - {
-            label_format
-        }:
-            raise UserError(
-                f"{root} holds {(other := min(others))} labels, and a data set has one format."
-                + (f" Give --labels {other}." if other != "list" else " Label another folder.")
-            )
+        formats = {_format_of(label) for label in labelling.labels if not label.problem}
+        if other := min(formats - {label_format}, default=None):
+            way_out = "Label another folder" if other == "list" else f"Give --labels {other}"
+            raise UserError(f"{root} holds {other} labels, and a set has one format. {way_out}.")
         self.root, self._format, self._finder = root, label_format, Finder()
         self._labelled = {label.image.resolve() for label in labelling.labels}
         self._folders = {
@@ -62,8 +79,7 @@ class LabelHome:
         }
         self._stems: dict[Path, Counter[str]] = {}
         self._for_coco: list[Label] = []
-        self._listed = self._class_list(labelling)
-        self.classes = self._listed or tuple(classes)
+        self.classes = self._class_list(labelling) or tuple(classes)
 
     def lacks_label(self, picture: Path) -> bool:
         if picture.resolve() in self._labelled:
@@ -94,10 +110,11 @@ class LabelHome:
             next(p for p in numbered(self.root / coco.MODEL_LABELS) if write_new(p, text))
 
     def _class_list(self, labelling: Labelling) -> tuple[str, ...]:
+        usual = [self.root / name for name in ("labels", "annotations", *_PICTURE_FOLDERS)]
         folders = [
             *self._folders.values(),
             self.root,
-            *filter(Path.is_dir, sorted(self.root.iterdir())),
+            *filter(None, map(self._finder.existing, usual)),
         ]
         if labelling.declared_classes is None and (file := yolo_text.class_file_in(folders)):
             labelling.declared_classes = read_classes(file)

@@ -50,7 +50,7 @@ def _read_folder(folder: Path, classes: Sequence[str] | None) -> Labelling:
         return read_config(config, classes)
     if layout.label_files:
         return layout.read(classes)
-    if json_files := coco_files_among(near):
+    if json_files := _coco_files_among(near):
         labelling = read_coco(folder, json_files)
         listed = {label.image for label in labelling.labels}
         labelling.unlabelled = [path for path in layout.pictures if path not in listed]
@@ -68,7 +68,7 @@ def _config_among(files: Sequence[Path], folder: Path) -> Path | None:
     configs = [
         path
         for path in files
-        if path.suffix.lower() in _CONFIG_SUFFIXES and _mentions(path, b"names")
+        if path.suffix.lower() in _CONFIG_SUFFIXES and mentions(path, b"names")
     ]
     configs = [path for path in configs if path.parent == folder] or configs
     configs = [path for path in configs if path.stem == "data"] or configs
@@ -77,7 +77,7 @@ def _config_among(files: Sequence[Path], folder: Path) -> Path | None:
     return configs[0] if configs else None
 
 
-def coco_files_among(files: Sequence[Path]) -> list[Path]:
+def _coco_files_among(files: Sequence[Path]) -> list[Path]:
     """The JSON files that hold a set's labels: its own, then any that a model added."""
     found = [path for path in files if path.suffix.lower() == ".json"]
     added = [path for path in found if path.name.startswith(MODEL_LABELS.stem)]
@@ -89,7 +89,7 @@ def _own_coco_files(found: list[Path]) -> list[Path]:
     found = [path for path in found if path.name.startswith("instances")] or found
     if len(found) > _MAX_JSON_FILES:
         return []  # one file an image is some other format
-    found = [path for path in found if _mentions(path, b'"images"', b'"image_id"')]
+    found = [path for path in found if mentions(path, b'"images"', b'"image_id"')]
     if len(found) > 1:
         found = [p for p in found if split_named(p.stem) or split_named(p.parent.name)] or found
     if len(found) > 1 and not any(split_named(p.stem) or split_named(p.parent.name) for p in found):
@@ -99,7 +99,8 @@ def _own_coco_files(found: list[Path]) -> list[Path]:
     return found
 
 
-def _mentions(path: Path, *words: bytes) -> bool:
+def mentions(path: Path, *words: bytes) -> bool:
+    """Whether any of the words is in a file's first megabyte."""
     with path.open("rb") as file:
         start = file.read(2**20).replace(b"\0", b"")
     return any(word in start for word in words)

@@ -66,33 +66,31 @@ def _decode(graph: Graph, logits: str, head: Head, classes: int) -> tuple[str, s
 
 def _suppress(graph: Graph, boxes: str, scores: str, export: ExportInfo) -> list[str]:
     """The kept boxes, best first, filled up to a fixed count with rows that score 0."""
-    add, classes = graph.add, _whole(len(export.model.classes))
+    add, classes, limit = graph.add, len(export.model.classes), export.max_detections
+
+    def best(values: str, count: str | Array) -> tuple[str, str]:
+        top = add("TopK", values, count)
+        graph.nodes[-1].output.append(f"{top}_places")
+        return top, f"{top}_places"
+
     scores = add("Reshape", scores, _whole([-1]))
-    wanted = add("Min", add("Shape", scores), _whole([NMS_CANDIDATES]))
-    scores, places = add("TopK", scores, wanted), "tail/places"
-    graph.nodes[-1].output.append(places)
-    boxes = add("Gather", boxes, add("Div", places, classes), axis=1)
-    class_ids = add("Mod", places, classes)
+    scores, places = best(scores, add("Min", add("Shape", scores), _whole([NMS_CANDIDATES])))
+    boxes = add("Gather", boxes, add("Div", places, _whole(classes)), axis=1)
+    class_ids = add("Mod", places, _whole(classes))
 
-    # Each class's boxes are moved clear of all others, so that one pass serves every class.
-    span = add("Sub", add("ReduceMax", boxes), add("ReduceMin", boxes))
-    shifts = add("Cast", add("Reshape", class_ids, _whole([-1, 1])), to=TensorProto.FLOAT)
-    kept = add(
-        "NonMaxSuppression",
-        add("Add", boxes, add("Mul", shifts, span)),
-        add("Reshape", scores, _whole([1, 1, -1])),
-        _whole([export.max_detections]),
-        _real([export.nms_iou]),
+    in_class = add("Equal", class_ids, _whole(range(classes)).reshape(1, -1, 1))
+    by_class = add("Where", in_class, scores, _real(0))
+    settings = _whole([limit]), _real([export.nms_iou]), _real([0])
+    kept = add("Gather", add("NonMaxSuppression", boxes, by_class, *settings), _whole(2), axis=1)
+
+    filler = np.zeros(limit)
+    scores = add("Concat", add("Gather", scores, kept), _real(filler), axis=0)
+    scores, order = best(scores, _whole([limit]))
+    kept = add("Gather", add("Concat", kept, _whole(filler), axis=0), order)
+    rows = (
+        add("Unsqueeze", each, _whole([0])) for each in (scores, add("Gather", class_ids, kept))
     )
-    kept = add("Gather", kept, _whole(2), axis=1)
-
-    def padded(values: str, row: Array) -> str:
-        zeros = np.zeros((1, export.max_detections, *row.shape), row.dtype)
-        rows = add("Concat", add("Gather", values, kept, axis=1), zeros, axis=1)
-        return add("Slice", rows, _whole([0]), _whole([export.max_detections]), _whole([1]))
-
-    scores, class_ids = (add("Unsqueeze", each, _whole([0])) for each in (scores, class_ids))
-    return [padded(boxes, _real([0] * 4)), padded(scores, _real(0)), padded(class_ids, _whole(0))]
+    return [add("Gather", boxes, kept, axis=1), *rows]
 
 
 def _whole(values: object) -> Array:

@@ -110,6 +110,7 @@ def _suppress(boxes: tf.Tensor, scores: tf.Tensor, export: ExportInfo) -> list[t
     classes, scores = len(export.model.classes), tf.reshape(scores, [-1])
     scores, places = tf.math.top_k(scores, tf.minimum(NMS_CANDIDATES, tf.size(scores)))
     boxes, class_ids = tf.gather(boxes, places // classes), places % classes
+    # Each class's boxes are moved clear of all others, so that one pass serves every class.
     span = tf.reduce_max(boxes) - tf.reduce_min(boxes)
     kept, count = tf.raw_ops.NonMaxSuppressionV4(
         boxes=boxes + tf.cast(class_ids, tf.float32)[:, None] * span,

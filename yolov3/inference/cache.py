@@ -44,7 +44,7 @@ def cached_graph(stored: StoredModel) -> Any:
 def _store(graph: Any, path: Path, members: tuple[str, str]) -> None:
     import openvino
 
-    with replacing(path) as partial, TemporaryDirectory(dir=path.parent) as folder:
+    with replacing(path) as partial, TemporaryDirectory() as folder:
         files = [Path(folder, name) for name in members]
         openvino.serialize(graph, *files)
         with zipfile.ZipFile(partial, "w") as archive:

@@ -59,9 +59,10 @@ def _open_litert(path: Path) -> tuple[ExportInfo, Engine]:
     text = zipfile.Path(path, MEMBER).read_bytes() if zipfile.is_zipfile(path) else None
     info = ExportInfo.from_json(text, path)
     litert = import_extra("ai_edge_litert.interpreter", "litert")
+    interpreter = litert.Interpreter(str(path), num_threads=CORES)
     with silenced():
-        runner = litert.Interpreter(str(path), num_threads=CORES).get_signature_runner()
-    in_use = threading.Lock()
+        interpreter.allocate_tensors()
+    runner, in_use = interpreter.get_signature_runner(), threading.Lock()
 
     def run(image: Array) -> list[Any]:
         with in_use:

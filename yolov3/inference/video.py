@@ -14,7 +14,6 @@ import cv2
 import numpy as np
 
 from utils.boxes import Array
-from yolov3.data.images import MAX_PIXELS
 from yolov3.errors import UserError
 from yolov3.inference.predict import Frame
 from yolov3.runtimes import silenced
@@ -61,7 +60,7 @@ def open_video(source: Path | str | int) -> Iterator[Video]:
 
     name = shown_name(source)
     address = f"file:{source}" if isinstance(source, Path) else source
-    checks = {"tls_verify": "1", "ca_file": certifi.where(), "max_pixels": str(MAX_PIXELS)}
+    checks = {"tls_verify": "1", "ca_file": certifi.where()}
     try:
         container = av.open(address, options=checks, timeout=_TIMEOUT_SECONDS)
     except av.FFmpegError as error:
