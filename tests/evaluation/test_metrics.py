@@ -133,6 +133,10 @@ def test_finding_nothing_scores_zero_and_absent_classes_are_left_out():
     assert (scores.ap, scores.voc07, scores.voc12, list(scores.classes)) == (0, 0, 0, ["b"])
 
 
-def test_the_threshold_lies_midway_between_right_and_wrong():
-    scores = score([sample([A])], [detections([A, NOWHERE], [0.605, 0.195])], "a")
-    assert scores.threshold == pytest.approx(0.4, abs=0.011)
+@pytest.mark.parametrize(
+    ("right", "wrong", "threshold"),
+    [(0.605, 0.195, 0.25), (0.605, 0.395, 0.4), (0.155, 0.06, 0.15)],
+)
+def test_the_threshold_leaves_the_usual_only_as_far_as_it_must(right, wrong, threshold):
+    scores = score([sample([A])], [detections([A, NOWHERE], [right, wrong])], "a")
+    assert scores.threshold == threshold

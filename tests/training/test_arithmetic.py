@@ -2,6 +2,7 @@ import keras
 import numpy as np
 import pytest
 
+from yolov3.training.checkpoint import Position
 from yolov3.training.fused_batch_norm import FusedBatchNorm
 from yolov3.training.optimizer import ScaledAdamW
 
@@ -28,3 +29,9 @@ def test_kernels_of_any_scale_change_by_the_same_share():
     optimizer.apply([np.ones(each.shape, np.float32) for each in (*kernels, bias)])
     assert [each.numpy().mean() for each in kernels] == pytest.approx(0.95 * sizes, rel=1e-3)
     assert bias.numpy() == pytest.approx(0.799)
+
+
+@pytest.mark.parametrize(("objects", "epoch"), [(4, 3), (100, 2), (10_000, 1)])
+def test_a_later_epoch_is_best_unless_it_is_clearly_worse(objects, epoch):
+    history = [{"epoch": n, "val_ap": ap} for n, ap in enumerate([0.5, 0.8, 0.77, 0.6, 0.3])]
+    assert Position(history=history).best(objects)["epoch"] == epoch

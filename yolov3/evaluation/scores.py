@@ -10,7 +10,7 @@ from utils.detections import Detections
 from yolov3.data.dataset import Sample
 from yolov3.evaluation.coco import coco_ap
 from yolov3.evaluation.voc import Ranking, rank
-from yolov3.inference.detector import Detector
+from yolov3.inference.detector import DEFAULT_CONFIDENCE, Detector
 from yolov3.messages import table
 
 _THRESHOLDS = np.arange(0.05, 0.705, 0.01)
@@ -85,6 +85,7 @@ def score(samples: Sequence[Sample], found: Sequence[Detections], classes: Seque
 
 
 def _best_threshold(rankings: Sequence[Ranking]) -> float:
-    """The middle of the thresholds that do about best: a small set's exact peak is luck."""
+    """Of those that do about best, the nearest to the usual: a small set's exact peak is luck."""
     f1 = np.mean([ranking.f1(_THRESHOLDS) for ranking in rankings], axis=0)
-    return round(float(np.median(_THRESHOLDS[f1 >= f1.max() - 0.01])), 2)
+    good = _THRESHOLDS[f1 >= f1.max() - 0.01]
+    return round(float(good[np.abs(good - DEFAULT_CONFIDENCE).argmin()]), 2)

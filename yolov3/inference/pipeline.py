@@ -62,12 +62,14 @@ class Pipeline:
                         result, name, self.folder.picture_path(name) if self.folder else None
                     )
 
+        hint = " --confidence sets the threshold."
         for output in map_ahead(self._draw, readable()):
             self._record(output)
             if len(found := output.result.found):
                 self.tell(f"{output.result.frame.source}: {_tally(Counter(found.labels))}")
             else:
-                log.info(_nothing_found(output.result, self.detector.confidence))
+                log.info(_nothing_found(output.result, self.detector.confidence) + hint)
+                hint = ""
 
     def _video(self, source: Path | str | int, name: Path) -> None:
         before, done = self.counts.copy(), 0
@@ -128,4 +130,4 @@ def _nothing_found(result: Prediction, threshold: float) -> str:
     if not result.near_misses:
         return sentence + (f", nor over {NEAR_MISS_FLOOR}." if threshold > NEAR_MISS_FLOOR else ".")
     score, label = result.near_misses.scores[0], result.near_misses.labels[0]
-    return f"{sentence}; the best score was {score:.3f} ({label}). --confidence sets the threshold."
+    return f"{sentence}; the best score was {score:.3f} ({label})."

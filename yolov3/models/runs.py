@@ -20,7 +20,7 @@ class Run:
 
     @property
     def best(self) -> Path:
-        """The model with the best validation AP."""
+        """The latest model whose validation AP is as good as any."""
         return self.folder / "best.keras"
 
     @property

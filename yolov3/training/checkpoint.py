@@ -1,6 +1,7 @@
 """What resuming needs, in one file that is replaced whole."""
 
 import json
+import math
 import zipfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -14,6 +15,8 @@ from yolov3.errors import UserError
 from yolov3.files import replacing
 
 FORMAT_VERSION = 1
+# About two standard errors of the AP of one object.
+_LUCK = 0.5
 
 
 @dataclass
@@ -27,9 +30,17 @@ class Position:
     """Over the steps of the epoch under way."""
 
     @property
-    def best(self) -> dict[str, float]:
-        """The row of the best epoch; the later one, in a tie."""
+    def peak(self) -> dict[str, float]:
+        """The row of the epoch with the highest validation AP; the later one, in a tie."""
         return max(reversed(self.history), key=lambda row: row["val_ap"])
+
+    def best(self, val_objects: int) -> dict[str, float]:
+        """The latest row that is behind the peak by no more than luck.
+
+        On a few pictures some early epoch always peaks, and does worse on any others.
+        """
+        good_enough = self.peak["val_ap"] - _LUCK / math.sqrt(val_objects)
+        return next(row for row in reversed(self.history) if row["val_ap"] >= good_enough)
 
 
 def save_checkpoint(path: Path, position: Position, state: Sequence[Array]) -> None:

@@ -71,7 +71,7 @@ class Trainer:
                 progress.stepped(self._step(batch, schedule, position))
                 if self.cluster.is_chief and schedule.ends_epoch(position.step):
                     log_row(row := self._end_epoch(schedule, position))
-                    progress.ended_epoch(row, is_best=position.best is row)
+                    progress.ended_epoch(row, is_best=self.best(position) is row)
         if self.cluster.is_chief:
             self._write_curves(position, final=True)
 
@@ -82,6 +82,10 @@ class Trainer:
         by_shape = sorted(self.dataset.splits["val"], key=lambda s: s.size[0] / s.size[1])
         samples = [self._val_images.labels(sample) for sample in by_shape]
         return examine(detector, samples, self.dataset.classes, self._val_images.read).scores
+
+    def best(self, position: Position) -> dict[str, float]:
+        """The history's row for the epoch in `best.keras`."""
+        return position.best(self.dataset.box_counts("val").sum())
 
     def save_position(self, position: Position) -> None:
         """Write the checkpoint."""
@@ -105,7 +109,7 @@ class Trainer:
         """Frozen epochs do not count, since thawing brings gains of its own."""
         if not (self.options.patience and position.history):
             return False
-        waited = position.history[-1]["step"] - max(position.best["step"], schedule.frozen_steps)
+        waited = position.history[-1]["step"] - max(position.peak["step"], schedule.frozen_steps)
         return waited >= self.options.patience * schedule.steps_per_epoch
 
     def _end_epoch(self, schedule: Schedule, position: Position) -> dict[str, float]:
@@ -131,7 +135,7 @@ class Trainer:
         save_model(
             self.learner.average, replace(self.info, threshold=scores.threshold), self.run.last
         )
-        if position.best is row:
+        if self.best(position) is row:
             self._copy_last(self.run.best)
         if self.options.save_every and epoch % self.options.save_every == 0:
             self._copy_last(self.run.folder / f"epoch-{epoch:03}.keras")

@@ -47,7 +47,7 @@ class Progress(AbstractContextManager["Progress"]):
             *(f"{part.replace('_', '-')} {row[f'{part}_loss']:.2f}" for part in PARTS),
             f"val AP {row['val_ap']:.3f}  AP50 {row['val_ap50']:.3f}",
             f"{duration(self._seconds_left())} left",
-            "best" if is_best else "",
+            "kept" if is_best else "",
             "(backbone frozen)" if self._schedule.is_frozen(self._step - 1) else "",
         ]
         log.info("  ".join(filter(None, words)))

@@ -73,7 +73,7 @@ def _fit(trainer: "Trainer", schedule: Schedule, position: "Position") -> Run:
     )
     trainer.fit(schedule, position)
     if trainer.cluster.is_chief:
-        _finish(run, position.best, trainer.dataset)
+        _finish(run, trainer.best(position), trainer.dataset)
     trainer.cluster.gather(0)  # no worker returns before the files are there
     return run
 
