@@ -10,32 +10,42 @@ from utils.nms import nms
 from yolov3.inference.detector import Detector
 
 _COMPARED = 10
-# Scores below this count as equal to it, and a model's scores are seldom all below it.
-_SMALLEST_SCORE = 1e-7
+# Runtimes approximate the sigmoid, so a change in a smaller score is measured against this.
+_SMALLEST_SCORE = 1e-3
 # NMS may keep either of two near ties, so a box is accounted for by any that overlaps it this much.
 _COVERING_IOU = 0.3
 
 
 class Difference(NamedTuple):
-    """A row for each compared detection. Shares of the source's value, so faint ones count too."""
+    """Changes as shares of the source's values."""
 
-    scores: Array
-    boxes: Array
+    score: float
+    box: float
     """How far the farthest edge moved, as a share of the box's side."""
 
 
-def difference(source: Detector, exported: Detector, inputs: Iterable[Array]) -> Difference:
-    """Compare the best detections of each with what the other has there, for the same inputs."""
-    rows = []
+def difference(
+    source: Detector, exported: Detector, inputs: Iterable[Array], on_average: bool
+) -> Difference:
+    """Compare the best detections of each with what the other has there, for the same inputs.
+
+    Returns the largest changes or, `on_average`, their means, in which sure detections count most.
+    """
+    scores, changes = [_SMALLEST_SCORE], [(0.0, 0.0)]
     for batch in inputs:
         ours, theirs = (
             each.candidates([output[0] for output in each.engine(batch)], 0)
             for each in (source, exported)
         )
-        rows += [_invented(box, score, *_of_class(ours, c)) for box, score, c in _best(theirs)]
-        lost = [_lost(box, score, *_of_class(theirs, c)) for box, score, c in _best(ours)]
-        rows += [(share, 0.0) for share in lost if share > 0]
-    return Difference(*np.array(rows).reshape(-1, 2).T)
+        for box, score, class_id in _best(theirs):
+            scores.append(score)
+            changes.append(_invented(box, score, *_of_class(ours, class_id)))
+        for box, score, class_id in _best(ours):
+            if (lost := _lost(box, score, *_of_class(theirs, class_id))) > 0:
+                scores.append(score)
+                changes.append((lost, 0.0))
+    summary = np.average(changes, 0, scores) if on_average else np.max(changes, axis=0)
+    return Difference(*summary.tolist())
 
 
 def _best(candidates: tuple[Array, Array, Array]) -> Iterable[tuple[Array, float, int]]:

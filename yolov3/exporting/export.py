@@ -8,8 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal, TypeAlias
 
-import numpy as np
-
 from yolov3.errors import UserError
 from yolov3.evaluation.evaluate import examine
 from yolov3.evaluation.scores import Scores
@@ -28,7 +26,7 @@ from yolov3.options import require_between, require_choice
 FormatName: TypeAlias = Literal["onnx", "openvino", "litert", "savedmodel", "darknet"]
 ExportPrecision: TypeAlias = Literal["auto", "fp32", "fp16", "bf16", "int8"]
 
-# How much of a score and of a box's side may change: at most, or for int8 in the median.
+# How much of a score and of a box's side may change: at most, or for int8 on average.
 _TOLERANCES = {"fp32": (0.01, 0.002), "fp16": (0.1, 0.02), "int8": (0.3, 0.1)}
 _MAX_AP50_LOSS = 0.05
 
@@ -76,17 +74,17 @@ class Exported:
     files: list[Path]
     runtime: str
     score_difference: float
-    """The largest among the best detections, as a share of the score. For int8, the median."""
+    """The largest among the best detections, as a share of the score. For int8, the mean."""
     box_difference: float
     """Likewise, as a share of the box's side."""
-    median: bool
+    on_average: bool
     before: Scores | None
     after: Scores | None
 
     def __str__(self) -> str:
         lines = [
             f"In {self.runtime}, scores differ from the source's by {self.score_difference:.3%} and"
-            f" boxes by {self.box_difference:.3%} {'in the median' if self.median else 'at most'}."
+            f" boxes by {self.box_difference:.3%} {'on average' if self.on_average else 'at most'}."
         ]
         if self.before and self.after:
             both = ("Source", self.before), ("Export", self.after)
@@ -131,13 +129,13 @@ def _verified(
     files: list[Path],
     runtime: str,
 ) -> Exported:
-    gaps, median = difference(source, copy, samples.compared_inputs(source)), precision == "int8"
-    score_gap, box_gap = (np.median if median else np.max)(gaps, axis=1).tolist()
+    on_average = precision == "int8"
+    score_gap, box_gap = difference(source, copy, samples.compared_inputs(source), on_average)
     before, after = (
         examine(each, samples.labelled, samples.classes).scores if samples.labelled else None
         for each in (source, copy)
     )
-    result = Exported(files, runtime, score_gap, box_gap, median, before, after)
+    result = Exported(files, runtime, score_gap, box_gap, on_average, before, after)
     score_limit, box_limit = _TOLERANCES[precision]
     as_good = not (before and after) or after.ap50 >= before.ap50 - _MAX_AP50_LOSS
     if not (score_gap <= score_limit and box_gap <= box_limit and as_good):
