@@ -19,7 +19,7 @@ _SURE_SLOTS_A_HEAD = 2
 
 
 def write_seeded_yolov3(path: Path, pictures: list[Path]) -> None:
-    """Weights that find about ten boxes in each of these pictures."""
+    """Weights that find a few dozen boxes in each of these pictures."""
     cfg = read_cfg(PRESETS["yolov3"].cfg)
     path.with_suffix(".cfg").write_bytes(cfg.path.read_bytes())
     detector = yolov3.load(write_seeded_weights(cfg, path), engine="keras", full_padding=True)

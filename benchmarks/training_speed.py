@@ -47,7 +47,7 @@ def measure(model: str, library: str, steps: int) -> float:
         step = torch_step(model, info)
     else:
         learner = Learner(network, info, keras_policy("auto"), join_cluster(), loader.batch_size)
-        step = partial(learner.step, rates=Rates(1e-4, 1e-4, 0.9), frozen=library == "frozen")
+        step = partial(learner.step, rates=Rates(1e-4, 1e-4, 0.9), frozen=False)
     times = []
     for batch in loader.batches(range(WARM_UP + steps + THREADS)):
         step(batch)
@@ -92,13 +92,12 @@ def main(*models: str) -> None:
     """Time yolov3-tiny, yolov3, or by default both."""
     rows, met = [], True
     for model in models or STEPS:
-        ours, peer, frozen = (
-            in_own_process(measure, model, library, STEPS[model])
-            for library in ("ours", "PyTorch", "frozen")
+        ours, peer = (
+            in_own_process(measure, model, library, STEPS[model]) for library in ("ours", "PyTorch")
         )
-        rows.append([model, f"{ours:.2f}", f"{peer:.2f}", f"{ours / peer:.2f}", f"{frozen:.2f}"])
+        rows.append([model, f"{ours:.2f}", f"{peer:.2f}", f"{ours / peer:.2f}"])
         met &= ours >= peer
-    report(["Images a second", "Ours", "PyTorch", "Ratio (target 1)", "Ours, frozen"], rows, met)
+    report(["Images a second", "Ours", "PyTorch", "Ratio (target 1)"], rows, met)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import count
@@ -130,6 +130,9 @@ def _decoded(stream: Any, name: str) -> Iterator[Any]:
             decoded += len(frames)
             yield from frames
     except av.FFmpegError as error:
+        with suppress(av.FFmpegError):
+            yield from (frames := stream.decode(None))  # what the decoder still held
+            decoded += len(frames)
         raise UserError(f"{name} broke off after {decoded:,} frames ({error.strerror}).") from None
     if damaged or not decoded:
         raise UserError(f"{name} is cut short or damaged: {decoded:,} frames could be read.")
