@@ -109,6 +109,27 @@ def has_gpu() -> bool:
     return bool(tf.config.list_physical_devices("GPU"))
 
 
+@contextmanager
+def exact_float32() -> Iterator[None]:
+    """Inside, Keras's float32 is not rounded to 10 bits, as recent GPUs round it by default."""
+    import keras
+
+    if keras.backend.backend() == "jax":
+        import jax
+
+        with jax.default_matmul_precision("highest"):
+            yield
+        return
+    from tensorflow import config
+
+    rounded = config.experimental.tensor_float_32_execution_enabled()
+    config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        config.experimental.enable_tensor_float_32_execution(rounded)
+
+
 def keras_policy(precision: str) -> str:
     """The Keras dtype policy for a precision; `auto` is the fastest that the hardware has."""
     if precision == "auto":

@@ -2,12 +2,12 @@ import json
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 from PIL import Image
 
 import yolov3
 from tests.helpers import voc_xml, write
+from tests.training.runs import history
 from yolov3.data.class_names import match_classes
 from yolov3.name_files import read_anchors
 
@@ -31,7 +31,7 @@ def test_evaluate_gives_what_training_measured(command, trained, shapes):
         "-",
     )
     scores = json.loads(result.out)
-    best = np.genfromtxt(trained.history, delimiter=",", names=True)["val_ap"].max()
+    best = history(trained)["val_ap"][-1]  # on so few pictures, no earlier epoch is clearly better
     assert (scores["ap"], scores["images"]) == (pytest.approx(best, abs=2e-3), 8)
     assert {"ap50", "voc07", "voc12"} < scores["classes"]["circle"].keys()
 

@@ -85,6 +85,11 @@ def test_litert_needs_only_built_in_operations(trained):
         assert json.loads(packed.read("yolov3.json"))["classes"] == ["circle", "square", "triangle"]
 
 
+def test_onnx_export_works_on_jax(trained):
+    line = "export", trained.best, "--format", "onnx", "--out", "m"
+    assert python("-m", "yolov3", *line, KERAS_BACKEND="jax").out.endswith("most.\nm.onnx\n")
+
+
 def test_int8_reports_no_usage(trained, shapes):
     code = f"""
 import sys, yolov3

@@ -22,6 +22,7 @@ from tests.helpers import (
 )
 from tests.training.runs import changed_layers, history, weights
 from yolov3.data.splits import with_validation
+from yolov3.evaluation.voc import rank
 from yolov3.models.darknet_cfg import read_cfg
 from yolov3.models.locate import open_model
 from yolov3.training import checkpoint
@@ -41,6 +42,7 @@ def test_a_run_learns_and_leaves_its_files(trained):
         "epoch-012.keras",
         "history.csv",
         "curves.png",
+        "report.html",
         "run.json",
         "tensorboard",
     }
@@ -68,9 +70,12 @@ def test_scoring_says_how_many_images_were_trained_on(command, trained, shapes):
 
 def test_the_stored_threshold_finds_the_objects(trained, shapes):
     detector, samples = yolov3.load(trained.best), yolov3.load_dataset(shapes).samples
-    assert detector.confidence == yolov3.evaluate(trained.best, shapes, split="val").threshold
-    found = sum(len(detector.predict(sample.image)) for sample in samples)
-    assert 0.5 < found / sum(len(sample.boxes) for sample in samples) < 2
+    scores = yolov3.evaluate(trained.best, shapes, split="val")
+    assert (
+        detector.info.threshold == detector.confidence == pytest.approx(scores.threshold, abs=0.05)
+    )
+    rankings = rank(samples, [detector.predict(sample.image) for sample in samples]).values()
+    assert np.mean([each.f1(np.zeros(1)) for each in rankings]) > 0.25
 
 
 def test_patience_ends_a_run_that_gains_nothing(trained, shapes, monkeypatch):

@@ -22,6 +22,7 @@ from yolov3.models.exported import ExportInfo
 from yolov3.models.hints import HintOptions
 from yolov3.models.locate import default_model, open_detecting_model
 from yolov3.options import require_between, require_choice
+from yolov3.runtimes import exact_float32
 
 FormatName: TypeAlias = Literal["onnx", "openvino", "litert", "savedmodel", "darknet"]
 ExportPrecision: TypeAlias = Literal["auto", "fp32", "fp16", "bf16", "int8"]
@@ -113,7 +114,7 @@ def export(model: str | Path | None = None, **options: Any) -> Exported:
     source = Detector(info, keras_engine(network), info.size, full_padding=description.fixed_size)
     source = replace(source, iou=settings.iou, max_detections=settings.max_detections)
 
-    with _staged(files) as path:
+    with exact_float32(), _staged(files) as path:
         log.info(f"Writing {files[0]}, then running it.")
         kind.write(Job(network, description, lambda: samples.calibration_inputs(source)), path)
         written, engine, runtime = kind.open(path, description)

@@ -23,7 +23,7 @@ from yolov3.stopping import deferred_stop
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictOptions(ModelOptions):
+class _RunOptions:
     model: str | None = None
     """A preset, a model file, an export or Darknet weights. Default: the newest finished run."""
     confidence: float | None = None
@@ -42,6 +42,11 @@ class PredictOptions(ModelOptions):
     """Write labels for the pictures that have none, into their own data set, to be corrected."""
     show: bool = False
     """Show each result in a window. A key goes on to the next picture, and q stops."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictOptions(ModelOptions, _RunOptions):
+    """In this order, --help lists the commonest options first."""
 
 
 class Outcome(NamedTuple):
