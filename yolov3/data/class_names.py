@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from utils.boxes import Array
+from yolov3.errors import UserError
+from yolov3.messages import some
 
 _COCO_SPELLINGS = {
     "motorbike": "motorcycle",
@@ -31,3 +34,13 @@ def match_classes(names: Sequence[str], others: Sequence[str]) -> Array:
 def plain_name(name: str) -> str:
     """A class name without its case and spacing."""
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "", name.casefold())
+
+
+def require_shared_class(data: Path, classes: Sequence[str], model_classes: Sequence[str]) -> Array:
+    """Each of a model's classes' place among a data set's, refused if none has one."""
+    if ((places := match_classes(model_classes, classes)) < 0).all():
+        raise UserError(
+            f"None of the classes of {data} ({some(classes)}) is one of the model's"
+            f" ({some(model_classes)}). Name the right model with --model."
+        )
+    return places

@@ -37,10 +37,11 @@ def read_coco(path: Path, files: Sequence[Path]) -> Labelling:
             labels += _labels(document, names, file, split)
         classes |= dict.fromkeys(names.values())
     # A person's labels for a picture supersede a model's, whichever file they are in.
-    corrected = (
-        {label.image.resolve() for label in labels if not label.by_model} if files[1:] else ()
-    )
-    labels = [each for each in labels if not (each.by_model and each.image.resolve() in corrected)]
+    if files[1:] and any(label.by_model for label in labels):
+        corrected = {label.image.resolve() for label in labels if not label.by_model}
+        labels = [
+            each for each in labels if not (each.by_model and each.image.resolve() in corrected)
+        ]
     return Labelling(path, labels, tuple(classes))
 
 

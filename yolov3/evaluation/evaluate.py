@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from utils.boxes import Array
-from yolov3.data.class_names import match_classes
+from yolov3.data.class_names import match_classes, require_shared_class
 from yolov3.data.dataset import UNSPLIT, Dataset, Sample
 from yolov3.data.images import read_image
 from yolov3.data.labels import split_named
@@ -136,13 +136,8 @@ def scorable(
         )
     if len(checked) < len(samples):
         log.warning(f"Not scored: {count(len(samples) - len(checked), 'model-labelled image')}.")
-    to_data = match_classes(model_classes, dataset.classes)
+    to_data = require_shared_class(dataset.path, dataset.classes, model_classes)
     known = np.isin(np.arange(len(dataset.classes)), to_data)
-    if not known.any():
-        raise UserError(
-            f"None of the classes of {dataset.path} ({some(dataset.classes)}) is one of the model's"
-            f" ({some(model_classes)}). Name the right model with --model."
-        )
     if unknown := [
         name for name, matched in zip(dataset.classes, known, strict=True) if not matched
     ]:

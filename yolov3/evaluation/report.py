@@ -46,6 +46,7 @@ class Box(NamedTuple):
 def write_report(path: Path, results: Results, model: Path | None, data: Path, split: str) -> None:
     """Write the page. It names files without their folders, since reports get passed around."""
     verdicts = Verdicts.of(results.samples, results.found, results.detector.confidence)
+    unmended = verdicts.mean_ap()
     rankings = rank(results.samples, results.found)
     if cause := likely_cause(results):
         log.warning(f"mAP is near zero. {cause}")
@@ -71,7 +72,7 @@ def write_report(path: Path, results: Results, model: Path | None, data: Path, s
         curves={results.classes[i]: _precision_by_recall(each) for i, each in rankings.items()},
         by_threshold=_by_threshold(list(rankings.values())),
         losses=[
-            (kind.name.lower(), verdicts.tally(kind), verdicts.mean_ap(kind) - verdicts.mean_ap())
+            (kind.name.lower(), verdicts.tally(kind), verdicts.mean_ap(kind) - unmended)
             for kind in MISTAKES
         ],
         confusion=_confusion(verdicts, results.classes),

@@ -18,7 +18,7 @@ from yolov3.exporting.samples import Samples
 from yolov3.inference.detector import DEFAULT_IOU, DEFAULT_MAX_DETECTIONS, Detector
 from yolov3.inference.engines import keras_engine
 from yolov3.messages import log, table
-from yolov3.models.exported import ExportInfo
+from yolov3.models.exported import NMS_CANDIDATES, ExportInfo
 from yolov3.models.hints import HintOptions
 from yolov3.models.locate import default_model, open_detecting_model
 from yolov3.options import require_between, require_choice
@@ -56,7 +56,7 @@ class ExportOptions(HintOptions):
     def __post_init__(self) -> None:
         require_choice("format", self.format, FormatName)
         require_between("iou", self.iou, 0, 1)
-        require_between("max-detections", self.max_detections, 1, 3000)
+        require_between("max-detections", self.max_detections, 1, NMS_CANDIDATES)
         if self.precision not in ("auto", *(precisions := FORMATS[self.format].precisions)):
             raise UserError(
                 f"{self.format} cannot hold {self.precision}. Give --precision"

@@ -16,11 +16,6 @@ from yolov3.parallel import CORES
 from yolov3.runtimes import import_extra, openvino_core, silenced
 
 
-def is_exported(model: str | Path) -> bool:
-    """Whether a `--model` is named as an ONNX, OpenVINO or LiteRT file is."""
-    return Path(model).suffix.lower() in SUFFIXES.values() and Path(model).is_file()
-
-
 def open_exported(path: Path, name: EngineName, precision: Precision) -> tuple[ExportInfo, Engine]:
     """The file's description, and an engine that gives the outputs named there."""
     suffix = path.suffix.lower()

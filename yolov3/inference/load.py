@@ -12,8 +12,9 @@ from yolov3.inference.detector import (
     Detector,
 )
 from yolov3.inference.engines import EngineName, make_engine
-from yolov3.inference.exported import is_exported, open_exported
+from yolov3.inference.exported import open_exported
 from yolov3.messages import log
+from yolov3.models.exported import is_exported
 from yolov3.models.hints import HintOptions
 from yolov3.models.locate import default_model, open_detecting_model, require_agreement
 from yolov3.options import Precision, parse_size, require_between, require_choice

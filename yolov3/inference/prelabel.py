@@ -9,7 +9,7 @@ import numpy as np
 from utils.boxes import area
 from utils.letterbox import size_of
 from utils.nms import nms
-from yolov3.data.class_names import match_classes
+from yolov3.data.class_names import require_shared_class
 from yolov3.data.label_homes import LabelFormat, LabelHome, root_of
 from yolov3.data.labels import Mark
 from yolov3.errors import UserError
@@ -89,12 +89,7 @@ class Prelabeller:
 
 def _names_in(home: LabelHome, classes: tuple[str, ...]) -> dict[str, str]:
     """The data set's spelling of each of the model's classes that it has."""
-    places = match_classes(classes, home.classes).tolist()
-    if max(places) < 0:
-        raise UserError(
-            f"None of the classes of {home.root} ({some(home.classes)}) is one of the model's"
-            f" ({some(classes)}). Name the right model with --model."
-        )
+    places = require_shared_class(home.root, home.classes, classes).tolist()
     return {name: home.classes[at] for name, at in zip(classes, places, strict=True) if at >= 0}
 
 

@@ -18,6 +18,11 @@ NMS_CANDIDATES = 3000
 """NMS inside a graph looks at this many of the best pairs of box and class."""
 
 
+def is_exported(model: str | Path) -> bool:
+    """Whether a `--model` is named as an ONNX, OpenVINO or LiteRT file is."""
+    return Path(model).suffix.lower() in SUFFIXES.values() and Path(model).is_file()
+
+
 @dataclass(frozen=True)
 class ExportInfo:
     """A graph that takes uint8 RGB `images`, and gives the outputs that `outputs` names."""

@@ -5,8 +5,8 @@ from pathlib import Path
 from yolov3.errors import UserError
 from yolov3.files import SHIPPED
 from yolov3.messages import log, some
-from yolov3.models import exported
 from yolov3.models.darknet import open_darknet
+from yolov3.models.exported import is_exported
 from yolov3.models.hints import Hints
 from yolov3.models.info import ModelInfo, StoredModel
 from yolov3.models.keras2 import open_keras2
@@ -42,7 +42,7 @@ def open_model(model: str | Path, hints: Hints = Hints()) -> StoredModel:  # noq
     if backbone := BACKBONES.get(str(model)):
         return open_timm(backbone)
     path = Path(model)
-    if path.suffix.lower() in exported.SUFFIXES.values() and path.is_file():
+    if is_exported(path):
         raise UserError(f"{path} can only predict. Name the model that it was exported from.")
     if (path / "saved_model.pb").is_file():
         raise UserError(f"{path} is a SavedModel. Name the model that it was exported from.")
