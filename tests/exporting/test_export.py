@@ -115,7 +115,7 @@ def test_real_darknet_weights_come_back_bit_for_bit(shared, name):
     )
 
 
-def test_every_kind_of_section_comes_back(shared):
+def test_every_kind_of_section_comes_back():
     text = cfg_text(
         conv(8, activation="swish"),
         "maxpool size=2 stride=2",

@@ -123,6 +123,36 @@ def test_a_batch_too_big_once_thawed_is_split_from_the_start(train, in_two_parts
     assert not changed_layers(weights(train().last), weights(in_two_parts.last))
 
 
+def test_only_a_lack_of_memory_counts_as_one_on_jax():
+    code = """
+import jax
+from yolov3.training.jax_step import JaxStep
+
+def fail(_):
+    raise ValueError
+
+failing = jax.jit(lambda: jax.pure_callback(fail, jax.ShapeDtypeStruct((), "float32"), 0))
+for work in (lambda: jax.numpy.zeros((2**24, 2**24)), failing):
+    try:
+        work().block_until_ready()
+    except jax.errors.JaxRuntimeError as error:
+        print(JaxStep.is_out_of_memory(None, error))
+"""
+    assert python("-c", code, KERAS_BACKEND="jax").out.split() == ["True", "False"]
+
+
+def test_a_worker_lost_while_joining_gives_a_message(command, arguments, monkeypatch):
+    def lose_worker():
+        raise tf.errors.UnavailableError(None, None, "Connection reset by peer")
+
+    monkeypatch.setenv("TF_CONFIG", "{}")
+    monkeypatch.setattr("yolov3.training.cluster.join_cluster", lose_worker)
+    result = command("train", *arguments)
+    assert result.status != 0
+    assert "Another worker stopped" in result.err
+    assert not Path("run").exists()
+
+
 def test_a_small_computer_takes_fewer_images_at_once(monkeypatch):
     network, counts = full_network(1), []
     for gigabytes in (4, 8, 32):
