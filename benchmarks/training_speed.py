@@ -49,7 +49,7 @@ def measure(model: str, library: str, steps: int) -> float:
         learner = Learner(network, info, keras_policy("auto"), join_cluster(), loader.batch_size)
         step = partial(learner.step, rates=Rates(1e-4, 1e-4, 0.9), frozen=False)
     times = []
-    for batch in loader.batches(range(WARM_UP + steps + THREADS)):
+    for batch in loader.batches(0, WARM_UP + steps + THREADS):
         step(batch)
         times.append(time.perf_counter())
         if len(times) == WARM_UP + steps:  # while batches are still being made ahead

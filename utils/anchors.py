@@ -11,6 +11,8 @@ from utils.boxes import Array, Size, area, centres, from_centres, shape_iou, sid
 BACKGROUND = -1
 # e**10 anchors is wider than any image; the cap only keeps exp() finite.
 MAX_LOG_SIZE = 10.0
+_LARGE_BOX_CELLS = 4
+_AROUND = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)])
 
 
 @dataclass(frozen=True)
@@ -42,13 +44,17 @@ def encode(
     heads: Sequence[Head],
     size: Size,
     extra_iou: float = 1.0,
+    neighbour_iou: float = 1.0,
 ) -> list[Array]:
     """Training targets for a batch, given each image's boxes (N, 4) and class ids (N,).
 
     Returns one array a head, (batch, rows, columns, anchors, 5), holding the box and class id
     that each slot must predict, or the class `BACKGROUND`. A box takes its best anchor, and every
-    other whose shape IoU exceeds `extra_iou`, in the cell under its centre. A slot holds one box:
-    a best anchor beats an extra one, and then the better fit wins. Empty boxes take no slot.
+    other whose shape IoU exceeds `extra_iou`, in the cell under its centre. A large box takes
+    them in the neighbouring cells too, where those can predict it with an IoU over `neighbour_iou`.
+
+    A slot holds one box: its own cell beats a neighbour, a best anchor beats an extra one, and then
+    the better fit wins. Empty boxes take no slot.
     """
     image = np.repeat(np.arange(len(boxes)), [len(each) for each in boxes])
     labels = np.column_stack([np.concatenate(boxes), np.concatenate(class_ids)])
@@ -62,21 +68,36 @@ def encode(
 
     targets = []
     for head, claim in zip(heads, np.split(claims, head_starts, axis=1), strict=True):
-        columns, rows = size[0] // head.stride, size[1] // head.stride
-        slots = (len(boxes), rows, columns, len(head.anchors))
-        label, anchor = np.nonzero(claim)
-        strongest_first = np.argsort(-claim[label, anchor], kind="stable")
-        label, anchor = label[strongest_first], anchor[strongest_first]
-        cell = (centres(labels[label, :4]) // head.stride).astype(int)
-        column, row = np.clip(cell, 0, (columns - 1, rows - 1)).T
+        grid = size[0] // head.stride, size[1] // head.stride
+        slots = (len(boxes), *grid[::-1], len(head.anchors))
+        cells, taken = _cells(labels[:, :4] / head.stride, grid, neighbour_iou)
+        label, around, anchor = np.nonzero(taken[:, :, None] & (claim[:, None] > 0))
+        strongest_first = np.lexsort([-claim[label, anchor], _AROUND[around].any(axis=1)])
+        column, row = cells[label, around].T
         slot = np.ravel_multi_index((image[label], row, column, anchor), slots)
-        slot, winner = np.unique(slot, return_index=True)
+        slot, winner = np.unique(slot[strongest_first], return_index=True)
 
         target = np.zeros((*slots, 5), np.float32)
         target[..., 4] = BACKGROUND
-        target.reshape(-1, 5)[slot] = labels[label[winner]]
+        target.reshape(-1, 5)[slot] = labels[label[strongest_first[winner]]]
         targets.append(target)
     return targets
+
+
+def _cells(boxes: Array, grid: Size, neighbour_iou: float) -> tuple[Array, Array]:
+    """For boxes measured in cells: the cells around each (N, 9, 2), and which it takes (N, 9).
+
+    A network cannot tell a large object's centre to within one cell, so whichever cell it picks
+    must have learned the box. A small object's centre is plain, and neighbours would only blur it.
+    """
+    centre, size, whole = centres(boxes)[:, None], sides(boxes)[:, None], area(boxes)[:, None]
+    cells = np.clip(centre // 1, 0, np.subtract(grid, 1)).astype(int) + _AROUND
+    # A cell's best box has the right size, and its centre as near as the cell reaches.
+    shortfall = np.abs(np.clip(centre, cells, cells + 1) - centre)
+    shared = np.maximum(size - shortfall, 0).prod(axis=-1)
+    near = np.minimum(shared / (2 * whole - shared), 1) > neighbour_iou
+    inside = ((cells >= 0) & (cells < grid)).all(axis=-1)
+    return cells, ~_AROUND.any(axis=1) | (near & inside & (whole >= _LARGE_BOX_CELLS**2))
 
 
 def decode(output: Array, head: Head, min_objectness: float = 0.0) -> tuple[Array, Array, Array]:

@@ -29,7 +29,6 @@ from yolov3.training import checkpoint
 from yolov3.training.learner import Learner
 from yolov3.training.loop import Trainer
 from yolov3.training.options import TrainOptions
-from yolov3.training.schedule import Schedule
 from yolov3.training.start import starting_network
 
 
@@ -140,16 +139,6 @@ def test_a_backbone_file_and_own_anchors_are_a_start(command, micro_cfg, shapes)
         (96, 64),
         True,
     )
-
-
-def test_the_schedule_warms_up_twice_and_decays():
-    schedule = Schedule(
-        steps=200, steps_per_epoch=10, frozen_steps=20, peak_rate=1, backbone_share=0.5
-    )
-    head, backbone, _ = np.transpose([schedule.rates(step) for step in range(200)])
-    assert (head.argmax(), backbone.argmax(), backbone[:20].max()) == (9, 29, 0)
-    assert (head[0], head[100], backbone[100]) == pytest.approx((0.1, 0.51, 0.255))
-    assert head[-1] < 0.03
 
 
 def test_minutes_become_a_stored_step_count(trained, shapes):

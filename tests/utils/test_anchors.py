@@ -3,7 +3,7 @@ import pytest
 
 from tests.helpers import random_boxes
 from utils.anchors import BACKGROUND, Head, decode, encode, with_anchors
-from utils.boxes import as_boxes, centres, sides
+from utils.boxes import as_boxes, centres, from_centres, iou, sides
 from utils.kmeans import best_fit, fit_anchors
 
 HEADS = (Head(32, ((60, 80), (120, 100))), Head(16, ((10, 14), (30, 24)), scale_x_y=1.1))
@@ -42,6 +42,35 @@ def test_a_shared_slot_holds_one_box_and_its_own_class(order):
 def test_a_best_anchor_beats_another_boxs_extra_one():
     found = slots([[3, 1, 13, 15], [-1, 0, 17, 18]], [0, 1], extra_iou=0.1)
     assert [found[1, 0, 0, anchor][4] for anchor in (0, 1)] == [0, 1]
+
+
+def test_only_a_large_box_takes_neighbouring_cells():
+    # Both centres lie 1 px from the next column, and the large one halfway down its row.
+    large, small = [15, 20, 175, 140], [40, 4, 86, 44]
+    assert list(slots(small, [0], neighbour_iou=0.85)) == list(slots(small, [0]))
+    assert list(slots(large, [0], neighbour_iou=0.85)) == [(0, 2, 2, 1), (0, 2, 3, 1)]
+
+
+def test_a_box_keeps_its_own_cell_from_a_better_fitting_neighbour():
+    found = slots([[25, 20, 165, 140], [12, 0, 212, 160]], [0, 1], neighbour_iou=0.75)
+    assert (found[0, 2, 2, 1][4], found[0, 2, 3, 1][4]) == (0, 1)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_neighbours_are_the_cells_that_can_predict_the_box(seed):
+    rng = np.random.default_rng(seed)
+    box = as_boxes(from_centres(rng.uniform(0, SIZE, (1, 2)), rng.uniform(130, 200, (1, 2))))
+    own_column, own_row = centres(box)[0] // 32
+    within_cell = np.mgrid[0:33, 0:33].reshape(2, -1).T
+    found = slots(box, [0], neighbour_iou=0.75)
+    for row, column in np.ndindex(4, 8):
+        tried = from_centres(
+            within_cell + 32 * np.array([column, row]), sides(box).repeat(33**2, 0)
+        )
+        best = iou(box, tried).max()
+        if abs(best - 0.75) > 0.01:
+            is_near = max(abs(row - own_row), abs(column - own_column)) <= 1
+            assert ((0, row, column, 1) in found) == (is_near and best > 0.75)
 
 
 def test_there_is_no_cap_on_boxes_and_images_stay_apart():

@@ -26,9 +26,11 @@ class Scene(NamedTuple):
     crowd: Array
 
 
-def random_placement(image: Size, canvas: Size, rng: np.random.Generator) -> Placement:
-    """The letterbox, zoomed, squeezed and shifted."""
-    zoom, squeeze = (ZOOM, _SQUEEZE) ** rng.uniform((-1, -0.5), (1, 0.5))
+def random_placement(
+    image: Size, canvas: Size, rng: np.random.Generator, strength: float
+) -> Placement:
+    """The letterbox, zoomed and squeezed by up to `strength` of the full range, and shifted."""
+    zoom, squeeze = (ZOOM, _SQUEEZE) ** (strength * rng.uniform((-1, -0.5), (1, 0.5)))
     width, height = Placement.fit(image, canvas).scaled
     scaled = max(1, round(width * zoom * squeeze)), max(1, round(height * zoom / squeeze))
     slack = np.abs(np.subtract(canvas, scaled)) / 2 + _SHIFT * np.array(canvas)
@@ -56,9 +58,9 @@ def mirror(scene: Scene) -> Scene:
     return scene._replace(image=cv2.flip(scene.image, 1), boxes=boxes)
 
 
-def recolour(scene: Scene, rng: np.random.Generator) -> Scene:
+def recolour(scene: Scene, rng: np.random.Generator, strength: float) -> Scene:
     """The scene in another light. Hue moves little, since colour may tell classes apart."""
-    hue, saturation, brightness = rng.uniform(-1, 1, 3)
+    hue, saturation, brightness = strength * rng.uniform(-1, 1, 3)
     levels = np.arange(256)
     curves = [
         (levels + round(hue * _HUE * 180)) % 180,

@@ -27,14 +27,14 @@ class Scenes:
         self._images = ShrunkImages(largest, exact=False)
         self._unreadable: set[Path] = set()
 
-    def augmented(self, index: int, rng: np.random.Generator) -> Scene:
-        """One sample, augmented."""
+    def augmented(self, index: int, rng: np.random.Generator, strength: float = 1.0) -> Scene:
+        """One sample, augmented. `strength` scales the changes of size and colour."""
         scene = self.plain(index)
-        placement = augment.random_placement(size_of(scene.image), self._canvas, rng)
+        placement = augment.random_placement(size_of(scene.image), self._canvas, rng, strength)
         scene = augment.place(scene, placement)
         if self._flip and rng.random() < 0.5:
             scene = augment.mirror(scene)
-        return augment.recolour(scene, rng)
+        return augment.recolour(scene, rng, strength)
 
     def plain(self, index: int) -> Scene:
         """One sample, only shrunk. One that cannot be read is a blank."""

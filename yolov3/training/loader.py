@@ -9,6 +9,7 @@ import numpy as np
 from utils.anchors import encode
 from utils.boxes import Array, Size, area
 from utils.letterbox import Placement
+from yolov3.data.augment import ZOOM
 from yolov3.data.dataset import Sample
 from yolov3.data.scenes import Scenes
 from yolov3.errors import UserError
@@ -16,9 +17,10 @@ from yolov3.models.info import ModelInfo
 from yolov3.parallel import map_ahead
 from yolov3.training.cluster import Cluster
 from yolov3.training.options import TrainOptions
+from yolov3.training.schedule import default_images_per_device
 
-EXTRA_ANCHOR_IOU = 0.5
-IMAGES_PER_DEVICE = 8
+EXTRA_ANCHOR_IOU, NEIGHBOUR_IOU = 0.5, 0.75
+_ENDING_SHARE, _LEAST_STRENGTH = 0.4, 0.25
 
 
 class Batch(NamedTuple):
@@ -35,7 +37,8 @@ class Loader:
     def __init__(
         self, samples: Sequence[Sample], info: ModelInfo, options: TrainOptions, cluster: Cluster
     ) -> None:
-        self.batch_size = options.batch_size or IMAGES_PER_DEVICE * cluster.replicas
+        per_device = default_images_per_device(len(samples), cluster.replicas)
+        self.batch_size = options.batch_size or per_device * cluster.replicas
         if self.batch_size < cluster.replicas:
             raise UserError(
                 f"{cluster.replicas} devices cannot share --batch-size {self.batch_size}. Raise it."
@@ -48,24 +51,29 @@ class Loader:
         self._seed = options.seed
         self._scenes = Scenes(samples, info.size, self.canvas, options.flip)
 
-    def batches(self, steps: range) -> Iterator[Batch]:
-        """The batches of some steps, made ahead on threads."""
-        return map_ahead(self.batch, steps)
+    def batches(self, start: int, steps: int) -> Iterator[Batch]:
+        """The batches of a run of `steps`, from step `start` on, made ahead on threads."""
+        ending, gentle = (1 - _ENDING_SHARE) * steps, ending_strength(self._samples)
+        return map_ahead(
+            lambda step: self.batch(step, gentle if step > ending else 1), range(start, steps)
+        )
 
-    def batch(self, step: int) -> Batch:
+    def batch(self, step: int, strength: float = 1.0) -> Batch:
         """One step's batch. An epoch's last batch is filled up from its first."""
         epoch, place = divmod(step, self.steps_per_epoch)
         seed = self._seed
         order = np.random.default_rng([seed, epoch]).permutation(len(self._samples))
         scenes = [
             self._scenes.augmented(
-                order[at % len(order)], np.random.default_rng([seed, epoch, at + 1])
+                order[at % len(order)], np.random.default_rng([seed, epoch, at + 1]), strength
             )
             for at in (place * self.batch_size + self._own).tolist()
         ]
         boxes = [scene.boxes[scene.counted] for scene in scenes]
         class_ids = [scene.class_ids[scene.counted] for scene in scenes]
-        targets = encode(boxes, class_ids, self._info.heads, self.canvas, EXTRA_ANCHOR_IOU)
+        targets = encode(
+            boxes, class_ids, self._info.heads, self.canvas, EXTRA_ANCHOR_IOU, NEIGHBOUR_IOU
+        )
 
         rows = [np.column_stack([s.boxes, s.crowd])[area(s.boxes) > 0] for s in scenes]
         # A power of two, since JAX compiles anew for each shape.
@@ -74,6 +82,20 @@ class Loader:
         for padded, each in zip(truth, rows, strict=True):
             padded[: len(each)] = each
         return Batch(np.stack([scene.image for scene in scenes]), targets, truth)
+
+
+def ending_strength(samples: Sequence[Sample]) -> float:
+    """How strongly the end of a run augments: in proportion to how much a class varies in size.
+
+    Where objects are all of a size, as under a fixed camera, ending on pictures like the real ones
+    tightens the boxes. Where they vary, it would only let the model learn the pictures by heart.
+    """
+    areas = np.concatenate([area(s.boxes[s.counted]) / max(s.size) ** 2 for s in samples])
+    class_ids = np.concatenate([s.class_ids[s.counted] for s in samples])
+    log_sizes = np.log(areas) / 2
+    class_means = np.bincount(class_ids, log_sizes) / np.maximum(np.bincount(class_ids), 1)
+    spread = np.linalg.norm(log_sizes - class_means[class_ids]) / math.sqrt(max(len(areas), 1))
+    return float(np.clip(spread / math.log(ZOOM), _LEAST_STRENGTH, 1))
 
 
 def _smallest_canvas(samples: Sequence[Sample], info: ModelInfo) -> Size:

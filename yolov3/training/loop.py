@@ -56,7 +56,7 @@ class Trainer:
             tensorboard(self.run, self.cluster.is_chief) as log_row,
             deferred_stop() as stop,
         ):
-            for batch in self.loader.batches(range(position.step, schedule.steps)):
+            for batch in self.loader.batches(position.step, schedule.steps):
                 stale = self.cluster.is_chief and self._is_out_of_patience(schedule, position)
                 stale, stopped = self.cluster.gather(stale, stop.is_set()).max(axis=0)
                 if stale:

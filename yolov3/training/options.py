@@ -23,7 +23,8 @@ class TrainOptions:
     size: str | None = None
     """The network's input, N or WxH in multiples of 32. Default: the model's own."""
     batch_size: int | None = None
-    """Images in each optimizer step, over all devices. Default: 8 a device."""
+    """Images in each optimizer step, over all devices. Default: 8 a device, and 4 for a
+    small set."""
     accumulate: int | None = None
     """Work through each batch in this many parts, adding up their gradients, to need less memory.
     Default: as few as fit."""

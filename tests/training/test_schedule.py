@@ -1,0 +1,62 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import yolov3
+from utils.anchors import Head
+from utils.boxes import area, as_boxes
+from yolov3.data.dataset import Sample
+from yolov3.models.info import ModelInfo
+from yolov3.training.cluster import Cluster
+from yolov3.training.loader import Loader, ending_strength
+from yolov3.training.options import TrainOptions
+from yolov3.training.schedule import Schedule, default_images_per_device
+
+
+def test_the_rate_warms_up_twice_holds_and_decays():
+    schedule = Schedule(
+        steps=200, steps_per_epoch=10, frozen_steps=20, peak_rate=1, backbone_share=0.5
+    )
+    head, backbone, _ = np.transpose([schedule.rates(step) for step in range(200)])
+    assert (head.argmax(), backbone.argmax(), backbone[:20].max()) == (9, 29, 0)
+    assert head[[0, 100, 150, 199]] == pytest.approx([0.1, 1, 0.51, 0.03], abs=1e-3)
+    assert backbone[150] == pytest.approx(0.255)
+
+
+@pytest.mark.parametrize(
+    ("images", "devices", "each"), [(20, 1, 4), (79, 1, 4), (80, 1, 8), (80, 2, 4), (160, 2, 8)]
+)
+def test_a_small_set_gets_smaller_batches(images, devices, each):
+    assert default_images_per_device(images, devices) == each
+
+
+def square(side, class_id=0, picture=400, crowd=False):
+    box, flags = as_boxes([0, 0, side, side]), (np.array([False]), np.array([crowd]))
+    return Sample(Path("a.jpg"), (picture, picture), box, np.array([class_id]), *flags)
+
+
+@pytest.mark.parametrize(
+    ("samples", "strength"),
+    [
+        ([square(40), square(60)], 0.5),
+        ([square(40), square(120, picture=800), square(400, crowd=True)], 0.5),
+        ([square(10), square(300)], 1),
+        ([square(10), square(300, class_id=2)], 0.25),
+        ([square(10, crowd=True)], 0.25),
+    ],
+)
+def test_the_ending_is_as_strong_as_a_class_varies_in_size(samples, strength):
+    assert ending_strength(samples) == pytest.approx(strength)
+
+
+def test_a_run_ends_on_gentler_pictures_wherever_it_resumes(shapes):
+    dataset = yolov3.load_dataset(shapes)
+    info = ModelInfo(dataset.classes, (Head(32, ((30, 30),)),), (96, 96), True, "conv_1")
+    loader = Loader(dataset.samples[:1], info, TrainOptions(), Cluster())
+    batches = list(loader.batches(0, 20))
+    plain = area(dataset.samples[0].resized((96, 96)).boxes).max()
+    zooms = [np.sqrt(area(each.truth[..., :4].reshape(-1, 4)).max() / plain) for each in batches]
+    assert max(zooms[13:]) < 1.12 < 1.4 < max(zooms[:13])
+    for unbroken, resumed in zip(batches[15:], loader.batches(15, 20), strict=True):
+        np.testing.assert_array_equal(unbroken.images, resumed.images)
