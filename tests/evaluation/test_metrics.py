@@ -138,5 +138,14 @@ def test_finding_nothing_scores_zero_and_absent_classes_are_left_out():
     [(0.605, 0.195, 0.25), (0.605, 0.395, 0.4), (0.155, 0.06, 0.15)],
 )
 def test_the_threshold_leaves_the_usual_only_as_far_as_it_must(right, wrong, threshold):
-    scores = score([sample([A])], [detections([A, NOWHERE], [right, wrong])], "a")
+    scores = score([sample([A])] * 20, [detections([A, NOWHERE], [right, wrong])] * 20, "a")
     assert scores.threshold == threshold
+
+
+def test_one_stray_box_does_not_move_the_threshold():
+    found = [detections([A], [0.9])] * 19 + [detections([A, NOWHERE], [0.9, 0.6])]
+    assert score([sample([A])] * 20, found, "a").threshold == 0.25
+
+
+def test_one_faint_object_still_lowers_the_threshold():
+    assert score([sample([A])], [detections([A], [0.155])], "a").threshold == 0.15

@@ -80,12 +80,13 @@ def score(samples: Sequence[Sample], found: Sequence[Detections], classes: Seque
     }
     ap, ap50, voc07, voc12 = figures.mean(axis=0).tolist()
     objects = sum(ranking.objects for ranking in rankings.values())
-    threshold = _best_threshold(list(rankings.values()))
+    threshold = _best_threshold(list(rankings.values()), objects)
     return Scores(objects, ap, ap50, voc07, voc12, len(samples), threshold, per_class)
 
 
-def _best_threshold(rankings: Sequence[Ranking]) -> float:
+def _best_threshold(rankings: Sequence[Ranking], objects: int) -> float:
     """Of those that do about best, the nearest to the usual: a small set's exact peak is luck."""
     f1 = np.mean([ranking.f1(_THRESHOLDS) for ranking in rankings], axis=0)
-    good = _THRESHOLDS[f1 >= f1.max() - 0.01]
+    luck = max(0.01, 1 / (objects + 1))  # what a box or two are worth
+    good = _THRESHOLDS[f1 >= f1.max() - luck]
     return round(float(good[np.abs(good - DEFAULT_CONFIDENCE).argmin()]), 2)
