@@ -1,12 +1,12 @@
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import yolov3
+from tests.helpers import sample
 from utils.anchors import Head
-from utils.boxes import area, as_boxes
-from yolov3.data.dataset import Sample
+from utils.boxes import area
 from yolov3.models.info import ModelInfo
 from yolov3.training.cluster import Cluster
 from yolov3.training.loader import Loader, ending_strength
@@ -32,8 +32,7 @@ def test_a_small_set_gets_smaller_batches(images, devices, each):
 
 
 def square(side, class_id=0, picture=400, crowd=False):
-    box, flags = as_boxes([0, 0, side, side]), (np.array([False]), np.array([crowd]))
-    return Sample(Path("a.jpg"), (picture, picture), box, np.array([class_id]), *flags)
+    return replace(sample([0, 0, side, side], [class_id], crowd=[crowd]), size=(picture, picture))
 
 
 @pytest.mark.parametrize(
