@@ -1,15 +1,16 @@
 """Work on threads, a bounded way ahead of whoever takes the results."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from yolov3.resources import usable_cores
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-CORES = os.cpu_count() or 1
+CORES = usable_cores()
 THREADS = min(8, CORES)
 
 

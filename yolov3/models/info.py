@@ -15,7 +15,7 @@ from yolov3.runtimes import load_keras
 if TYPE_CHECKING:
     import keras
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class ModelInfo:
     """The heads are untrained, so the model is only a start for training."""
     trained_on: tuple[str, ...] = field(default=(), repr=False)
     """The marks of its training pictures, those of the model that it started from included."""
+    multi_label: bool = True
+    """Whether one object may be reported under several classes, as in Darknet."""
 
     @property
     def coarsest_stride(self) -> int:

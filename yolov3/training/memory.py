@@ -6,9 +6,9 @@ A GPU raises an error when it is full, but an operating system just ends the pro
 import math
 
 import keras
-import psutil
 
 from utils.boxes import Size
+from yolov3.resources import usable_memory
 
 _USABLE_SHARE = 0.6
 _RUNTIME_BYTES = 2**30
@@ -19,9 +19,9 @@ _BYTES_PER_ACTIVATION = 14
 
 
 def images_that_fit(network: keras.Model, canvas: Size) -> int:
-    """An estimate from the installed memory, so the same on each run. It is at least two."""
+    """An estimate from all the usable memory, so the same on each run. It is at least two."""
     convolutions = [layer.output for layer in network.layers if hasattr(layer, "kernel")]
     shapes = keras.Model(network.input, convolutions).compute_output_shape((1, *canvas[::-1], 3))
     per_image = _BYTES_PER_ACTIVATION * sum(map(math.prod, shapes))
     fixed = _RUNTIME_BYTES + _BYTES_PER_WEIGHT * network.count_params()
-    return max(2, int((_USABLE_SHARE * psutil.virtual_memory().total - fixed) / per_image))
+    return max(2, int((_USABLE_SHARE * usable_memory() - fixed) / per_image))
