@@ -1,31 +1,77 @@
 """Non-maximum suppression."""
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
 
 from utils.boxes import Array, iou
 
 _BLOCK = 256
+_PAIRS_AT_ONCE = 2**14
 
 
-def nms(boxes: Array, scores: Array, class_ids: Array, max_iou: float, limit: int) -> Array:
+def nms(
+    boxes: Array,
+    scores: Array,
+    class_ids: Array,
+    max_iou: float,
+    limit: int,
+    unlimited_over: float = math.inf,
+) -> Array:
     """Indices of at most `limit` boxes (N, 4) to keep, best first; ties keep the given order.
 
     A box is dropped when its IoU with a better, kept box of the same class exceeds `max_iou`.
-    Candidates are judged a block at a time, so those past the limit cost only their sorting.
+    The limit cuts no box that scores over `unlimited_over`. Candidates are judged a block at a
+    time, so those past the limit cost only their sorting.
     """
     order = np.argsort(-scores, kind="stable")
-    kept = order[:0]
-    for start in range(0, len(order), _BLOCK):
-        block = order[start : start + _BLOCK]
-        rivals = np.concatenate([kept, block])
-        clash = iou(boxes[rivals], boxes[block]) > max_iou
-        clash &= class_ids[rivals, None] == class_ids[block]
-        alive = ~np.any(clash[: len(kept)], axis=0)
-        beats = np.triu(clash[len(kept) :], 1)
-        for candidate in np.flatnonzero(beats.any(axis=1)):
-            if alive[candidate]:
-                alive &= ~beats[candidate]
+    kept, judged, sure = order[:0], 0, np.sum(scores > unlimited_over)
+    while judged < len(order) and (len(kept) < limit or judged < sure):
+        block = order[judged : judged + max(_BLOCK, len(kept))]
+        judged += len(block)
+        block = np.delete(block, _clashes(boxes, class_ids, kept, block, max_iou)[1])
+        pairs, alive = _clashes(boxes, class_ids, block, block, max_iou), [True] * len(block)
+        pairs = pairs[:, pairs[0] < pairs[1]]
+        for better, worse in zip(*pairs[:, pairs[0].argsort()].tolist(), strict=True):
+            if alive[better]:
+                alive[worse] = False
         kept = np.concatenate([kept, block[alive]])
-        if len(kept) >= limit:
-            break
-    return kept[:limit]
+    return kept[: max(limit, np.sum(scores[kept] > unlimited_over))]
+
+
+def _clashes(boxes: Array, class_ids: Array, first: Array, second: Array, max_iou: float) -> Array:
+    """The places in `first` and `second`, (2, N), of boxes of one class that overlap too much."""
+    pairs = [np.zeros((2, 0), int)]
+    for rows, columns in _neighbourhoods(boxes, class_ids, first, second):
+        ones, others = first[rows], second[columns]
+        clash = iou(boxes[ones], boxes[others]) > max_iou
+        row, column = np.nonzero(clash & (class_ids[ones, None] == class_ids[others]))
+        pairs.append(np.stack([rows[row], columns[column]]))
+    return np.hstack(pairs)
+
+
+def _neighbourhoods(
+    boxes: Array, class_ids: Array, first: Array, second: Array
+) -> Iterator[tuple[Array, Array]]:
+    """Small sets of places in `first` and `second`, which hold every touching pair of one class.
+
+    `second` is halved again and again, as in a k-d tree, and each half keeps what touches it.
+    """
+    pending = [(np.arange(len(first)), np.arange(len(second)))]
+    while pending:
+        rows, columns = pending.pop()
+        if len(rows) * len(columns) <= _PAIRS_AT_ONCE or len(columns) == 1:
+            yield rows, columns
+            continue
+        ones, others = first[rows], second[columns]
+        corners, ids = boxes[ones].T, class_ids[ones]
+        key = class_ids[others]
+        if key.min() == key.max():
+            key = boxes[others, np.ptp(boxes[others], axis=0).argmax()]
+        for half in np.array_split(columns[key.argsort()], 2):
+            x1, y1, x2, y2 = boxes[second[half]].T
+            own_ids = class_ids[second[half]]
+            apart = (corners[0] > x2.max()) | (corners[2] < x1.min()) | (ids < own_ids.min())
+            apart |= (corners[1] > y2.max()) | (corners[3] < y1.min()) | (ids > own_ids.max())
+            pending.append((rows[~apart], half))

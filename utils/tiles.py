@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import chain
 
 import numpy as np
 
-from utils.boxes import Array, Size, as_boxes, intersection, iou, sides
+from utils.boxes import Array, Size, intersection, iou, sides
 
 OVERLAP = 0.25
 # A box that ends this near a tile's edge, as a share of the tile, was cut off there.
@@ -30,12 +30,18 @@ def tile_grid(image: Size, tile: Size) -> Array:
 
 
 def join_views(
-    views: Array, view_ids: Array, boxes: Array, scores: Array, class_ids: Array
+    views: Array,
+    view_ids: Array,
+    boxes: Array,
+    scores: Array,
+    class_ids: Array,
+    across_classes: float = math.inf,
 ) -> tuple[Array, Array]:
     """One box an object: the index of each one's best sighting, and its box.
 
     `views` (V, 4) are the tiles and, last, the whole picture. Each box (N, 4) is in the picture's
-    pixels, and was found in the view that `view_ids` gives.
+    pixels, and was found in the view that `view_ids` gives. Sightings under two classes are of one
+    object if their IoU exceeds `across_classes`.
     """
     own, picture = views[view_ids], views[-1]
     tile = sides(views[0])
@@ -44,37 +50,62 @@ def join_views(
     fits = sides(boxes) < (OVERLAP - 2 * _EDGE) * tile
     from_whole = view_ids == len(views) - 1
     seen_better = np.where(from_whole, fits.all(1), (fits & (cut[:, :2] | cut[:, 2:])).any(1))
-    sightings = [np.flatnonzero((view_ids == view) & ~seen_better) for view in range(len(views))]
+    useful = np.flatnonzero(~seen_better)
+    useful = useful[view_ids[useful].argsort(kind="stable")]
+    sightings = np.split(useful, np.searchsorted(view_ids[useful], np.arange(1, len(views))))
 
-    best, joined = [], []
-    for group in _same_objects(views, sightings, boxes, scores, class_ids):
-        members = np.array(group)[np.argsort(-scores[group], kind="stable")]
-        voters = members[scores[members] >= _VOTING_SHARE * scores[members[0]]]
-        uncut = voters[~cut[voters].any(axis=1)]
-        hull = [*boxes[voters, :2].min(axis=0), *boxes[voters, 2:].max(axis=0)]
-        best.append(members[0])
-        joined.append(boxes[uncut[from_whole[uncut].argmin()]] if len(uncut) else hull)
-    return np.array(best, int), as_boxes(joined)
+    links = _links(views, sightings, boxes, class_ids, across_classes)
+    one, other = links.T
+    links = links[np.lexsort([-scores[one] * scores[other], class_ids[one] != class_ids[other]])]
+    groups = _same_objects(sightings, links)
+    members = np.fromiter(chain.from_iterable(groups), int)
+    objects = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+    members = members[np.lexsort([-scores[members], objects])]
+    best = members[np.searchsorted(objects, np.arange(len(groups)))]
+
+    voting = scores[members] >= _VOTING_SHARE * scores[best[objects]]
+    voters, objects = members[voting], objects[voting]
+    starts = np.searchsorted(objects, np.arange(len(groups)))
+    low, high = boxes[voters, :2], boxes[voters, 2:]
+    hulls = np.hstack([np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)])
+    is_cut = cut.any(axis=1)
+    clearest = voters[np.lexsort([from_whole[voters], is_cut[voters], objects])][starts]
+    return best, np.where(is_cut[clearest, None], hulls, boxes[clearest])
 
 
-def _same_objects(
-    views: Array, sightings: Sequence[Array], boxes: Array, scores: Array, class_ids: Array
-) -> list[list[int]]:
-    """Groups of boxes that agree where their views overlap, with at most one from each view."""
-    links: list[tuple[int, int]] = []
-    overlapping = intersection(views, views) > 0
-    for one, other in combinations([v for v, each in enumerate(sightings) if len(each)], 2):
-        if overlapping[one, other]:
-            first, second, both = sightings[one], sightings[other], views[[one, other]]
-            low, high = np.tile(both[:, :2].max(axis=0), 2), np.tile(both[:, 2:].min(axis=0), 2)
-            overlap = iou(boxes[first].clip(low, high), boxes[second].clip(low, high))
-            same = (overlap > _SAME_OBJECT_IOU) & (class_ids[first, None] == class_ids[second])
-            rows, columns = np.nonzero(same)
-            links += zip(first[rows].tolist(), second[columns].tolist(), strict=True)
+def _links(
+    views: Array, sightings: Sequence[Array], boxes: Array, class_ids: Array, across_classes: float
+) -> Array:
+    """The pairs of boxes (N, 2) that agree where their two views overlap."""
+    links = [np.zeros((0, 2), int)]
+    seeing = np.array([len(each) > 0 for each in sightings])
+    for one in np.flatnonzero(seeing):
+        overlapping = seeing & (intersection(views[one, None], views)[0] > 0)
+        for other in one + 1 + np.flatnonzero(overlapping[one + 1 :]):
+            both = views[[one, other]]
+            shared = np.append(both[:, :2].max(axis=0), both[:, 2:].min(axis=0))
+            (first, parts), (second, others) = (
+                _parts_within(shared, sightings[view], boxes) for view in (one, other)
+            )
+            overlap = iou(parts, others)
+            alike = (class_ids[first, None] == class_ids[second]) | (overlap > across_classes)
+            rows, columns = np.nonzero((overlap > _SAME_OBJECT_IOU) & alike)
+            links.append(np.column_stack([first[rows], second[columns]]))
+    return np.vstack(links)
 
+
+def _parts_within(region: Array, places: Array, boxes: Array) -> tuple[Array, Array]:
+    """Those of some boxes that reach into a region, and the part of each that lies in it."""
+    parts = boxes[places].clip(region[[0, 1, 0, 1]], region[[2, 3, 2, 3]])
+    inside = (parts[:, 0] < parts[:, 2]) & (parts[:, 1] < parts[:, 3])
+    return places[inside], parts[inside]
+
+
+def _same_objects(sightings: Sequence[Array], links: Array) -> list[list[int]]:
+    """Groups of linked boxes, with at most one from each view. Earlier links come first."""
     # Each box's group, as the group's box in each view.
     groups = {box: {view: box} for view, each in enumerate(sightings) for box in each.tolist()}
-    for a, b in sorted(links, key=lambda link: -scores[link[0]] * scores[link[1]]):
+    for a, b in links.tolist():
         if groups[a].keys().isdisjoint(groups[b]):
             merged = groups[a] | groups[b]
             groups |= dict.fromkeys(merged.values(), merged)

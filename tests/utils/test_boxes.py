@@ -30,10 +30,11 @@ def test_clip_takes_width_before_height():
     assert clip(as_boxes([-3, -4, 500, 500]), (100, 50)).tolist() == [[0, 0, 100, 50]]
 
 
-@pytest.mark.parametrize("count", [0, 1, 40, 1500])
-def test_nms_equals_opencv(count):
+@pytest.mark.parametrize(("count", "spread"), [(0, 0), (1, 0), (40, 0), (1500, 0), (6000, 900)])
+def test_nms_equals_opencv(count, spread):
     rng = np.random.default_rng(count)
     boxes, class_ids = random_boxes(rng, count), rng.integers(0, 3, count)
+    boxes += np.tile(rng.uniform(0, spread, (count, 2)), 2)
     scores = (rng.permutation(count) + 1) / (count + 1)
     expected = list(
         cv2.dnn.NMSBoxesBatched(
@@ -42,6 +43,8 @@ def test_nms_equals_opencv(count):
     )
     assert nms(boxes, scores, class_ids, 0.45, 10_000).tolist() == expected
     assert nms(boxes, scores, class_ids, 0.45, 7).tolist() == expected[:7]
+    sure = [each for each in expected if scores[each] > 0.5]
+    assert nms(boxes, scores, class_ids, 0.45, 0, unlimited_over=0.5).tolist() == sure
 
 
 def test_detections_filter_together():

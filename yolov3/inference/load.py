@@ -4,17 +4,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from utils.boxes import Size
 from yolov3.errors import UserError
-from yolov3.inference.detector import (
-    DEFAULT_CONFIDENCE,
-    DEFAULT_IOU,
-    DEFAULT_MAX_DETECTIONS,
-    Detector,
-)
+from yolov3.inference.detector import DEFAULT_CONFIDENCE, DEFAULT_IOU, Detector
 from yolov3.inference.engines import EngineName, make_engine
 from yolov3.inference.exported import open_exported
-from yolov3.messages import log
-from yolov3.models.exported import is_exported
+from yolov3.models.exported import SUFFIXES, is_exported
 from yolov3.models.hints import HintOptions
 from yolov3.models.locate import default_model, open_detecting_model, require_agreement
 from yolov3.options import Precision, parse_size, require_between, require_choice
@@ -30,10 +25,13 @@ class ModelOptions(HintOptions):
     """Also look at overlapping tiles of each picture, to find small objects in large photos."""
     tile_size: str | None = None
     """A tile's sides in the picture's pixels, N or WxH. It implies --tile. Default: --size."""
-    iou: float = DEFAULT_IOU
-    """NMS drops a box that overlaps a better one of its class by more than this."""
-    max_detections: int = DEFAULT_MAX_DETECTIONS
-    """The most boxes to report for one image, or for each of its tiles."""
+    iou: float | None = None
+    """NMS drops a box that overlaps a better one of its class by more than this. Default: 0.45,
+    or that of the NMS inside an export."""
+    agnostic_nms: bool = False
+    """Let NMS drop a box for a better one of any class."""
+    max_detections: int | None = None
+    """The most boxes to report for one image, or for each of its tiles. Default: no limit."""
     precision: Precision = "auto"
     """auto is bf16 on a processor that has it, fp16 on a GPU, else fp32."""
     engine: EngineName = "auto"
@@ -67,14 +65,47 @@ def open_detector(
     detector = (_from_export if is_exported(model) else _from_network)(model, options)
     if confidence is None:
         confidence = detector.info.threshold or DEFAULT_CONFIDENCE
-    tile = detector.size if options.tile else None
     return replace(
         detector,
         confidence=confidence,
-        iou=options.iou,
+        iou=detector.iou if options.iou is None else options.iou,
+        agnostic_nms=options.agnostic_nms,
         max_detections=options.max_detections,
-        tile=parse_size(options.tile_size, multiple=1) if options.tile_size else tile,
+        tile=_tile(options, detector.size),
     )
+
+
+def adjusted(detector: Detector, confidence: float | None = None, **options: Any) -> Detector:
+    """A loaded detector with some of `ModelOptions` changed. Those that cannot be are refused."""
+    settings = ModelOptions(**options)
+    given = {name: value for name, value in options.items() if value not in (None, "auto")}
+    changes = {
+        name: given.pop(name)
+        for name in ("iou", "agnostic_nms", "max_detections", "full_padding")
+        if name in given
+    }
+    size = detector.info.input_size(given.pop("size", detector.size))
+    tile = size if detector.tile == detector.size else detector.tile
+    tile = (tile or size) if given.pop("tile", tile) else None
+    if given.pop("tile_size", None):
+        tile = _tile(settings, size)
+    changed = replace(detector, size=size, tile=tile, **changes)
+
+    fixed = list(given)
+    if detector.full_padding or not detector.info.letterbox:  # its engine may take one shape only
+        fixed += [n for n in ("size", "full_padding") if vars(changed)[n] != vars(detector)[n]]
+    if fixed:
+        raise UserError(
+            f"This Detector's {' and '.join(fixed)} cannot change once it is loaded. Give that to"
+            " load(), or name the model in place of the Detector."
+        )
+    return changed if confidence is None else replace(changed, confidence=confidence)
+
+
+def _tile(options: ModelOptions, size: Size) -> Size | None:
+    if options.tile_size:
+        return parse_size(options.tile_size, multiple=1)
+    return size if options.tile else None
 
 
 def _from_network(model: str | Path, options: ModelOptions) -> Detector:
@@ -93,11 +124,18 @@ def _from_export(model: str | Path, options: ModelOptions) -> Detector:
         width, height = export.model.size
         raise UserError(f"{model} takes only {width}x{height}. Leave out --size, or export again.")
     if export.nms_iou is not None and (
-        options.iou > export.nms_iou or options.max_detections > export.max_detections
+        (options.iou or 0) > export.nms_iou or (options.max_detections or 0) > export.max_detections
     ):
-        log.warning(
+        raise UserError(
             f"{model} holds its own NMS, at IoU {export.nms_iou:g} and for at most"
-            f" {export.max_detections} boxes. No option can loosen that."
+            f" {export.max_detections} boxes. No option can loosen that: export it again."
+        )
+    on_openvino = options.engine == "openvino" or Path(model).suffix.lower() == SUFFIXES["openvino"]
+    if not on_openvino and options.precision not in ("auto", "fp32"):
+        raise UserError(
+            f"The runtime of {model} cannot be told to compute in {options.precision}. Leave out"
+            " --precision, or run an ONNX or OpenVINO export with --engine openvino."
         )
     full_padding = options.full_padding or export.fixed_size
-    return Detector(export.model, engine, size, full_padding=full_padding)
+    iou = DEFAULT_IOU if export.nms_iou is None else export.nms_iou
+    return Detector(export.model, engine, size, iou=iou, full_padding=full_padding)
