@@ -14,10 +14,11 @@ import cyclopts
 import yolov3
 from benchmarks.common import SHARED, in_own_process, report
 from nets.sections import Convolution
+from yolov3.devices import keras_policy
 from yolov3.models.darknet_cfg import read_cfg
 from yolov3.models.presets import PRESETS
 from yolov3.parallel import THREADS
-from yolov3.runtimes import keras_policy, load_keras, prefer_onednn
+from yolov3.runtimes import load_keras, prefer_onednn
 from yolov3.training.options import TrainOptions
 from yolov3.training.schedule import Rates
 

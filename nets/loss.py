@@ -34,7 +34,7 @@ def _head_loss(logits: Tensor, target: Tensor, truth: Tensor, head: Head) -> Ten
     boxes = decode_boxes(logits, head)
     objectness, class_logits = logits[..., 4], logits[..., 5:]
     positive = target[..., 4] != BACKGROUND
-    overlap = _best_overlap(ops.stop_gradient(boxes), truth)
+    overlap = ops.stop_gradient(_best_overlap(ops.stop_gradient(boxes), truth))
     allowed = ops.where(overlap > IGNORE_OVERLAP, overlap, 0)
     too_sure = ops.logical_not(positive) & (ops.sigmoid(objectness) > allowed)
 
@@ -58,10 +58,18 @@ def _cross_entropy(wanted: Tensor, logits: Tensor) -> Tensor:
 
 def _best_overlap(boxes: Tensor, truth: Tensor) -> Tensor:
     """Each slot's best IoU with a true box; with a crowd, the share of it that lies inside."""
-    boxes, truth = boxes[..., None, :], truth[:, None, None, None]
-    shared = _intersection(boxes, truth)
-    union = _area(boxes) + (1 - truth[..., 4]) * (_area(truth) - shared)
-    return ops.max(shared / (union + _TINY), axis=-1)
+    x1, y1, x2, y2 = ops.unstack(boxes, 4, axis=-1)
+    areas, truth = _area(boxes), ops.transpose(truth, (1, 2, 0))[..., None, None, None]
+
+    # A true box at a time: all pairs at once take gigabytes in a crowded image.
+    def with_box(index: Tensor, best: Tensor) -> Tensor:
+        left, top, right, bottom, crowd = ops.unstack(truth[index], 5)
+        width = ops.relu(ops.minimum(x2, right) - ops.maximum(x1, left))
+        shared = width * ops.relu(ops.minimum(y2, bottom) - ops.maximum(y1, top))
+        union = areas + (1 - crowd) * ((right - left) * (bottom - top) - shared)
+        return ops.maximum(best, shared / (union + _TINY))
+
+    return ops.fori_loop(0, ops.shape(truth)[0], with_box, ops.zeros_like(areas))
 
 
 def _paired_iou(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,19 +1,17 @@
 """Loading the libraries that run networks, and asking what the hardware can do."""
 
-import ctypes.util
 import functools
-import importlib.util
+import importlib
 import logging
 import os
 import platform
-import shutil
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from utils.boxes import Array
 from yolov3.errors import UserError
 
 
@@ -35,30 +33,46 @@ def prefer_onednn() -> None:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 
-def paired(batch: Array) -> Array:
-    """A batch of one as two copies, on a CPU.
+class _Silence:
+    """Drops all output, the only way with notices that ignore TensorFlow's log level.
 
-    For a single image, TensorFlow's oneDNN convolution can fall to a kernel 200 times slower.
+    The streams are the whole process's, so the first thread in turns them off, and the last out on.
     """
-    return batch.repeat(2, axis=0) if len(batch) == 1 and not has_gpu() else batch
 
+    def __init__(self) -> None:
+        self._lock, self._inside, self._undo = threading.Lock(), 0, ExitStack()
 
-@contextmanager
-def silenced() -> Iterator[None]:
-    """Drop all output, which is the only way with notices that ignore TensorFlow's log level."""
-    with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):
-        standard_error = os.dup(2)
-        os.dup2(nowhere.fileno(), 2)
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._inside:
+                self._begin()
+            self._inside += 1
         try:
             yield
         finally:
-            os.dup2(standard_error, 2)
-            os.close(standard_error)
+            with self._lock:
+                self._inside -= 1
+                if not self._inside:
+                    self._undo.close()
+
+    def _begin(self) -> None:
+        nowhere = self._undo.enter_context(Path(os.devnull).open("w"))  # noqa: SIM115
+        self._undo.enter_context(redirect_stdout(nowhere))
+        standard_error = os.dup(2)
+        self._undo.callback(os.close, standard_error)
+        self._undo.callback(os.dup2, standard_error, 2)
+        os.dup2(nowhere.fileno(), 2)
+
+
+silenced = _Silence()
 
 
 @functools.cache
 def load_keras() -> None:
-    """Import Keras, quietly."""
+    """Import Keras, quietly. It takes a GPU's memory as it is needed, not all at once."""
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     with silenced():
         importlib.import_module("keras")
     # Pictures come in several shapes, so a few traces are no mistake.
@@ -89,26 +103,6 @@ def cpu_has(precision: str) -> bool:
     return precision.upper() in openvino_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
-@functools.cache
-def has_gpu() -> bool:
-    """Whether Keras can use a GPU. It is loaded only if a driver and cuDNN are there."""
-    if not shutil.which("nvidia-smi"):
-        return False
-    from_pip = importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.cudnn")
-    if not (from_pip or ctypes.util.find_library("cudnn")):
-        return False
-    load_keras()
-    import keras
-
-    if keras.backend.backend() == "jax":
-        import jax
-
-        return jax.default_backend() == "gpu"
-    import tensorflow as tf
-
-    return bool(tf.config.list_physical_devices("GPU"))
-
-
 @contextmanager
 def exact_float32() -> Iterator[None]:
     """Inside, Keras's float32 is not rounded to 10 bits, as recent GPUs round it by default."""
@@ -128,10 +122,3 @@ def exact_float32() -> Iterator[None]:
         yield
     finally:
         config.experimental.enable_tensor_float_32_execution(rounded)
-
-
-def keras_policy(precision: str) -> str:
-    """The Keras dtype policy for a precision; `auto` is the fastest that the hardware has."""
-    if precision == "auto":
-        precision = "fp16" if has_gpu() else "bf16" if cpu_has("bf16") else "fp32"
-    return {"fp32": "float32", "fp16": "mixed_float16", "bf16": "mixed_bfloat16"}[precision]

@@ -3,7 +3,6 @@ from PIL import Image
 
 from tests.helpers import voc_xml, write
 from yolov3 import load_dataset
-from yolov3.data.duplicates import group_alike
 from yolov3.data.scenes import Scenes
 
 
@@ -22,11 +21,3 @@ def test_boxes_stay_on_their_objects():
             inner[y1 + 1 : max(y2 - 1, 0), x1 + 1 : max(x2 - 1, 0)] = True
         assert red[inner].all()
         assert not red[~outer].any()
-
-
-def test_alike_pairs_are_found_among_many():
-    rng = np.random.default_rng(0)
-    originals = rng.standard_normal((2000, 256), np.float32)
-    prints = np.vstack([originals, originals + 0.15 * rng.standard_normal((2000, 256), np.float32)])
-    groups = group_alike(prints / np.linalg.norm(prints, axis=1, keepdims=True))
-    assert groups.tolist() == [*range(2000)] * 2

@@ -11,12 +11,12 @@ import yolov3
 from tests.helpers import ROOT, blotches, python
 from utils.letterbox import resize
 from yolov3.data.images import read_image
+from yolov3.devices import paired
 from yolov3.inference.engines import make_engine
 from yolov3.models.keras_file import save_model
 from yolov3.models.layers import backbone_layers
 from yolov3.models.locate import open_model
 from yolov3.models.timm import BACKBONES
-from yolov3.runtimes import paired
 
 MALAMUTE_AND_HUSKIES = (248, 249, 250)
 

@@ -35,3 +35,8 @@ def test_kernels_of_any_scale_change_by_the_same_share():
 def test_a_later_epoch_is_best_unless_it_is_clearly_worse(objects, epoch):
     history = [{"epoch": n, "val_ap": ap} for n, ap in enumerate([0.5, 0.8, 0.77, 0.6, 0.3])]
     assert Position(history=history).best(objects)["epoch"] == epoch
+
+
+def test_a_useless_epoch_is_never_best_however_few_the_objects():
+    history = [{"epoch": n, "val_ap": ap} for n, ap in enumerate([0.1, 0.24, 0.2, 0.0])]
+    assert Position(history=history).best(4)["epoch"] == 2

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -30,7 +30,7 @@ def deal(
     """
     if all(known):
         return [split for split in known if split]
-    prints, _ = fingerprints([sample.image for sample in samples])
+    prints, _ = fingerprints(samples)
     enough = held_out_share("val", sum(not sample.by_model for sample in samples)) / 2
     # Frames of one video can all be alike; then only a stricter test leaves any to hold out.
     for likeness in (NEARLY_SAME, 0.95, 0.99, 0.999, np.inf):
@@ -45,7 +45,13 @@ def deal(
     return splits
 
 
-def with_validation(dataset: Dataset) -> Dataset:
+def _seeded_validation(samples: Sequence[Sample]) -> list[str]:
+    return deal(samples, [None] * len(samples), ["val"], seed=0)
+
+
+def with_validation(
+    dataset: Dataset, assign: Callable[[Sequence[Sample]], list[str]] = _seeded_validation
+) -> Dataset:
     """The set with a `train` and a `val` split that share no image, making `val` if need be.
 
     The seed is fixed, so that every run and `evaluate --split val` mean the same images.
@@ -66,7 +72,7 @@ def with_validation(dataset: Dataset) -> Dataset:
             f"{dataset.path} has no training images with boxes. Name the whole data set."
         )
     if not any(sample.counted.any() for sample in val):
-        splits = deal(train, [None] * len(train), ["val"], seed=0)
+        splits = assign(train)
         taken = [sample for sample, split in zip(train, splits, strict=True) if split == "val"]
         if not any(sample.counted.any() for sample in taken):
             raise UserError(

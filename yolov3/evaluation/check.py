@@ -1,6 +1,5 @@
 """Describes a data set and what is wrong with it, before any time is spent on training."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -8,9 +7,9 @@ import numpy as np
 
 from utils.boxes import Array, Size
 from yolov3.data.dataset import Dataset
-from yolov3.data.duplicates import fingerprints, group_alike
+from yolov3.data.duplicates import fingerprints, leak_warning
 from yolov3.evaluation.anchors import box_sides, coverage
-from yolov3.messages import count, some, table
+from yolov3.messages import count, table
 
 _TOO_SMALL = 4
 
@@ -32,26 +31,8 @@ def describe(dataset: Dataset, size: Size, anchors: dict[str, Array]) -> Iterato
 
 def with_pixel_checks(dataset: Dataset) -> Dataset:
     """The set with what only decoding shows: damage inside files, and look-alikes across splits."""
-    placed = [
-        (split, sample.image) for split, samples in dataset.splits.items() for sample in samples
-    ]
-    prints, failures = fingerprints([image for _, image in placed])
-    groups = defaultdict(list)
-    for number, member in zip(group_alike(prints).tolist(), placed, strict=True):
-        groups[number].append(member)
-    mixed = [members for members in groups.values() if len(dict(members)) > 1]
-
-    notes = list(dataset.notes)
-    if mixed:
-        examples = [
-            " ~ ".join(f"{image.name} ({split})" for split, image in dict(members).items())
-            for members in mixed
-        ]
-        notes.append(
-            f"{count(sum(map(len, mixed)), 'image')} are the same or nearly the same as one in"
-            " another split, so scores will flatter. One from each split, of each group:\n  "
-            + some(examples, 20, "\n  ")
-        )
+    prints, failures = fingerprints(dataset.samples)
+    notes = [*dataset.notes, *filter(None, [leak_warning(dataset.splits, prints)])]
     splits = {
         name: [s for s in samples if s.image not in failures]
         for name, samples in dataset.splits.items()

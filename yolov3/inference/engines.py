@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 
 from utils.boxes import Array, Size
+from yolov3.devices import has_gpu, keras_policy, paired
 from yolov3.inference.cache import cached_graph
 from yolov3.messages import log
 from yolov3.models.info import StoredModel
 from yolov3.options import Precision
-from yolov3.runtimes import cpu_has, has_gpu, keras_policy, openvino_core, paired
+from yolov3.runtimes import cpu_has, openvino_core
 
 if TYPE_CHECKING:
     import keras

@@ -34,6 +34,11 @@ class Run:
         return self.folder / "history.csv"
 
     @property
+    def curves(self) -> Path:
+        """The history, drawn."""
+        return self.folder / "curves.png"
+
+    @property
     def report(self) -> Path:
         """A page that explains the best model's validation scores."""
         return self.folder / "report.html"

@@ -17,6 +17,7 @@ from yolov3.files import replacing
 FORMAT_VERSION = 1
 # About two standard errors of the AP of one object.
 _LUCK = 0.5
+_MOST_OF_PEAK = 1 / 3
 
 
 @dataclass
@@ -35,11 +36,12 @@ class Position:
         return max(reversed(self.history), key=lambda row: row["val_ap"])
 
     def best(self, val_objects: int) -> dict[str, float]:
-        """The latest row that is behind the peak by no more than luck.
+        """The latest row that is behind the peak by no more than luck, and never by much.
 
         On a few pictures some early epoch always peaks, and does worse on any others.
         """
-        good_enough = self.peak["val_ap"] - _LUCK / math.sqrt(val_objects)
+        peak = self.peak["val_ap"]
+        good_enough = peak - min(_LUCK / math.sqrt(val_objects), _MOST_OF_PEAK * peak)
         return next(row for row in reversed(self.history) if row["val_ap"] >= good_enough)
 
 

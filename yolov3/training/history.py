@@ -4,6 +4,7 @@ import csv
 import importlib.util
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -19,15 +20,15 @@ _PANELS = {
 }
 
 
-def write_history(run: Run, rows: Sequence[dict[str, float]]) -> None:
+def write_history(path: Path, rows: Sequence[dict[str, float]]) -> None:
     """Write `history.csv`."""
-    with replacing(run.history) as partial, partial.open("w", newline="") as file:
+    with replacing(path) as partial, partial.open("w", newline="") as file:
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
         writer.writerows({key: f"{value:.6g}" for key, value in row.items()} for row in rows)
 
 
-def plot_history(run: Run, rows: Sequence[dict[str, float]]) -> None:
+def plot_history(path: Path, rows: Sequence[dict[str, float]]) -> None:
     """Draw `curves.png`."""
     figure = Figure((13, 4), layout="constrained")
     panels = figure.subplots(1, len(_PANELS))
@@ -40,7 +41,7 @@ def plot_history(run: Run, rows: Sequence[dict[str, float]]) -> None:
         axes.legend()
     panels[0].set_yscale("log")
     panels[1].set_ylim(0, 1)
-    with replacing(run.folder / "curves.png") as partial:
+    with replacing(path) as partial:
         figure.savefig(partial)
 
 

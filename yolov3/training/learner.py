@@ -9,11 +9,11 @@ import numpy as np
 
 from utils.boxes import Array
 from utils.letterbox import size_of
+from yolov3.devices import has_gpu, paired
 from yolov3.errors import UserError
 from yolov3.messages import log
 from yolov3.models.info import ModelInfo
 from yolov3.models.layers import backbone_layers, copy_network, weights_by_name
-from yolov3.runtimes import has_gpu, paired
 from yolov3.training.cluster import Cluster, TensorFlowCluster
 from yolov3.training.loader import Batch
 from yolov3.training.memory import images_that_fit
@@ -21,7 +21,7 @@ from yolov3.training.optimizer import ScaledAdamW
 from yolov3.training.schedule import Rates
 from yolov3.training.step import Group, Share, Step, Sums
 
-_FLOAT16_LOSS_SCALE = 256.0
+_MOST_LOSS_SCALE, _LEAST_LOSS_SCALE, _STEPS_BETWEEN_RISES = 2.0**8, 2.0**-8, 50
 
 
 class Learner:
@@ -44,7 +44,8 @@ class Learner:
         self._heads, self._cluster, self._batch_size = info.heads, cluster, batch_size
         self._steps: dict[bool, Step] = {}
         self._frozen = False
-        self._loss_scale = _FLOAT16_LOSS_SCALE if policy == "mixed_float16" else 1.0
+        self._in_float16 = policy == "mixed_float16"
+        self._loss_scale = _MOST_LOSS_SCALE if self._in_float16 else 1.0
 
     def fit_in_memory(self, batch: Batch, passes: int | None, frozen: bool) -> None:
         """Choose `passes`, and try the run's hungriest step now, not when the backbone thaws."""
@@ -76,8 +77,10 @@ class Learner:
         parts, norm = step.total(sums)
         if np.isfinite([*parts, norm]).all():
             step.apply(sums, rates)
-        elif self._loss_scale > 1 and np.isfinite(parts).all():
-            self._loss_scale /= 2  # float16 overflowed: skip the step, and scale less from now on
+            if self._in_float16 and self._loss_scale < _MOST_LOSS_SCALE and self._rise_is_due():
+                self._loss_scale *= 2
+        elif self._in_float16 and self._loss_scale > _LEAST_LOSS_SCALE and np.isfinite(parts).all():
+            self._loss_scale /= 2  # a gradient overflowed: skip the step
         else:
             raise FloatingPointError
         return parts
@@ -91,6 +94,10 @@ class Learner:
         self._loss_scale = float(state[0])
         for variable, value in zip(self._variables(), state[1:], strict=True):
             variable.assign(value)
+
+    def _rise_is_due(self) -> bool:
+        _, optimizer = self._groups[0]
+        return int(optimizer.iterations.numpy()) % _STEPS_BETWEEN_RISES == 0
 
     def _step(self, frozen: bool) -> Step:
         if frozen != self._frozen:

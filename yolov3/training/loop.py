@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from yolov3.data.shrunk import ShrunkImages
 from yolov3.errors import UserError
 from yolov3.evaluation.evaluate import examine
 from yolov3.evaluation.scores import Scores
-from yolov3.files import replacing
+from yolov3.files import numbered, replacing
 from yolov3.inference.detector import Detector
 from yolov3.inference.engines import keras_engine
 from yolov3.messages import count, log
@@ -148,7 +149,18 @@ class Trainer:
             shutil.copyfile(self.run.last, partial)
 
     def _write_curves(self, position: Position, final: bool) -> None:
-        write_history(self.run, position.history)
+        self._write_despite_viewer(self.run.history, write_history, position, final)
         if final or time.time() - self._plotted_at > _SECONDS_BETWEEN_PLOTS:
-            plot_history(self.run, position.history)
+            self._write_despite_viewer(self.run.curves, plot_history, position, final)
             self._plotted_at = time.time()
+
+    def _write_despite_viewer(
+        self, path: Path, write: Callable[..., None], position: Position, final: bool
+    ) -> None:
+        """Windows cannot replace a file that a spreadsheet or a viewer has open."""
+        try:
+            write(path, position.history)
+        except PermissionError:
+            if final:
+                write(other := next(p for p in numbered(path) if not p.exists()), position.history)
+                log.warning(f"{path} is open in another program, so the final one is {other}.")

@@ -1,7 +1,7 @@
 """The network that a run starts from, fitted to the data set's classes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,9 +12,10 @@ import numpy as np
 from nets import builder, yolo
 from nets.darknet import darknet53
 from utils.anchors import all_anchors, with_anchors
+from utils.boxes import iou
 from utils.kmeans import fit_anchors
 from yolov3.data.class_names import match_classes
-from yolov3.data.dataset import Dataset
+from yolov3.data.dataset import Dataset, Sample
 from yolov3.errors import UserError
 from yolov3.evaluation.anchors import box_sides, coverage
 from yolov3.messages import log
@@ -41,6 +42,7 @@ _LAYOUTS: dict[str, Callable[[int], keras.Model]] = {
 }
 _OBJECT_PRIOR = 0.005
 _POOR_COVERAGE = 0.5
+_SAME_BOX_IOU, _SLIPS, _SLIP_SHARE = 0.9, 2, 0.01
 
 
 def starting_network(dataset: Dataset, options: TrainOptions) -> tuple[keras.Model, ModelInfo]:
@@ -58,10 +60,23 @@ def starting_network(dataset: Dataset, options: TrainOptions) -> tuple[keras.Mod
         letterbox=True,
         threshold=None,
         backbone_only=False,
+        multi_label=has_shared_boxes(dataset.splits["train"]),
         trained_on=tuple(sorted({*known.trained_on, *seen})),
     )
     info = _with_fitting_anchors(info, dataset, options)
     return _with_new_outputs(source, known, info), info
+
+
+def has_shared_boxes(samples: Sequence[Sample]) -> bool:
+    """Whether the set gives objects several classes as a habit, not as a slip or two."""
+    shared, objects = 0, 0
+    for sample in samples:
+        boxes, class_ids = sample.boxes[sample.counted], sample.class_ids[sample.counted]
+        objects += len(boxes)
+        for class_id in np.unique(class_ids)[1:]:
+            overlaps = iou(boxes[class_ids == class_id], boxes[class_ids < class_id])
+            shared += int((overlaps.max(axis=1) > _SAME_BOX_IOU).sum())
+    return shared > max(_SLIPS, _SLIP_SHARE * objects)
 
 
 def _pretrained(model: str, options: TrainOptions) -> tuple[keras.Model, ModelInfo]:

@@ -1,5 +1,6 @@
 """The training step on TensorFlow, on every device of a cluster."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,12 @@ from utils.boxes import Array
 from yolov3.training.cluster import TensorFlowCluster
 from yolov3.training.schedule import Rates
 from yolov3.training.step import Share, Step, Sums
+
+# How cuDNN's lack of working memory shows, under several kinds of error.
+_CUDNN_IS_FULL = re.compile(
+    "No algorithm worked|Failed to get convolution algorithm"
+    "|ALLOC(ATION)?_FAILED|RESOURCE_EXHAUSTED"
+)
 
 
 class TensorFlowStep(Step):
@@ -23,7 +30,9 @@ class TensorFlowStep(Step):
         self._compiled_apply = tf.function(self._apply, autograph=False)
 
     def is_out_of_memory(self, error: Exception) -> bool:
-        return isinstance(error, tf.errors.ResourceExhaustedError)
+        return isinstance(error, tf.errors.ResourceExhaustedError) or (
+            isinstance(error, tf.errors.OpError) and bool(_CUDNN_IS_FULL.search(error.message))
+        )
 
     def accumulate(self, sums: Sums | None, shares: Sequence[Share], loss_scale: float) -> Sums:
         if self._compiled_sums is None:

@@ -6,26 +6,30 @@ import os
 import time
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from yolov3.data.dataset import UNSPLIT, Dataset
+from yolov3.data.dataset import UNSPLIT, Dataset, Sample
+from yolov3.data.duplicates import fingerprints, leak_warning
 from yolov3.data.load import load_dataset
 from yolov3.data.provenance import LIST_FILES
 from yolov3.data.splits import with_validation
+from yolov3.devices import device_name, has_gpu, keras_policy, warn_of_unused_gpu
 from yolov3.errors import UserError
 from yolov3.evaluation.evaluate import examine
 from yolov3.files import output_folder
 from yolov3.inference.load import load
+from yolov3.locks import locked
 from yolov3.messages import count, log, some
 from yolov3.models.info import ModelInfo
 from yolov3.models.keras_file import save_model
 from yolov3.models.locate import open_model
 from yolov3.models.runs import LOGS, Run, runs_in_logs
+from yolov3.models.trained_on import marks
 from yolov3.options import optional_path, parse_size
-from yolov3.runtimes import keras_policy, load_keras
+from yolov3.runtimes import load_keras
 from yolov3.training.options import TrainOptions
 from yolov3.training.schedule import Schedule
 
@@ -34,8 +38,11 @@ if TYPE_CHECKING:
 
     from yolov3.training.checkpoint import Position
     from yolov3.training.cluster import Cluster
+    from yolov3.training.learner import Learner
+    from yolov3.training.loader import Loader
     from yolov3.training.loop import Trainer
 
+_HOLDER = "Another training"
 _FREE_ON_RESUMING = {"resume", "out", "accumulate"}
 _LOST_WORKER_ERRORS = ("UnavailableError", "AbortedError", "CancelledError")
 
@@ -46,8 +53,8 @@ def train(data: str | Path | Dataset | None = None, **options: Any) -> Run:
     The options are those of `TrainOptions`.
     """
     settings = TrainOptions(**options)
-    with _lost_worker_as_message():
-        return _fit(*(_resume if settings.resume else _begin)(data, settings))
+    with _lost_worker_as_message(), ExitStack() as locks:
+        return _fit(*(_resume if settings.resume else _begin)(data, settings, locks))
 
 
 @contextmanager
@@ -66,10 +73,9 @@ def _lost_worker_as_message() -> Iterator[None]:
 
 def _fit(trainer: "Trainer", schedule: Schedule, position: "Position") -> Run:
     run, (width, height) = trainer.run, trainer.info.size
-    devices = f" on {replicas} devices" if (replicas := trainer.cluster.replicas) > 1 else ""
     log.info(
         f"Training for {count(schedule.epochs, 'epoch')} ({count(schedule.steps, 'step')}) at"
-        f" {width}x{height}{devices}, into {run.folder}."
+        f" {width}x{height}, into {run.folder}."
     )
     trainer.fit(schedule, position)
     if trainer.cluster.is_chief:
@@ -79,7 +85,8 @@ def _fit(trainer: "Trainer", schedule: Schedule, position: "Position") -> Run:
 
 
 def _finish(run: Run, best: dict[str, float], dataset: Dataset) -> None:
-    run.write_record(run.read_record() | {"finished": time.time()})
+    record = run.read_record()
+    run.write_record(record | {"finished": time.time()})
     run.checkpoint.unlink()
     log.info(
         f"Best: epoch {best['epoch']}, val AP {best['val_ap']:.3f}, AP50 {best['val_ap50']:.3f}."
@@ -87,35 +94,43 @@ def _finish(run: Run, best: dict[str, float], dataset: Dataset) -> None:
     from yolov3.evaluation.report import write_report
 
     results = examine(load(run.best), dataset.splits["val"], dataset.classes)
+    results = replace(results, warnings=tuple(record.get("warnings", ())))
     write_report(run.report, results, run.best, dataset.path, "val")
 
 
 def _begin(
-    data: str | Path | Dataset | None, options: TrainOptions
+    data: str | Path | Dataset | None, options: TrainOptions, locks: ExitStack
 ) -> tuple["Trainer", Schedule, "Position"]:
     started = time.monotonic()
     out = optional_path(options.out)
-    if out and any(path.exists() for path in (Run(out).record_file, Run(out).best)):
-        raise UserError(
-            f"{out} already holds a run. Give another --out, or --resume to carry it on."
-        )
+    if out:
+        _require_no_run(out)
     lists = Path(LIST_FILES["train"])
     if data is None and not lists.is_file():
         raise UserError(f"There is no {lists} here. Run voc_annotation.py, or name a data set.")
-    dataset = _training_set(data or lists, options)
+    dataset = with_validation(_training_set(data or lists, options))
     log.info(dataset.count_table())
     if unseen := [
         name for name, n in zip(dataset.classes, dataset.box_counts("train"), strict=True) if not n
     ]:
         log.warning(f"These classes have no training boxes, so will never be found: {some(unseen)}")
+    if leak := leak_warning(dataset.splits, fingerprints(dataset.samples)[0]):
+        log.warning(leak)
 
-    cluster = _join(dataset, options, step=0)
+    cluster = _join(options)
+    _require_same_task(cluster, dataset, options, step=0)
     from yolov3.training.checkpoint import Position
+    from yolov3.training.loop import Trainer
     from yolov3.training.planning import plan
     from yolov3.training.start import starting_network
 
     network, info = starting_network(dataset, options)
-    trainer = _trainer(out, dataset, network, info, options, cluster)
+    loader, learner = _loader_and_learner(dataset, network, info, options, cluster)
+    folder = out if out and not cluster.is_chief else output_folder(out, LOGS)
+    if cluster.is_chief:
+        locks.enter_context(locked(folder, _HOLDER))
+        _require_no_run(folder)  # one may have begun since
+    trainer = Trainer(Run(folder), dataset, info, options, loader, learner, cluster)
     schedule, position = plan(trainer, started), Position()
     if cluster.is_chief:
         save_model(network, info, trainer.run.last)
@@ -128,14 +143,22 @@ def _begin(
                 "labels": _digest(dataset),
                 "options": _as_json(replace(options, batch_size=trainer.loader.batch_size)),
                 "schedule": asdict(schedule),
+                "warnings": [leak] if leak else [],
                 "finished": None,
             }
         )
     return trainer, schedule, position
 
 
+def _require_no_run(folder: Path) -> None:
+    if Run(folder).record_file.exists() or Run(folder).best.exists():
+        raise UserError(
+            f"{folder} already holds a run. Give another --out, or --resume to carry it on."
+        )
+
+
 def _resume(
-    data: str | Path | Dataset | None, given: TrainOptions
+    data: str | Path | Dataset | None, given: TrainOptions, locks: ExitStack
 ) -> tuple["Trainer", Schedule, "Position"]:
     run = _run_to_resume(optional_path(given.out))
     record = run.read_record()
@@ -148,25 +171,44 @@ def _resume(
             )
     options = replace(TrainOptions(**stored), out=run.folder)
     options = replace(options, accumulate=given.accumulate or options.accumulate)
-    dataset = _training_set(data or record["source"], options)
-    if _digest(dataset) != record["labels"]:
-        raise UserError(
-            f"The images or labels in {dataset.path} are not those that {run.folder} began with."
-            f" Start a new run with --model {run.last}."
-        )
-
-    load_keras()
+    source = _training_set(data or record["source"], options)
+    cluster = _join(options)
+    if cluster.is_chief:
+        locks.enter_context(locked(run.folder, _HOLDER))
     from yolov3.training.checkpoint import load_checkpoint
+    from yolov3.training.loop import Trainer
 
-    position, state = load_checkpoint(run.checkpoint)
-    cluster = _join(dataset, options, position.step)
     last = open_model(run.last)
-    trainer = _trainer(run.folder, dataset, last.build(), last.info, options, cluster)
+    dataset = _as_begun(source, run, last.info)
+    position, state = load_checkpoint(run.checkpoint)
+    _require_same_task(cluster, dataset, options, position.step)
+    loader, learner = _loader_and_learner(dataset, last.build(), last.info, options, cluster)
+    trainer = Trainer(run, dataset, last.info, options, loader, learner, cluster)
     trainer.learner.restore(state)
     for leftover in run.folder.glob(".partial-*") if cluster.is_chief else ():
         leftover.unlink()
     log.info(f"Resuming at step {position.step}.")
     return trainer, Schedule(**record["schedule"]), position
+
+
+def _as_begun(source: Dataset, run: Run, info: ModelInfo) -> Dataset:
+    """The set as the run split it, provided that its images and labels are the same."""
+
+    def as_trained(samples: Sequence[Sample]) -> list[str]:
+        known = set(info.trained_on)
+        return ["train" if mark in known else "val" for mark in marks([s.image for s in samples])]
+
+    labels = run.read_record()["labels"]
+    if _digest(dataset := with_validation(source)) == labels:
+        return dataset
+    # Which images count as near-duplicates, and so which are held out, differs between releases.
+    with suppress(UserError):
+        if _digest(dataset := with_validation(source, as_trained)) == labels:
+            return dataset
+    raise UserError(
+        f"The images or labels in {source.path} are not those that {run.folder} began with."
+        f" Start a new run with --model {run.last}."
+    )
 
 
 def _run_to_resume(out: Path | None) -> Run:
@@ -184,45 +226,50 @@ def _training_set(data: str | Path | Dataset, options: TrainOptions) -> Dataset:
     def choose(names: Sequence[str]) -> list[str]:
         return ["train", "val"] if "train" in names else [UNSPLIT, "val"]
 
-    return with_validation(
-        data if isinstance(data, Dataset) else load_dataset(data, options.classes, choose)
-    )
+    return data if isinstance(data, Dataset) else load_dataset(data, options.classes, choose)
 
 
-def _join(dataset: Dataset, options: TrainOptions, step: int) -> "Cluster":
-    """Wait for any other workers, and make sure that they are about to do the same."""
+def _join(options: TrainOptions) -> "Cluster":
+    """Wait for any other workers."""
     load_keras()
     from yolov3.training.cluster import join_cluster
 
     cluster = join_cluster()
     if cluster.workers > 1 and not options.out:
         raise UserError("With several workers, give each the same --out.")
+    return cluster
+
+
+def _require_same_task(
+    cluster: "Cluster", dataset: Dataset, options: TrainOptions, step: int
+) -> None:
     # Paths may differ from one machine to another.
     paths = dict.fromkeys(("model", "classes", "anchors", "out", "accumulate"))
     task = zlib.crc32(repr((_digest(dataset), _as_json(options) | paths, step)).encode())
     if (cluster.gather(task) != task).any():
         raise UserError("The workers differ in their data, their options or their checkpoint.")
-    return cluster
 
 
-def _trainer(
-    out: Path | None,
+def _loader_and_learner(
     dataset: Dataset,
     network: "keras.Model",
     info: ModelInfo,
     options: TrainOptions,
     cluster: "Cluster",
-) -> "Trainer":
+) -> tuple["Loader", "Learner"]:
     from yolov3.training.learner import Learner
     from yolov3.training.loader import Loader
-    from yolov3.training.loop import Trainer
+    from yolov3.training.precision import training_precision
 
+    precision = training_precision(options.precision)
+    devices = f", on {cluster.replicas} devices" if cluster.replicas > 1 else ""
+    log.info(f"Training on {device_name(has_gpu())} in {precision}{devices}.")
+    warn_of_unused_gpu()
     loader = Loader(dataset.splits["train"], info, options, cluster)
-    learner = Learner(network, info, keras_policy(options.precision), cluster, loader.batch_size)
+    learner = Learner(network, info, keras_policy(precision), cluster, loader.batch_size)
     never_thaws = (options.freeze_epochs or 0) >= (options.epochs or math.inf)
     learner.fit_in_memory(loader.batch(0), options.accumulate, never_thaws)
-    folder = out if out and not cluster.is_chief else output_folder(out, LOGS)
-    return Trainer(Run(folder), dataset, info, options, loader, learner, cluster)
+    return loader, learner
 
 
 def _as_json(options: TrainOptions) -> dict[str, Any]:

@@ -1,0 +1,41 @@
+"""Whether the loss's memory stays flat as images get crowded."""
+
+import resource
+import time
+
+import numpy as np
+
+from benchmarks.common import in_own_process, report
+from utils.anchors import Head, encode
+from utils.boxes import from_centres
+
+BOXES, SIDE, BATCH, MAX_GROWTH = (8, 4096), 416, 8, 1.1
+HEADS = [Head(stride, ((8, 8), (16, 16), (32, 32))) for stride in (32, 16, 8)]
+
+
+def cost(count: int) -> tuple[float, float]:
+    """The process's peak megabytes, and the seconds for one batch's gradients."""
+    import tensorflow as tf
+
+    from nets.loss import yolo_loss
+
+    centres = np.random.default_rng(0).uniform(8, SIDE - 8, (BATCH, count, 2))
+    boxes = from_centres(centres, np.full(2, 8)).astype(np.float32)
+    targets = encode(list(boxes), [np.zeros(count)] * BATCH, HEADS, (SIDE, SIDE))
+    truth = np.pad(boxes, [(0, 0), (0, 0), (0, 1)])
+    outputs = [tf.zeros((*target.shape[:3], 18)) for target in targets]
+    gradients = tf.function(lambda x, y, z: tf.gradients(yolo_loss(x, y, z, HEADS), x))
+    gradients(outputs, targets, truth)
+    start = time.monotonic()
+    gradients(outputs, targets, truth)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, time.monotonic() - start
+
+
+def main() -> None:
+    few, many = results = [in_own_process(cost, count) for count in BOXES]
+    rows = [[f"{n:,}", f"{mb:,.0f}", f"{s:.2f}"] for n, (mb, s) in zip(BOXES, results, strict=True)]
+    report(["Boxes an image", "MB", "Seconds"], rows, many[0] < MAX_GROWTH * few[0])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,143 @@
+"""A run survives other runs, other programs and other hardware."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import yolov3
+from tests.helpers import python, sample
+from tests.training.runs import history
+from yolov3.data import splits
+from yolov3.locks import locked
+from yolov3.models.locate import open_model
+from yolov3.training import learner, loop
+from yolov3.training.cluster import join_cluster
+from yolov3.training.schedule import Rates
+from yolov3.training.start import has_shared_boxes
+from yolov3.training.tensorflow_step import TensorFlowStep
+
+
+@pytest.fixture
+def arguments(micro_cfg):
+    return ["--model", micro_cfg, "--from-scratch", "--epochs", 1, "--out", "run"]
+
+
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+
+def test_a_live_run_is_not_taken_over(command, shapes, arguments, monkeypatch):
+    fit, rivals = loop.Trainer.fit, []
+
+    def fit_beside_a_rival(self, *rest):
+        rivals.append(command("train", "--resume", "--out", "run"))
+        fit(self, *rest)
+
+    monkeypatch.setattr(loop.Trainer, "fit", fit_beside_a_rival)
+    result = command("train", shapes, *arguments)
+    assert (result.status, rivals[0].status) == (0, 1)
+    assert "Another training is still writing to run" in rivals[0].err
+
+
+def test_of_two_runs_that_start_together_one_is_refused(command, shapes, arguments):
+    Path("run").mkdir()
+    with locked(Path("run"), "The test"):
+        result = command("train", shapes, *arguments)
+    assert (result.status, "still writing" in result.err) == (1, True)
+    assert not list(Path("run").glob("[!.]*"))
+
+
+def test_a_run_resumes_with_the_images_that_it_held_out(command, shapes, arguments, monkeypatch):
+    deal = splits.deal
+    with monkeypatch.context() as another_release:
+        another_release.setattr(splits, "deal", lambda *given, seed: deal(*given, seed + 1))
+        another_release.setattr(loop.Trainer, "fit", interrupt)
+        assert command("train", shapes, *arguments).status == 130
+    assert command("train", "--resume", "--out", "run").status == 0
+
+
+def test_copies_in_validation_are_named_and_an_open_history_ends_nothing(
+    command, devkit, arguments, monkeypatch
+):
+    command("annotate", "--annotation-mode", 1)
+    train, val = (Path(devkit, f"ImageSets/Main/{n}.txt").read_text()[:4] for n in ("train", "val"))
+    for pattern in ("JPEGImages/{}.jpg", "Annotations/{}.xml"):
+        shutil.copy(devkit / pattern.format(train), devkit / pattern.format(val))
+    replace = Path.replace
+
+    def as_on_windows(self, target):
+        if Path(target).name == "history.csv" and Path(target).exists():
+            raise PermissionError(13, "Access is denied")
+        return replace(self, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    result = command("train", devkit, *arguments[:3], "--epochs", 2, "--out", "run")
+    assert result.status == 0
+    assert "Training on the CPU (" in result.err
+    for text in (result.err, Path("run/report.html").read_text()):
+        assert f"{train}.jpg (train) ~ {val}.jpg (val)" in text
+    assert len(history(yolov3.Run(Path("run")))) == 1
+    assert len(Path("run/history-2.csv").read_text().splitlines()) == 3
+
+
+def test_a_trained_model_says_whether_its_objects_had_several_classes(trained):
+    assert not open_model(trained.best).info.multi_label
+    one, two = sample([0, 0, 50, 50]), sample([0, 0, 50, 50, 0, 0, 50, 51], [0, 1])
+    overlapping = sample([0, 0, 50, 50, 0, 0, 50, 70], [0, 1])
+    assert has_shared_boxes([one] * 20 + [two] * 5)
+    assert not has_shared_boxes([one] * 20 + [two] + [overlapping] * 20)
+
+
+def test_the_float16_loss_scale_rises_again(trained, monkeypatch):
+    class Overflowing:
+        """A step whose gradients overflow when it is told that they do."""
+
+        norm = 1.0
+
+        def total(self, _):
+            return np.ones(4), self.norm
+
+        def apply(self, *_):
+            subject._groups[0][1].iterations.assign_add(1)
+
+    stored, step = open_model(trained.best), Overflowing()
+    subject = learner.Learner(stored.build(), stored.info, "mixed_float16", join_cluster(), 2)
+    monkeypatch.setattr(subject, "_step", lambda _: step)
+    monkeypatch.setattr(subject, "_sums", lambda *_: None)
+    first = subject.state()[0]
+    for number in range(1500):
+        step.norm = np.inf if number % 100 == 0 else 1
+        subject.step(None, Rates(0, 0, 1), False)
+    assert subject.state()[0] == first
+
+    step.norm = np.inf
+    with pytest.raises(FloatingPointError):
+        for _ in range(100):
+            subject.step(None, Rates(0, 0, 1), False)
+
+
+@pytest.mark.parametrize(
+    ("error", "is_full"),
+    [
+        (tf.errors.NotFoundError(None, None, "No algorithm worked!"), True),
+        (tf.errors.UnknownError(None, None, "Failed to get convolution algorithm."), True),
+        (tf.errors.NotFoundError(None, None, "No such kernel"), False),
+    ],
+)
+def test_cudnn_has_its_own_words_for_a_full_gpu(error, is_full):
+    assert TensorFlowStep.is_out_of_memory(None, error) == is_full
+
+
+def test_a_processor_that_only_predicts_in_bfloat16_trains_in_float32():
+    code = """
+from yolov3.training import precision
+precision.cpu_has = lambda _: True
+print(precision.training_precision("auto"))
+precision.training_precision("bf16")
+"""
+    result = python("-c", code, ONEDNN_MAX_CPU_ISA="AVX2", TF_ENABLE_ONEDNN_OPTS="1")
+    assert result.out == "fp32\n"
+    assert "UserError: This processor cannot train in bf16" in result.err
