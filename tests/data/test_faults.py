@@ -125,7 +125,7 @@ BOMB = (
         ),
         (
             ".xml",
-            voc_xml(("cat", [10, 10, 300, 200]), size=(640, 480)),
+            voc_xml(("cat", [100, 10, 300, 200]), size=None),
             "lies outside a.jpg, which is 64x48",
         ),
         (".xml", BOMB + voc_xml(("&e9;", CAT[1])), "entit"),
@@ -168,6 +168,7 @@ def test_a_polygon_is_the_box_around_it():
 def test_crowds_and_difficult_objects_are_kept_but_do_not_count():
     crowd = one_image(coco_json({"iscrowd": 1}, {"bbox": [1, 1, 5, 5]}), ".json").samples[0]
     assert (crowd.crowd.tolist(), crowd.counted.tolist()) == ([True, False], [False, True])
+    Path("d/a.json").unlink()
     hard = one_image(voc_xml((*CAT, "<difficult>1</difficult>"))).samples[0]
     assert (hard.difficult.tolist(), hard.counted.tolist()) == ([True], [False])
 
@@ -224,7 +225,9 @@ def test_an_unclear_class_list_is_refused(content, message):
 def test_a_class_list_picks_named_classes_and_names_numbered_ones():
     chosen = write("chosen.txt", "bird\ncat")
     one_image("1 .5 .5 .5 .5", ".txt")
+    Path("d/classes.txt").unlink()
     assert objects(load_dataset("d", chosen)) == {"a": [("cat", [16, 12, 48, 36])]}
+    Path("d/a.txt").unlink()
     one_image(voc_xml(("dog", [1, 1, 9, 9]), CAT))
     dataset = load_dataset("d", chosen)
     assert (dataset.classes, objects(dataset)) == (("bird", "cat"), {"a": [CAT]})

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from yolov3.data.contact_sheet import contact_sheet
 from yolov3.data.load import read_dataset
-from yolov3.data.verify import why_unusable
+from yolov3.data.verify import require_usable, why_unusable
 from yolov3.errors import UserError
 from yolov3.evaluation.check import describe, with_pixel_checks
 from yolov3.files import SHIPPED, output_folder, write_text
@@ -29,7 +29,7 @@ def check(
     """Describe a data set and list its faults. Fails if training would refuse it.
 
     Args:
-        data: A data set's folder, or its list, JSON or YAML file.
+        data: A data set's folder, or its list, JSON, CSV, XML or YAML file.
         size: The network's input, N or WxH, for box sizes and anchors.
         classes: A class list: it names numbered classes, or picks named ones.
         anchors: Anchors to judge. Default: the standard ones.
@@ -40,6 +40,8 @@ def check(
     anchor_files = {str(anchors): anchors} if anchors else _STANDARD_ANCHORS
     anchor_sets = {name: read_anchors(path) for name, path in anchor_files.items()}
     dataset = read_dataset(data, classes)
+    if not dataset.samples and not dataset.problems:
+        require_usable(dataset)  # which says why there is nothing to describe
     if not quick:
         dataset = with_pixel_checks(dataset)
 

@@ -1,17 +1,19 @@
 """COCO JSON: one file a split."""
 
 import json
-import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from yolov3.data.labels import MAX_INDEX_BYTES, Label, Labelling, Mark, seal_of_marks, split_named
-from yolov3.data.paths import Finder, folded
+from yolov3.data import shapes
+from yolov3.data.image_search import ImageSearch
+from yolov3.data.json_files import read_json
+from yolov3.data.labels import MAX_INDEX_BYTES, Label, Labelling, Mark, seal_of_marks
+from yolov3.data.paths import folded
 from yolov3.errors import UserError
-from yolov3.files import read_bytes
 from yolov3.name_files import clean_name
 
 MODEL_LABELS = Path("model-labels.json")
@@ -19,30 +21,18 @@ MODEL_LABELS = Path("model-labels.json")
 _SEAL_KEY = "model_labelled"
 _KEPT_KEYS = frozenset(
     "images annotations categories id file_name width height image_id category_id bbox iscrowd name"
-    f" supercategory {_SEAL_KEY}".split()
+    f" supercategory counts size rotation {_SEAL_KEY}".split()
 )
+_NO_BOX: tuple[object, ...] = (None, [], [0, 0, 0, 0])
 
 
-def read_coco(path: Path, files: Sequence[Path]) -> Labelling:
-    """The labels in one JSON file, or in those of the folder `path`."""
-    labels: list[Label] = []
-    classes: dict[str, None] = {}
-    for file in files:
-        # A file's name speaks of a split only among others; a lone one is the whole set.
-        own_folder = file.parent.name if file.parent != path else ""
-        split = split_named(file.stem) or split_named(own_folder) if path != file else None
-        document = _load(file, "images", "annotations", "categories")
-        with _checking(file):
-            names = _class_names(document, file)
-            labels += _labels(document, names, file, split)
-        classes |= dict.fromkeys(names.values())
-    # A person's labels for a picture supersede a model's, whichever file they are in.
-    if files[1:] and any(label.by_model for label in labels):
-        corrected = {label.image.resolve() for label in labels if not label.by_model}
-        labels = [
-            each for each in labels if not (each.by_model and each.image.resolve() in corrected)
-        ]
-    return Labelling(path, labels, tuple(classes))
+def read_coco(file: Path, search: ImageSearch) -> Labelling:
+    """The labels in one file."""
+    document = _load(file, "images", "annotations", "categories")
+    with _checking(file):
+        names = _class_names(document, file)
+        labels = _labels(document, names, file, search)
+    return Labelling(search.path, labels, tuple(dict.fromkeys(names.values())))
 
 
 def read_ids(file: Path, pictures: Collection[Path]) -> tuple[dict[Path, Any], dict[str, Any]]:
@@ -98,19 +88,23 @@ def _checking(file: Path) -> Iterator[None]:
 
 
 def _load(file: Path, *lists: str) -> dict[str, Any]:
-    def without_bulk(entry: dict[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in entry.items() if key in _KEPT_KEYS}
-
-    try:
-        document = json.loads(read_bytes(file, MAX_INDEX_BYTES), object_hook=without_bulk)
-    except json.JSONDecodeError as error:
-        raise UserError(f"{file}, line {error.lineno}: malformed JSON ({error.msg}).") from error
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{file} is not JSON in UTF-8 ({error}).") from error
+    document = read_json(file, MAX_INDEX_BYTES, _without_bulk)
     for key in lists:
         if not isinstance(document, dict) or not isinstance(document.get(key), list):
             raise UserError(f"{file} is not COCO JSON: it has no '{key}' list.")
     return document
+
+
+def _without_bulk(entry: dict[str, Any]) -> dict[str, Any]:
+    """Outlines are most of a file, and matter only where there is no box."""
+    kept = {key: value for key, value in entry.items() if key in _KEPT_KEYS}
+    if outline := entry.get("segmentation"):
+        if entry.get("bbox") in _NO_BOX:
+            kept["segmentation"] = outline
+    # CVAT gives a turned box as it was before the turn; an outline's box is already the right one.
+    elif isinstance(attributes := entry.get("attributes"), dict) and attributes.get("rotation"):
+        kept["rotation"] = attributes["rotation"]
+    return kept
 
 
 def _key(identifier: Any) -> str:
@@ -135,27 +129,18 @@ def _name(category: dict[str, Any], file: Path) -> str:
 
 
 def _labels(
-    document: dict[str, Any], names: dict[str, str], file: Path, split: str | None
+    document: dict[str, Any], names: dict[str, str], file: Path, search: ImageSearch
 ) -> list[Label]:
-    finder = Finder()
-    folders = _image_folders(file)
+    split = search.split_of_file(file)
     labels: dict[str, Label] = {}
     marks: dict[str, list[Mark]] = {}
     for image in document["images"]:
         if (key := _key(image["id"])) in labels:
             raise UserError(f"{file}: two images have the id {key}, so their boxes are mixed up.")
-        found = finder.find(image["file_name"], folders)
-        label = Label(
-            found or file.parent / image["file_name"], file, marks.setdefault(key, []), split
-        )
-        labels[key] = label
-        if found is None:
-            label.problem = f"{file} lists {image['file_name']}, but there is no such picture."
-        if all(
-            isinstance(image.get(side), int | float) and 0 < image[side] < math.inf
-            for side in ("width", "height")
-        ):
-            label.declared_size = round(image["width"]), round(image["height"])
+        label = labels[key] = search.label(image["file_name"], file, split)
+        label.marks = marks[key] = []
+        label.declared_size = shapes.declared_size(image.get("width"), image.get("height"))
+    search.settle(list(labels.values()), [image["file_name"] for image in document["images"]])
 
     annotations = document["annotations"]
     annotations.reverse()
@@ -176,23 +161,34 @@ def _labels(
 def _mark(annotation: dict[str, Any], names: dict[str, str]) -> Mark:
     if (name := names.get(_key(annotation["category_id"]))) is None:
         raise ValueError(f"category id {annotation['category_id']} is not among the categories")
+    return Mark(name, _box(annotation), crowd=annotation.get("iscrowd") in (1, "1"))
+
+
+def _box(annotation: dict[str, Any]) -> shapes.Box:
+    if outline := annotation.get("segmentation"):
+        return _around_outline(outline)
     try:
-        x, y, width, height = map(float, annotation["bbox"])
-    except (KeyError, TypeError, ValueError):
-        x = y = width = height = math.nan
-    if not math.isfinite(x + y + width + height):
-        raise ValueError("its bbox is not four numbers")
-    return Mark(name, (x, y, x + width, y + height), crowd=annotation.get("iscrowd") in (1, "1"))
+        x, y, width, height = shapes.numbers(annotation["bbox"])
+    except (KeyError, ValueError):
+        raise ValueError("its bbox is not four numbers") from None
+    box = x, y, x + width, y + height
+    if degrees := annotation.get("rotation"):
+        return shapes.around_turned(box, *shapes.numbers([degrees]))
+    return box
 
 
-def _image_folders(file: Path) -> list[Path]:
-    """Where the pictures may be, the most specific place first."""
-    named = file.stem.rpartition("_")[2]  # instances_val2017.json goes with val2017/
-    in_annotations = file.absolute().parent.name.lower() == "annotations"
-    roots = [file.parent, file.parent / ".." if file.parent == Path() else file.parent.parent]
-    folders = [
-        root / below
-        for below in (named, f"images/{named}", "images", "JPEGImages", "data", "")
-        for root in roots[: 1 + in_annotations]
-    ]
-    return [found for folder in folders if (found := Finder().existing(folder))]
+def _around_outline(outline: Any) -> shapes.Box:
+    """Around polygons, or a mask in either kind of run-length encoding."""
+    try:
+        if not isinstance(outline, dict):
+            polygons = outline if isinstance(outline[0], list) else [outline]
+            corners = [shapes.around_points(polygon) for polygon in polygons]
+            return shapes.around_points(chain.from_iterable(corners))
+        from faster_coco_eval.core import mask
+
+        if isinstance(outline["counts"], list):
+            outline = mask.frPyObjects(outline, *outline["size"])
+        x, y, width, height = mask.toBbox(outline).tolist()
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise ValueError("it has no bbox, and its segmentation is no polygon or mask") from error
+    return x, y, x + width, y + height

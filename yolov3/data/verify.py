@@ -5,11 +5,12 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from utils.boxes import Array, as_boxes, clip, sides
+from utils.boxes import clip, sides
 from yolov3.data.class_names import plain_name
 from yolov3.data.dataset import SPLITS, UNSPLIT, Dataset, Sample
-from yolov3.data.images import Header, boxes_upright, read_header
-from yolov3.data.labels import Label, Labelling, Mark, place
+from yolov3.data.images import read_header
+from yolov3.data.labels import Label, Labelling, place
+from yolov3.data.placing import mixed_up, refuse_misplaced, upright_boxes
 from yolov3.errors import UserError
 from yolov3.messages import count, log, progress, some
 
@@ -18,8 +19,7 @@ _TOLERATED_IMAGES, _TOLERATED_SHARE = 2, 0.05
 _EMPTY = "Dropped {} with no area, in", "box"
 _REPEATED = "Dropped {} labelled twice, in", "box"
 _OTHER_CLASS = "Dropped {} of classes that the class list leaves out:", "box"
-_TAKEN_UPRIGHT = "Took the labels of {} with an EXIF turn to be for the upright picture:", "image"
-_OTHER_SIZE = "The labels of {} declare another size than the picture has:", "image"
+_CLIPPED = "Clipped boxes that run far past the edge of {}:", "image"
 _BY_MODEL = "Nobody has yet edited or verified the model's labels for {}:", "image"
 _NOT_HELD_OUT = "Left {} out of validation and test, since a model labelled them:", "image"
 
@@ -43,15 +43,7 @@ def verify(labelling: Labelling, classes: Sequence[str], wanted: Collection[str]
     dataset = Dataset(labelling.path, tuple(classes), {}, notes=list(labelling.notes))
     remarks: _Remarks = defaultdict(list)
     for split in (name for name in groups if name in wanted):
-        samples = dataset.splits[split] = []
-        for label in progress(groups[split], f"Checking {split}", "image"):
-            if label.by_model and split in ("val", "test"):
-                remarks[_NOT_HELD_OUT].append(label.image)
-                continue
-            try:
-                samples.append(_sample(label, class_ids, remarks))
-            except UserError as error:
-                dataset.problems.append(str(error))
+        dataset.splits[split] = _samples(groups[split], split, class_ids, remarks, dataset.problems)
 
     if unlabelled := labelling.unlabelled:
         dataset.notes.append(
@@ -110,15 +102,46 @@ def too_many_unusable(unusable: int, total: int) -> bool:
     return unusable > min(total / 2, max(_TOLERATED_IMAGES, _TOLERATED_SHARE * total))
 
 
-def _sample(label: Label, class_ids: dict[str, int], remarks: _Remarks) -> Sample:
+def _samples(
+    labels: list[Label],
+    split: str,
+    class_ids: dict[str, int],
+    remarks: _Remarks,
+    problems: list[str],
+) -> list[Sample]:
+    """One split's usable images. Why each of the others is not goes into `problems`."""
+    usable, samples, far = [], list[Sample](), []
+    for label in progress(labels, f"Checking {split}", "image"):
+        if label.by_model and split in ("val", "test"):
+            remarks[_NOT_HELD_OUT].append(label.image)
+            continue
+        try:
+            sample, overhangs = _sample(label, class_ids, remarks)
+        except UserError as error:
+            problems.append(str(error))
+            continue
+        far += [len(samples)] * overhangs
+        usable.append(label)
+        samples.append(sample)
+    refused = mixed_up(usable, [sample.size for sample in samples], far) if far else {}
+    problems += refused.values()
+    if clipped := [samples[i].image for i in far if i not in refused]:
+        remarks[_CLIPPED] += clipped
+    return [sample for i, sample in enumerate(samples) if i not in refused]
+
+
+def _sample(label: Label, class_ids: dict[str, int], remarks: _Remarks) -> tuple[Sample, bool]:
+    """An image as training takes it, and whether a box ran far past its edge."""
     if label.problem:
         raise UserError(label.problem)
     header = read_header(label.image)
     marks = list({(mark.name, *mark.box): mark for mark in label.marks}.values())
-    boxes = _in_upright_pixels(label, marks, header, remarks)
+    boxes, sentences = upright_boxes(label, marks, header)
+    overhangs = refuse_misplaced(label, marks, boxes, header.size)
+    for sentence in sentences:
+        remarks[sentence, "image"].append(label.image)
     inside = clip(boxes, header.size)
     has_area = sides(inside).min(axis=1) > 0
-    _refuse_misplaced(label, marks, boxes, inside, header)
 
     kept = [i for i, mark in enumerate(marks) if has_area[i] and mark.name in class_ids]
     if len(kept) < len(label.marks):
@@ -132,7 +155,7 @@ def _sample(label: Label, class_ids: dict[str, int], remarks: _Remarks) -> Sampl
                 remarks[remark] += cases
     if label.by_model:
         remarks[_BY_MODEL].append(label.image)
-    return Sample(
+    sample = Sample(
         image=label.image,
         size=header.size,
         boxes=inside[kept],
@@ -141,46 +164,7 @@ def _sample(label: Label, class_ids: dict[str, int], remarks: _Remarks) -> Sampl
         crowd=np.array([marks[i].crowd for i in kept], bool),
         by_model=label.by_model,
     )
-
-
-def _in_upright_pixels(label: Label, marks: list[Mark], header: Header, remarks: _Remarks) -> Array:
-    boxes = as_boxes([mark.box for mark in marks])
-    if label.in_fractions:
-        boxes *= np.array(header.size * 2, np.float32)
-    # Only a quarter turn of an oblong picture shows in the declared size which frame is meant.
-    size_tells = header.orientation >= 5 and header.size[0] != header.size[1]
-    if size_tells and label.declared_size == header.size[::-1]:
-        return boxes_upright(boxes, header)
-    if label.declared_size not in (None, header.size):
-        remarks[_OTHER_SIZE].append(label.source)
-    if marks and header.orientation > 1 and not (size_tells and label.declared_size == header.size):
-        remarks[_TAKEN_UPRIGHT].append(label.image)
-    return boxes
-
-
-def _refuse_misplaced(
-    label: Label, marks: list[Mark], boxes: Array, inside: Array, header: Header
-) -> None:
-    """Refuse labels that cannot be meant for this picture as it is."""
-    width, height = header.size
-    resized = label.declared_size not in (None, header.size, (height, width))
-    for mark, (x1, y1, x2, y2), visible in zip(marks, boxes.tolist(), inside.tolist(), strict=True):
-        overhang = max(x2 / width, y2 / height) - 1
-        if x2 < x1 or y2 < y1:
-            cause = "has a negative width or height."
-        elif x1 == x2 or y1 == y2:
-            continue
-        elif not label.in_fractions and max(mark.box) <= 1 and any(value % 1 for value in mark.box):
-            cause = "looks like fractions, but this format holds pixels."
-        elif overhang > 0.05 and (resized or visible[0] == visible[2] or visible[1] == visible[3]):
-            cause = (
-                f"lies outside {label.image.name}, which is {width}x{height}. Was the picture"
-                " resized or turned after labelling?"
-            )
-        else:
-            continue
-        box = ", ".join(f"{value:g}" for value in mark.box)
-        raise UserError(f"{place(label.source, mark.line)}: the box {box} {cause}")
+    return sample, overhangs
 
 
 def _lookalikes(classes: Sequence[str]) -> list[list[str]]:
