@@ -81,7 +81,9 @@ def test_labelme_backgrounds_splits_and_shapes_with_no_area():
     dataset = read_dataset("d")
     assert counts(dataset) == {"train": 2, "val": 1}
     assert objects(dataset) == {"a": [TILE], "b": []}
-    assert dataset.notes[0] == "Skipped 2 shapes with no area (point, line), in d/train/a.json"
+    assert (
+        dataset.notes[0] == "Skipped 2 shapes that cannot be a box (point, line), in d/train/a.json"
+    )
     assert dataset.notes[1].startswith("Skipped 1 unlabelled")
 
 
@@ -106,6 +108,16 @@ def test_a_labelme_file_finds_its_image(file, written):
     )
 
 
+def test_the_outlines_of_one_group_are_one_object():
+    parts = [[120, 30], [130, 30], [130, 70]], [[150, 30], [160, 30], [160, 70]]
+    drawn = [shape("polygon", points) | {"group_id": 0} for points in parts]
+    assert objects(read("a.json", labelme(*drawn, shape(label="__ignore__")))) == {"a": [TILE]}
+    Path("d/a.json").unlink()
+    outlines = (";".join(f"{x},{y}" for x, y in points) for points in parts)
+    xml = "".join(f'<polygon label="tile" points="{each}" group_id="2"/>' for each in outlines)
+    assert objects(read("a.xml", cvat(cvat_image(xml)))) == {"a": [TILE]}
+
+
 def test_an_embedded_image_serves_where_the_file_is_gone():
     images("a.png")
     content = Path("a.png").read_bytes()
@@ -116,9 +128,12 @@ def test_an_embedded_image_serves_where_the_file_is_gone():
 
 
 def test_a_damaged_labelme_file_is_named_among_good_ones():
-    images("d/b.png")
-    write("d/b.json", "")
-    assert "d/b.json, line 1: malformed JSON" in fault("a.json", labelme(shape()))
+    images("d/test/a.png", "d/train/a.png")
+    write("d/test/a.json", labelme(shape()))
+    write("d/train/a.json", "")
+    dataset = read_dataset("d")
+    assert counts(dataset) == {"train": 0, "test": 1}
+    assert "d/train/a.json, line 1: malformed JSON" in dataset.problems[0]
 
 
 @pytest.mark.parametrize(
@@ -171,7 +186,7 @@ def test_a_cvat_project_gives_splits_classes_and_backgrounds():
         assert (dataset.classes, objects(dataset)) == (("zebra", "tile"), {"a": [TILE], "b": []})
         assert counts(dataset) == {"train": 2, "val": 1, "test": 1}
         assert dataset.splits["val"][0].image == Path("d/images/Validation/a.png")
-        assert dataset.notes == ["Skipped 1 shape with no area (tag), in d/annotations.xml"]
+        assert dataset.notes == ["Skipped 1 shape that cannot be a box (tag), in d/annotations.xml"]
 
 
 @pytest.mark.parametrize(
@@ -247,7 +262,8 @@ def test_one_table_is_split_by_a_column_or_by_its_images_folders():
         ("l.csv", csv("a.png", ""), "l.csv, line 3: there is no filename"),
         ("l.csv", csv("a.png").replace("tile", "tile, red"), "line 2: more cells than headings"),
         ("l.csv", csv("a.png").replace("tile", ""), "line 2: the box has no class"),
-        ("l.csv", csv("a.png").replace("160", '"1,160"'), "xmax is '1,160', not a number"),
+        ("l.csv", csv("a.png").replace("160", '"1,160"'), "xmax is '1,160', which may or may"),
+        ("l.csv", csv("a.png").replace("200", "1.200"), "without digit grouping"),
         ("l.csv", csv("a.png").replace("class", "kind"), "has no column for class"),
         ("l.csv", csv("a.png").replace("width", "xmin"), "two columns of one name"),
         ("l.csv", csv("a.png") + "a.png,100,50,tile,1,1,9,9", "gives a.png several sizes"),

@@ -137,6 +137,8 @@ def _labels(
     for image in document["images"]:
         if (key := _key(image["id"])) in labels:
             raise UserError(f"{file}: two images have the id {key}, so their boxes are mixed up.")
+        if not isinstance(image["file_name"], str):
+            raise UserError(f"{file}: image {key} has no file_name. Give it one.")
         label = labels[key] = search.label(image["file_name"], file, split)
         label.marks = marks[key] = []
         label.declared_size = shapes.declared_size(image.get("width"), image.get("height"))

@@ -36,6 +36,7 @@ _HEADINGS = {
 }
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 20
+_POINT_THOUSANDS = re.compile(r"[1-9]\.\d{3}")
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d?,\d{3}")
 
 
@@ -166,14 +167,25 @@ def _mark(row: dict[str, str], file: Path, line: int) -> Mark | None:
         if all(row[corner] in ("", "0", "0.0") for corner in _CORNERS):
             return None
         raise UserError(f"{file}, line {line}: the box has no class.")
-    x1, y1, x2, y2 = (parse_number(row[corner], corner, file, line) for corner in _CORNERS)
+    x1, y1, x2, y2 = (_number(row, corner, file, line) for corner in _CORNERS)
     difficult = row.get("difficult", "").lower() in ("1", "1.0", "true")
     return Mark(name, (x1, y1, x2, y2), line, difficult)
 
 
 def _size(row: dict[str, str], file: Path, line: int) -> Size | None:
-    sides = [parse_number(row[side], side, file, line) for side in _SIDES if row.get(side)]
+    sides = [_number(row, side, file, line) for side in _SIDES if row.get(side)]
     return shapes.declared_size(*sides) if len(sides) == 2 else None
+
+
+def _number(row: dict[str, str], column: str, file: Path, line: int) -> float:
+    text = row[column]
+    # A corner may well lie at 1.920, but no image is that wide.
+    if _MAYBE_THOUSANDS.fullmatch(text) or (column in _SIDES and _POINT_THOUSANDS.fullmatch(text)):
+        raise UserError(
+            f"{file}, line {line}: {column} is '{text}', which may or may not be thousands. Save"
+            " the numbers without digit grouping."
+        )
+    return parse_number(text, column, file, line)
 
 
 def _is_size_of(box: shapes.Box, size: Size) -> bool:

@@ -83,7 +83,7 @@ def _declared_classes(meta: "etree._Element") -> tuple[str, ...] | None:
 
 def _fill(label: Label, image: "etree._Element", skipped: list[tuple[str, Path]]) -> None:
     label.declared_size = shapes.declared_size(image.get("width"), image.get("height"))
-    label.marks = marks = []
+    marks, groups = [], []
     for shape in image.iterchildren("*"):
         if shape.tag in _WITHOUT_AREA:
             skipped.append((str(shape.tag), label.source))
@@ -96,6 +96,9 @@ def _fill(label: Label, image: "etree._Element", skipped: list[tuple[str, Path]]
             else:
                 is_crowd = not flags.isdisjoint(("is_crowd", "iscrowd"))
                 marks.append(Mark(name, box, shape.sourceline, "difficult" in flags, is_crowd))
+                group = shape.get("group_id") if shape.tag in ("polygon", "mask") else None
+                groups.append(None if group == "0" else group)
+    label.marks = shapes.join_parts(marks, groups)
 
 
 def _box(shape: "etree._Element") -> shapes.Box:

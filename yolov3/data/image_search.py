@@ -79,7 +79,7 @@ class ImageSearch:
 
     def _elsewhere(self, written: str, file: Path, split: str | None) -> list[Path]:
         """The best of the images with that name, for a path from another machine or layout."""
-        path = PureWindowsPath(written)  # which takes either slash
+        path = PureWindowsPath(written.strip())  # which takes either slash
         images = self.named(path.name)
         # Where the folder that is meant exists, a namesake in another is another image.
         if (folder := folded(path.parent.name)) in self._folder_names:

@@ -22,6 +22,7 @@ from yolov3.messages import progress, some
 # A mask's two points are the corners of the patch that it fills.
 _OUTLINED = ("rectangle", "polygon", "mask", "rotation", "oriented_rectangle", "quadrilateral")
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
+_NOT_CLASSES = ("__ignore__", "_background_")
 
 
 def read_labelme(files: Sequence[Path], search: ImageSearch) -> Labelling:
@@ -35,8 +36,8 @@ def read_labelme(files: Sequence[Path], search: ImageSearch) -> Labelling:
             _fill(label, search, finder, skipped)
         except UserError as error:
             label.problem = str(error)
-            label.image = next(iter(search.named(file.stem)), file)
-        if (other := first.setdefault(label.image, label)) is label or label.problem:
+            label.image = search.label(file.stem, file, label.split).image
+        if label.problem or (other := first.setdefault(label.image, label)) is label:
             labelling.labels.append(label)
         elif other.marks != label.marks:
             other.problem = f"{other.source} and {file} both label {label.image}. Remove one."
@@ -56,19 +57,23 @@ def _fill(
     label.declared_size = shapes.declared_size(
         document.get("imageWidth"), document.get("imageHeight")
     )
-    label.marks = marks = []
+    marks, groups = [], []
     for number, shape in enumerate(document["shapes"], 1):
         try:
             # Files from before version 3 have only polygons, and do not say so.
             if (kind := shape.get("shape_type") or "polygon") in _WITHOUT_AREA:
                 skipped.append((kind, file))
+            elif shape.get("label") in _NOT_CLASSES:
+                skipped.append((shape["label"], file))
             else:
                 name, box = shapes.shape_name(shape.get("label")), _box(kind, shape["points"])
                 marks.append(Mark(name, box, difficult=shape.get("difficult") is True))
+                groups.append(shape.get("group_id") if kind in ("polygon", "mask") else None)
         except ValueError as error:
             raise UserError(f"{file}, shape {number}: {error}.") from error
         except (KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{file}, shape {number}: it has no list of points.") from error
+    label.marks = shapes.join_parts(marks, groups)
 
 
 def _box(kind: str, points: Any) -> shapes.Box:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from utils.boxes import Size
+from yolov3.data.labels import Mark
 from yolov3.messages import count, some
 from yolov3.name_files import clean_name
 
@@ -48,6 +49,16 @@ def around_ellipse(x: float, y: float, a: float, b: float, degrees: float = 0) -
     return _about(x, y, math.hypot(a * cos, b * sin), math.hypot(a * sin, b * cos))
 
 
+def join_parts(marks: Sequence[Mark], groups: Sequence[object]) -> list[Mark]:
+    """One mark for the outlines of a class in a group: they are one object, partly hidden."""
+    joined: dict[object, Mark] = {}
+    for place, (mark, group) in enumerate(zip(marks, groups, strict=True)):
+        key = place if group is None else (mark.name, str(group))
+        if (first := joined.setdefault(key, mark)) is not mark:
+            joined[key] = first._replace(box=around_points(first.box + mark.box))
+    return list(joined.values())
+
+
 def declared_size(width: Any, height: Any) -> Size | None:
     """The image size that a label gives, unless it is a placeholder such as 0 or nothing."""
     try:
@@ -65,12 +76,13 @@ def shape_name(label: Any) -> str:
 
 
 def skipped_notes(skipped: Sequence[tuple[str, Path]]) -> list[str]:
-    """What to tell of shapes that enclose nothing, given the kind and the file of each."""
+    """What to tell of shapes that are no object's outline, given the kind and the file of each."""
     if not skipped:
         return []
     kinds, files = map(dict.fromkeys, zip(*skipped, strict=True))
     return [
-        f"Skipped {count(len(skipped), 'shape')} with no area ({some(kinds)}), in {some(files, 3)}"
+        f"Skipped {count(len(skipped), 'shape')} that cannot be a box ({some(kinds)}), in"
+        f" {some(files, 3)}"
     ]
 
 
