@@ -39,11 +39,11 @@ def read_bytes(path: Path, limit: int) -> bytes:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def read_lines(path: Path, limit: int) -> list[tuple[int, str]]:
+def read_lines(path: Path, limit: int, errors: str = "strict") -> list[tuple[int, str]]:
     """The number and the stripped text of each line of a UTF-8 file that is not blank."""
     content = read_bytes(path, limit)
     try:
-        text = content.decode("utf-8-sig")
+        text = content.decode("utf-8-sig", errors)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise UserError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from error

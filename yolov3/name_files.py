@@ -47,9 +47,14 @@ def checked_classes(names: Sequence[str], source: Path) -> tuple[str, ...]:
     return cleaned
 
 
+def classes_text(classes: Sequence[str]) -> str:
+    """What a class file holds."""
+    return "".join(f"{name}\n" for name in classes)
+
+
 def write_classes(path: Path, classes: Sequence[str]) -> None:
     """The inverse of `read_classes`."""
-    write_text(path, "".join(f"{name}\n" for name in classes))
+    write_text(path, classes_text(classes))
 
 
 def read_anchors(path: Path) -> Array:

@@ -1,11 +1,15 @@
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
+import yolov3
 from tests.helpers import ROOT, objects, python, save_picture, voc_xml, write
 from yolov3 import UserError, load_dataset
+from yolov3.data.dataset import SPLITS
 from yolov3.data.splits import with_validation
 
 MAIN = Path("VOCdevkit/VOC2007/ImageSets/Main")
@@ -205,3 +209,126 @@ def test_one_image_is_too_few():
     add("d", ["only"])
     with pytest.raises(UserError, match="too few"):
         with_validation(load_dataset("d"))
+
+
+def own_split(line="{}", names=("train", "val", "test")):
+    """Splits 20 images in `d` as a user would, and returns each one's split."""
+    add("d", [f"{n:03}" for n in range(20)])
+    parts = {"train": range(10), "val": range(10, 15), "test": range(15, 20)}
+    for name, numbers in zip(names, parts.values(), strict=True):
+        text = "".join(line.format(f"{n:03}") + "\n" for n in numbers)
+        write(f"d/{name}.txt" if "/" in name else f"d/ImageSets/Main/{name}.txt", text)
+    return {f"{n:03}": split for split, numbers in parts.items() for n in numbers}
+
+
+def texts(folder="d"):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*.txt")}
+
+
+@pytest.mark.parametrize(
+    ("line", "names"),
+    [
+        ("{}.JPG", ("Train", "Validation", "Test")),
+        ("JPEGImages/{}.jpg", ("train", "val", "test")),
+        ("C:\\my set\\JPEGImages\\{}.jpg", ("train", "valid", "test")),
+        ("./JPEGImages/{0}.jpg ./Annotations/{0}.xml", ("train", "val", "test")),
+        ("{}.xml", ("train", "val", "test")),
+        ("{}", ("ImageSets/train", "ImageSets/val", "ImageSets/test")),
+        ("data/JPEGImages/{}.jpg", ("./train", "./valid", "./test")),
+    ],
+)
+def test_a_users_split_is_kept_however_it_is_written(command, line, names):
+    split = own_split(line, names)
+    before = texts()
+    assert [len(each) for each in load_dataset("d").splits.values()] == [10, 5, 5]
+    add("d", ["new"], start=0)
+    assert command("annotate", "d").status == 0
+    assert listed() == split | {"new": "train"}
+    assert all(path.read_bytes().startswith(text) for path, text in before.items())
+
+
+@pytest.mark.parametrize(("data", "out"), [("d", "d"), ("d", "."), ("d/VOC", "d"), ("d/VOC", ".")])
+def test_a_users_training_lists_are_their_split(command, data, out):
+    split = own_split("VOC\\JPEGImages\\{}.jpg 5,5,30,30,0", [f"./2007_{s}" for s in SPLITS])
+    Path("d/VOC").mkdir()
+    for folder in ("JPEGImages", "Annotations"):
+        Path("d", folder).rename(f"d/VOC/{folder}")
+    for seed in (1, 2):
+        assert command("annotate", data, "--out", out, "--seed", seed).status == 0
+        assert listed(out) == split
+
+
+@pytest.mark.parametrize("line", ["d/JPEGImages/000.jpg", "d/JPEGImages/015.jpg\nlost/a.jpg"])
+def test_a_users_lists_that_say_something_else_are_not_replaced_unasked(command, line):
+    own_split()
+    write("2007_test.txt", line)
+    assert "--force" in command("annotate", "d").err
+    assert Path("2007_test.txt").read_text() == line
+
+
+def test_a_line_that_fits_no_image_stays(command):
+    split = own_split()
+    test = Path("d/ImageSets/Main/test.txt")
+    text = write(test, "# by night\non another disk\n" + test.read_text()).read_text()
+    add("d", ["new"], start=0)
+    assert "Kept 2 lines" in command("annotate", "d").err
+    assert (listed(), test.read_text()) == (split | {"new": "train"}, text)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("test", "15\n16\n"), ("test", "015\n016  1\n"), ("test", "a\nb\n"), ("holdout", "015\n")],
+)
+def test_images_that_a_list_may_mean_are_not_dealt_out(command, name, text):
+    own_split()
+    Path("d/ImageSets/Main/test.txt").unlink()
+    write(f"d/ImageSets/Main/{name}.txt", text)
+    before = texts(".")
+    result = command("annotate", "d")
+    assert (result.status, texts(".")) == (1, before)
+    assert f"{name}.txt lists" in result.err
+
+
+def test_images_for_both_validation_and_test_stay_in_both(command):
+    own_split()
+    shutil.copy("d/ImageSets/Main/val.txt", "d/ImageSets/Main/test.txt")
+    before = texts()
+    command("annotate", "d")
+    splits = load_dataset("2007_train.txt").splits
+    assert [len(each) for each in splits.values()] == [15, 5, 5]
+    assert all(path.read_bytes().startswith(text) for path, text in before.items())
+
+
+def test_a_split_that_the_set_gives_later_goes_before_ours(command):
+    for number in range(20):
+        save_picture(f"d/images/{number}.jpg", seed=number)
+        write(f"d/labels/{number}.txt", "0 .5 .5 .2 .2")
+    write("d/data.yaml", "train: images\nnames: [cat]")
+    command("annotate", "d")
+    write("d/data.yaml", "train: a.txt\nval: b.txt\nnames: [cat]")
+    write("d/a.txt", "".join(f"images/{n}.jpg\n" for n in range(2, 20)))
+    write("d/b.txt", "images/0.jpg\nimages/1.jpg")
+    command("annotate", "d")
+    assert listed() == {str(n): "val" if n < 2 else "train" for n in range(20)}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have only Unicode names")
+def test_names_that_are_not_utf8_work(command, trained):
+    names = [os.fsdecode(b"caf\xe9 %d" % number) for number in range(10)]
+    add("d", names)
+    write(
+        f"d/Annotations/{names[0]}.xml",
+        voc_xml(("circle", [1, 1, 9, 9], "<difficult>1</difficult>")),
+    )
+    command("annotate", "d")
+    before = listed()
+    assert (sorted(before), sizes(before)) == (names, [7, 2, 1])
+    assert command("annotate", "d", "--seed", 3).status == 0
+    assert listed() == before
+    assert yolov3.evaluate(trained.best, "2007_val.txt").images == 2
+
+
+def test_nothing_is_written_unless_all_can_be(command, devkit):
+    write("a file", "")
+    assert command("annotate", "--out", "a file/lists").status == 1
+    assert not list(devkit.rglob("*.txt"))

@@ -111,13 +111,13 @@ def test_the_least_sure_come_first_and_empty_pictures_get_no_label(predict, trai
 
 
 def test_yolo_ids_are_those_of_the_sets_own_list(predict, trained, shapes):
-    write("set/data.yaml", "train: train/images\nnames: [dog, Triangle, circle]\n")
+    write("set/data.yaml", "train: train/images\nnames: [Triangle, circle]\n")
     shutil.copytree(shapes / "JPEGImages", "set/train/images")
     write("set/train/labels/0000.txt", "")
     result = predict("set/train/images", "--labels", "yolo")
     assert "no such class: square" in result.err
     assert Path("set/train/labels/0000.txt").read_text() == ""
-    assert Path("set/train/labels/classes.txt").read_text() == "dog\nTriangle\ncircle\n"
+    assert Path("set/train/labels/classes.txt").read_text() == "Triangle\ncircle\n"
     detector = yolov3.load(trained.best)
     for stem, found in objects(yolov3.load_dataset("set")).items():
         wanted = set(detector.predict(f"set/train/images/{stem}.jpg").labels) - {"square"}
@@ -156,6 +156,8 @@ def test_names_stay_text_in_xml(command, renamed, photos):
     [
         ("a.xml", voc_xml(("circle", [1, 1, 9, 9])), "yolo", "holds voc labels"),
         ("a.xml", voc_xml(("dog", [1, 1, 9, 9])), "voc", "None of the classes"),
+        ("a.xml", voc_xml(("dog", [1, 1, 9, 9]), ("circle", [1, 1, 9, 9])), "voc", "label: dog."),
+        ("classes.txt", "circle\ndog", "yolo", "would not label: dog."),
         ("a.txt", "3 0.5 0.5 0.1 0.1", "yolo", "nothing names them"),
     ],
 )
@@ -192,3 +194,67 @@ def test_a_coco_file_next_door_is_respected(predict, shapes):
     document = {"images": images, "annotations": [], "categories": categories}
     write("set/annotations/instances_train2017.json", json.dumps(document))
     assert "holds coco labels" in predict("set/train2017", "--labels", "voc").err
+
+
+def test_only_may_not_leave_out_a_class_of_the_set(predict, half_labelled):
+    before = snapshot()
+    result = predict(half_labelled / "JPEGImages", "--labels", "voc", "--only", "circle")
+    assert (result.status, snapshot()) == (1, before)
+    assert "would not label: square, triangle" in result.err
+
+
+def test_a_yaml_sets_images_with_no_label_file_are_filled_in(predict, shapes):
+    write("set/data.yaml", "train: images\nnames: [circle, square, triangle]\n")
+    for name in ("0000", "0001", "0002"):
+        write(f"set/images/{name}.jpg", (shapes / f"JPEGImages/{name}.jpg").read_bytes())
+    for name in ("0000", "0001"):
+        write(f"set/labels/{name}.txt", "0 .5 .5 .2 .2")
+    predict("set/images", "--labels", "yolo")
+    save_picture("set/images/not yet seen.jpg")
+    assert (by_model("set"), len(yolov3.load_dataset("set").samples)) == (["0002"], 3)
+
+
+def test_yolo_ids_are_those_of_each_folders_own_list(predict, trained, shapes):
+    for folder, order in (("a", "circle square triangle"), ("b", "triangle circle square")):
+        write(f"set/{folder}/classes.txt", order.replace(" ", "\n"))
+        write(f"set/{folder}/own {folder}.txt", "0 .5 .5 .2 .2")
+        for name in (folder, f"own {folder}"):
+            write(f"set/{folder}/{name}.jpg", (shapes / "JPEGImages/0000.jpg").read_bytes())
+    predict("set", "--labels", "yolo")
+    found = objects(yolov3.load_dataset("set"))
+    best = yolov3.load(trained.best).predict("set/b/b.jpg").labels[0]
+    assert found["a"][0][0] == found["b"][0][0] == best
+
+
+LABELME = {
+    "imagePath": "0000.jpg",
+    "shapes": [{"label": "circle", "points": [[1, 1], [9, 5], [4, 9]]}],
+}
+CVAT = (
+    '<annotations><image name="0000.jpg">'
+    '<box label="circle" xtl="1" ytl="1" xbr="9" ybr="9"/></image></annotations>'
+)
+CSV = "filename,class,xmin,ymin,xmax,ymax\n0000.jpg,circle,1,1,9,9\n"
+
+
+@pytest.mark.parametrize("name", ["voc", "coco"])
+@pytest.mark.parametrize(
+    ("images", "file", "content", "message"),
+    [
+        ("photos", "photos/0000.json", json.dumps(LABELME), "holds LabelMe labels"),
+        ("photos", "json/0000.json", json.dumps(LABELME), "holds LabelMe labels"),
+        ("photos", "photos/annotations.xml", CVAT, "holds CVAT labels"),
+        ("images/default", "annotations.xml", CVAT, "holds CVAT labels"),
+        ("photos", "data/labels.csv", CSV, "holds CSV labels"),
+    ],
+    ids=range(5),
+)
+def test_formats_that_we_only_read_are_refused(
+    predict, shapes, name, images, file, content, message
+):
+    for stem in ("0000", "0001"):
+        write(f"set/{images}/{stem}.jpg", (shapes / f"JPEGImages/{stem}.jpg").read_bytes())
+    write(f"set/{file}", content)
+    before = snapshot()
+    assert message in predict(f"set/{images}", "--labels", name).err
+    assert snapshot() == before

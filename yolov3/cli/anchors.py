@@ -27,7 +27,7 @@ def anchors(
         count: 9 for YOLOv3, 6 for YOLOv3-tiny.
         size: The network's input, N or WxH.
         seed: Decides where k-means starts.
-        classes: A class list: it names numbered classes, or picks named ones.
+        classes: A class list: it picks classes by name, or names those that have none.
         out: A new file to write them to, as well as printing them.
     """
     require_between("count", count, 1, 30)

@@ -1,25 +1,28 @@
 """Splits a data set and writes the lists that training reads."""
 
+import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from yolov3.data.class_files import CLASSES_FILE, RECORD_FILE
 from yolov3.data.dataset import SPLITS, UNSPLIT, Dataset, Sample
-from yolov3.data.folders import picture_id
-from yolov3.data.labels import Label, Labelling
-from yolov3.data.lists import listed_images, write_list
-from yolov3.data.paths import Finder, relative
-from yolov3.data.provenance import CLASSES_FILE, LIST_FILES, write_record
+from yolov3.data.earlier_lists import EarlierLists
+from yolov3.data.image_sets import as_id, picture_id
+from yolov3.data.labels import Label, Labelling, split_named
+from yolov3.data.lists import list_text
+from yolov3.data.paths import relative
+from yolov3.data.provenance import LIST_FILES, record_text
 from yolov3.data.recognise import read_labels
 from yolov3.data.split_files import SplitFiles
 from yolov3.data.splits import deal
 from yolov3.data.verify import require_usable, verify
-from yolov3.data.voc import as_id
 from yolov3.errors import UserError
+from yolov3.files import replacing, write_text
 from yolov3.messages import count, log, some
-from yolov3.name_files import read_classes, write_classes
+from yolov3.name_files import classes_text, read_classes
 from yolov3.options import require_between
 
 _SPLIT_ONLY, _LISTS_ONLY = 1, 2
@@ -36,7 +39,7 @@ class AnnotateOptions:
     seed: int = 0
     """Decides which new images are held out."""
     force: bool = False
-    """Replace lists that are another data set's."""
+    """Replace lists that are another data set's, or that say what the new ones would not."""
 
     def __post_init__(self) -> None:
         require_between("seed", self.seed, 0)
@@ -51,64 +54,81 @@ class _Entry:
     own_split: str | None
     """What the data set itself says."""
     split: str | None
+    also_test: bool
+    """Whether the data set both validates and tests on it."""
+
+    def is_in(self, split: str) -> bool:
+        return split == self.split or (split == "test" and self.also_test)
 
 
 def split_and_list(data: Path, options: AnnotateOptions) -> Dataset:
     """Bring the split and the lists up to date with the labels, and return the set as split."""
-    out = Path(options.out)
+    out, mode = Path(options.out), options.annotation_mode
     given = read_classes(Path(options.classes)) if options.classes else None
     labelling = read_labels(data, given)
     # A listed picture that is gone was deleted, which is no fault here.
-    labels = {label.image: label for label in labelling.labels if label.image.is_file()}
-    same_data = _lists_are_of(labels, out)
-    if same_data is False and options.annotation_mode != _SPLIT_ONLY and not options.force:
-        raise UserError(
-            f"{out / LIST_FILES['train']} lists the pictures of another data set. Give --out DIR"
-            " to keep both, or --force to replace it."
-        )
-    if any(
-        label.source.parent.resolve() == out.resolve() and label.source.name in LIST_FILES.values()
-        for label in labels.values()
-    ):
-        raise UserError(
-            f"The labels in {data} are the very lists that would be written. Give --out DIR."
-        )
+    labels = {label.image: label for label in labelling.labels if os.path.isfile(label.image)}  # noqa: PTH113
+    _require_listable(labels.values(), data, out)
+    earlier = EarlierLists(out, labels)
+    entries = _entries(labelling, labels, data, out, earlier)
+    if mode != _SPLIT_ONLY and not options.force:
+        earlier.require_replaceable({image: entry.split for image, entry in entries.items()})
 
-    classes = given or _extended_classes(labelling, out / CLASSES_FILE if same_data else None)
+    classes = given or _extended_classes(labelling, out / CLASSES_FILE if earlier.splits else None)
     unsplit = replace(labelling, labels=[replace(label, split=None) for label in labels.values()])
     dataset = require_usable(verify(unsplit, classes, [UNSPLIT]))
-    entries = _entries(labels.values(), data, out)
-    if options.annotation_mode != _LISTS_ONLY or not any(entry.split for entry in entries.values()):
-        _update_split(dataset.samples, entries, labelling.unlabelled, options.seed)
+    texts = {}
+    if mode != _LISTS_ONLY or not any(
+        entry.own_split or entry.files.current for entry in entries.values()
+    ):
+        texts = _update_split(dataset.samples, entries, earlier, options.seed)
     elif left_out := sum(entry.split is None for entry in entries.values()):
         log.warning(
             f"Left out {count(left_out, 'image')} that no split lists. Mode 0 adds new images."
         )
 
     usable = [s for s in dataset.samples if not s.by_model or entries[s.image].split == "train"]
-    splits = {name: [s for s in usable if entries[s.image].split == name] for name in SPLITS}
+    splits = {name: [s for s in usable if entries[s.image].is_in(name)] for name in SPLITS}
     dataset = replace(dataset, splits=splits)
-    if options.annotation_mode != _SPLIT_ONLY:
-        write_classes(out / CLASSES_FILE, classes)
-        for name, samples in splits.items():
-            write_list(out / LIST_FILES[name], samples)
-        write_record(out, labelling, given, dataset)
-        log.info(
-            f"Wrote {', '.join(str(out / name) for name in (*LIST_FILES.values(), CLASSES_FILE))}."
-        )
+    lists = {}
+    if mode != _SPLIT_ONLY:
+        lists = {out / LIST_FILES[n]: list_text(out / LIST_FILES[n], splits[n]) for n in SPLITS}
+        lists[out / CLASSES_FILE] = classes_text(classes)
+    _write_together(texts | lists)
+    for folder in dict.fromkeys(path.parent for path in texts):
+        log.info(f"Wrote the split to {folder}.")
+    if lists:
+        write_text(out / RECORD_FILE, record_text(out, labelling, given, dataset))
+        log.info(f"Wrote {', '.join(map(str, lists))}.")
     return dataset
 
 
-def _lists_are_of(labels: dict[Path, Label], out: Path) -> bool | None:
-    """Whether the lists in a folder name any of these pictures; None if there are no lists."""
-    paths = [out / name for name in LIST_FILES.values() if (out / name).is_file()]
-    listed = [written for path in paths for written in listed_images(path)]
-    if not listed:
-        return None
-    finder, ours = Finder(), {image.resolve() for image in labels}
-    return any(
-        (found := finder.find(written, [out])) and found.resolve() in ours for written in listed
-    )
+def _require_listable(labels: Iterable[Label], data: Path, out: Path) -> None:
+    for label in labels:
+        if (
+            label.source.name in LIST_FILES.values()
+            and label.source.parent.resolve() == out.resolve()
+        ):
+            raise UserError(
+                f"The labels in {data} are the very lists that would be written. Give --out DIR."
+            )
+        if str(label.image).splitlines() != [str(label.image)]:
+            raise UserError(f"{str(label.image)!r} has a line break in its name. Rename it.")
+
+
+def _write_together(texts: Mapping[Path, str]) -> None:
+    """No file is replaced until all are on disk. A name that is not UTF-8 keeps its bytes."""
+    staged = {path: path.with_name(f".{path.name}.new") for path in texts}
+    try:
+        for path, text in texts.items():
+            with replacing(staged[path]) as partial:
+                partial.write_bytes(text.encode(errors="surrogateescape"))
+        # Held-out lists first: a kill must not leave their images free to be trained on.
+        for path in sorted(texts, key=lambda each: split_named(each.stem) == "train"):
+            staged[path].replace(path)
+    finally:
+        for path in filter(os.path.exists, staged.values()):
+            path.unlink()
 
 
 def _extended_classes(labelling: Labelling, earlier_file: Path | None) -> tuple[str, ...]:
@@ -120,33 +140,60 @@ def _extended_classes(labelling: Labelling, earlier_file: Path | None) -> tuple[
     return earlier + new
 
 
-def _entries(labels: Iterable[Label], data: Path, out: Path) -> dict[Path, _Entry]:
-    stored: dict[Path | None, tuple[SplitFiles, dict[str, str], dict[str, str]]] = {}
+def _entries(
+    labelling: Labelling, labels: dict[Path, Label], data: Path, out: Path, earlier: EarlierLists
+) -> dict[Path, _Entry]:
+    own: dict[Path, set[str | None]] = defaultdict(set)
+    for label in labelling.labels:
+        own[label.image].add(label.split)
+    has_val = any("val" in own[image] for image in labels)
+    by_root = defaultdict(list)
+    for label in labels.values():
+        by_root[label.voc_root].append(label)
+    # The user's lists may lie beside a VOC folder, whichever folder the new ones go to.
+    nearby = [EarlierLists(folder, labels) for folder in (data, data / "..") if folder.is_dir()]
     entries = {}
-    for label in labels:
-        if label.voc_root not in stored:
-            files = SplitFiles.of(label.voc_root or data, label.voc_root is not None, out)
-            stored[label.voc_root] = files, files.current(), files.removed()
-        files, current, removed = stored[label.voc_root]
-        each = label.voc_id or as_id(relative(label.image, data))
-        split = current.get(each) or label.split or removed.get(each)
-        entries[label.image] = _Entry(files, each, label.split, split)
-    return entries
+    for root, members in by_root.items():
+        ids = {m.image: m.voc_id or as_id(relative(m.image, data)) for m in members}
+        bare = [
+            picture_id(p, root) for p in labelling.unlabelled if root and p.is_relative_to(root)
+        ]
+        files = SplitFiles(root or data, root is not None, out, [*ids.values(), *bare])
+        listed: dict[Path, str] = {}
+        for lists in (*nearby, earlier):
+            if not lists.are_ours or (lists is earlier and not files.current):
+                listed |= lists.splits
+        for image, each in ids.items():
+            own_split = next((s for s in ("val", "test", "train") if s in own[image]), None)
+            stored = files.current.get(each) or files.removed.get(each) or listed.get(image)
+            # Only a validation split that the set lacks is ever taken from its training images.
+            is_taken = own_split == "train" and stored == "val" and not has_val
+            split = "val" if is_taken else own_split or stored
+            entries[image] = _Entry(files, each, own_split, split, {"val", "test"} <= own[image])
+    return {image: entries[image] for image in labels}
 
 
 def _update_split(
-    samples: Sequence[Sample], entries: dict[Path, _Entry], unlabelled: Sequence[Path], seed: int
-) -> None:
+    samples: Sequence[Sample], entries: dict[Path, _Entry], earlier: EarlierLists, seed: int
+) -> dict[Path, str]:
+    """Give every image a split, and return the new text of each split file."""
+    by_files = defaultdict(list)
+    for entry in entries.values():
+        by_files[entry.files].append(entry)
+    deleted = {files: earlier.deleted_ids(files.root) for files in by_files}
+    for files, members in by_files.items():
+        files.require_new(dict.fromkeys(e.id for e in members if not e.split), deleted[files])
+
     known = [entries[sample.image].split for sample in samples]
     new = known.count(None)
-    has_test_list = any(
-        (files.folder / "test.txt").is_file() for files in {e.files for e in entries.values()}
-    )
-    with_test = new == len(known) or "test" in known or has_test_list
+    with_test = new == len(known) or "test" in known or any("test" in f.files for f in by_files)
     lacks_val = new < len(known) and "val" not in known
-    held_out = ["val"] * (not lacks_val) + ["test"] * with_test
+    tests_on_val = any(entry.also_test for entry in entries.values())
+    held_out = ["val"] * (not lacks_val) + ["test"] * (with_test and not tests_on_val)
     for sample, split in zip(samples, deal(samples, known, held_out, seed), strict=True):
         entries[sample.image].split = split
+    if new:
+        log.info(f"Adding {count(new, 'new image')} to the split.")
     if lacks_val:
         log.info("There is no validation split: taking one from the training images.")
         train = [sample for sample in samples if entries[sample.image].split == "train"]
@@ -155,16 +202,10 @@ def _update_split(
         ):
             entries[sample.image].split = split
 
-    by_files = defaultdict(list)
-    for entry in entries.values():
-        by_files[entry.files].append(entry)
+    texts = {}
     for files, members in by_files.items():
         untouched = all(entry.split == entry.own_split for entry in members)
-        if not files.in_data and untouched and not files.folder.exists():
-            continue
-        pictured = {entry.id for entry in members}
-        if files.in_data:
-            root = files.folder.parents[1]
-            pictured |= {picture_id(path, root) for path in unlabelled if path.is_relative_to(root)}
-        if files.update({e.id: e.split for e in members if e.split}, pictured, with_test):
-            log.info(f"Wrote the split to {files.folder}, with {count(new, 'new image')}.")
+        if files.in_data or not untouched or files.folder.exists():
+            splits = {e.id: "test" if e.also_test else e.split for e in members if e.split}
+            texts |= files.changes(splits, deleted[files], with_test)
+    return texts

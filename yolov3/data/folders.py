@@ -3,25 +3,23 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 
 from yolov3.data import voc, yolo_text
-from yolov3.data.images import PICTURE_SUFFIXES
-from yolov3.data.labels import Label, Labelling, split_named
+from yolov3.data.class_files import RECORD_FILE, name_classes
+from yolov3.data.image_sets import (
+    SPLIT_FOLDER,
+    Ids,
+    list_files,
+    list_lines,
+    other_lists,
+    picture_id,
+    read_ids,
+)
+from yolov3.data.labels import Label, Labelling, split_called, split_named
 from yolov3.data.paths import folded
 from yolov3.messages import count, progress, some
-from yolov3.name_files import read_classes
-
-# Folders that say what kind of file they hold, and so are no part of an image's identity.
-_KIND_FOLDERS = {"images", "jpegimages", "annotations", "labels"}
-
-
-def picture_id(path: Path, root: Path) -> str:
-    """What a picture and its label file have in common, and `ImageSets` calls them by."""
-    folders = [
-        part for part in path.parts[len(root.parts) : -1] if part.lower() not in _KIND_FOLDERS
-    ]
-    return voc.as_id("/".join([*folders, path.stem]))
 
 
 class Layout:
@@ -32,7 +30,7 @@ class Layout:
         self.pictures = pictures
         self._depth = len(folder.parts)
         self._split_roots = {
-            path.parents[2] for path in files if path.parts[-3:-1] == voc.SPLIT_FOLDER.parts
+            path.parents[2] for path in files if path.parts[-3:-1] == SPLIT_FOLDER.parts
         }
         names = {folded(path.stem) for path in pictures} | {folded(path.name) for path in pictures}
         xml, text = (
@@ -44,25 +42,28 @@ class Layout:
             for suffix in (".xml", ".txt")
         )
         text = [path for path in text if folded(path.stem) in names]
+        self._lists = [
+            path
+            for path in files
+            if path.suffix.lower() == ".txt"
+            and (len(path.parts) <= self._depth + 2 or path.parent.name == "ImageSets")
+            and split_called(path.stem)
+            and folded(path.stem) not in names
+            and path.parts[-3:-1] != SPLIT_FOLDER.parts
+            and not (path.name.startswith("2007_") and path.with_name(RECORD_FILE).exists())
+        ]
         self.is_voc = bool(xml) and sum(folded(path.stem) in names for path in xml) >= len(text)
         self.label_files = xml if self.is_voc else text
 
     def read(self, classes: Sequence[str] | None) -> Labelling:
-        """Read every label file that has a picture. `classes` puts names to numbered classes."""
+        """Read every label file that has a picture. `classes` serves where the set names none."""
         matches, orphans = self._pair()
-        folders = dict.fromkeys([*(path.parent for path in matches), self.folder])
-        if self.is_voc:
-            classes = None
-        elif classes is None and (class_file := yolo_text.class_file_in(folders)):
-            classes = read_classes(class_file)
-        labels = [
-            self._read(path, pictures, classes)
-            for path, pictures in progress(matches.items(), "Reading labels", "file")
-        ]
+        labels = self._read(matches)
         labelled = {label.image for label in labels}
-        labelling = Labelling(
-            self.folder, list(self._with_splits(labels)), classes, not self.is_voc
-        )
+        labelling = Labelling(self.folder, labels)
+        if not self.is_voc:
+            name_classes(labelling, self.folder, classes)
+        labelling.labels = list(self._with_splits(labels, labelling.notes))
         labelling.unlabelled = [path for path in self.pictures if path not in labelled]
         if orphans:
             labelling.notes.append(
@@ -102,18 +103,25 @@ class Layout:
             free = [picture for picture in free if picture not in taken]
         return matches, orphans
 
-    def _read(self, path: Path, pictures: list[Path], classes: Sequence[str] | None) -> Label:
-        if len(pictures) > 1 and self.is_voc:
-            name = folded(voc.named_image(path))
-            pictures = [picture for picture in pictures if folded(picture.name) == name] or pictures
-        if len(pictures) > 1:
-            return Label(pictures[0], path, problem=f"{path} fits {some(pictures)}. Rename one.")
-        if self.is_voc:
-            return voc.read_label(path, pictures[0])
-        return yolo_text.read_label(path, pictures[0], classes)
+    def _read(self, matches: dict[Path, list[Path]]) -> list[Label]:
+        labels, pairs = {}, {}
+        for path, pictures in matches.items():
+            fitting = pictures
+            if len(pictures) > 1 and self.is_voc:
+                name = folded(voc.named_image(path))
+                fitting = [picture for picture in pictures if folded(picture.name) == name]
+            if len(fitting) == 1:
+                pairs[path] = fitting[0]
+            else:
+                problem = f"{path} fits {some(pictures)}. Rename one."
+                labels[path] = Label(pictures[0], path, problem=problem)
+        files = progress(pairs.items(), "Reading labels", "file")
+        read = starmap(voc.read_label, files) if self.is_voc else yolo_text.read_labels(files)
+        labels.update(zip(pairs, read, strict=True))
+        return [labels[path] for path in matches]
 
-    def _with_splits(self, labels: list[Label]) -> Iterator[Label]:
-        """The labels, each once for every split that `ImageSets` or its folder puts it in."""
+    def _with_splits(self, labels: list[Label], notes: list[str]) -> Iterator[Label]:
+        """The labels, each once for every split that a list or its folder puts it in."""
         homes = {folder: self._home(folder) for folder in {label.image.parent for label in labels}}
         by_root: dict[Path, list[Label]] = defaultdict(list)
         for label in labels:
@@ -123,8 +131,15 @@ class Layout:
                 by_root[label.voc_root].append(label)
             else:
                 yield label
+        unsplit = []
         for root, members in by_root.items():
-            yield from self._by_image_sets(root, members)
+            if others := other_lists(root / SPLIT_FOLDER):
+                notes.append(f"Not taken for train.txt, val.txt or test.txt: {some(others)}")
+            if list_files(root / SPLIT_FOLDER):
+                yield from self._by_image_sets(root, members)
+            else:
+                unsplit += members
+        yield from self._by_lists(unsplit, notes) if unsplit else ()
 
     def _home(self, folder: Path) -> tuple[Path | None, str | None]:
         """For a folder of pictures: the root whose `ImageSets` count, or the split in its path."""
@@ -140,26 +155,39 @@ class Layout:
         return folder.parent if is_voc_folder else self.folder, None
 
     def _by_image_sets(self, root: Path, labels: list[Label]) -> Iterator[Label]:
-        folder = root / voc.SPLIT_FOLDER
-        by_id = {label.voc_id: label for label in labels}
-        listed, pictured = set(), None
-        for split, ids in voc.read_ids(folder).items():
-            for each in ids:
-                if label := by_id.get(each) or by_id.get(_without_picture_suffix(each)):
-                    listed.add(label.voc_id)
-                    yield replace(label, split=split)
-                    continue
-                if pictured is None:
-                    pictured = {
-                        picture_id(p, root) for p in self.pictures if p.is_relative_to(root)
-                    }
-                if _without_picture_suffix(each) not in pictured:
-                    source = folder / f"{split}.txt"
-                    problem = f"{source} lists '{each}', but there is no such picture."
-                    yield Label(root / each, source, (), split, problem=problem)
-        yield from (label for label in labels if label.voc_id not in listed)
+        folder = root / SPLIT_FOLDER
+        files, by_id = list_files(folder), {label.voc_id: label for label in labels}
+        ids = Ids(picture_id(path, root) for path in self.pictures if path.is_relative_to(root))
+        listed = set()
+        for split, lines in read_ids(folder).items():
+            for line in lines:
+                if (each := ids.find(line)) is None:
+                    source = files.get(split) or files["trainval"]
+                    problem = f"{source} lists '{line}', but there is no such picture."
+                    yield Label(root / line, source, (), split, problem=problem)
+                elif each in by_id and (each, split) not in listed:
+                    listed.add((each, split))
+                    yield replace(by_id[each], split=split)
+        placed = {each for each, _ in listed}
+        yield from (label for label in labels if label.voc_id not in placed)
 
-
-def _without_picture_suffix(text: str) -> str:
-    stem, dot, ending = text.rpartition(".")
-    return stem if f"{dot}{ending}".lower() in PICTURE_SUFFIXES else text
+    def _by_lists(self, labels: list[Label], notes: list[str]) -> Iterator[Label]:
+        """With no `ImageSets/Main`, a `train.txt` and a `val.txt` in the set give its split."""
+        if not any(split_called(path.stem) != "train" for path in self._lists):
+            yield from labels
+            return
+        names = {self._identity(path): path for path in self.pictures}
+        # A list may name images from the set's folder or from their VOC folder.
+        if len({label.voc_root for label in labels}) == 1:
+            names |= {label.voc_id: label.image for label in labels}
+        ids, splits = Ids(names), defaultdict[Path, dict[str | None, None]](dict)
+        for path in self._lists:
+            found = {line: ids.find(line) for line in list_lines(path)}
+            for each in filter(None, found.values()):
+                splits[names[each]][split_called(path.stem)] = None
+            if unknown := [line[:60] for line, each in found.items() if not each]:
+                notes.append(
+                    f"No image fits {count(len(unknown), 'line')} of {path}: {some(unknown, 3)}"
+                )
+        for label in labels:
+            yield from (replace(label, split=split) for split in splits[label.image] or [None])

@@ -4,23 +4,26 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from utils.boxes import Size
 from yolov3.data import coco, voc, yolo_text
+from yolov3.data.class_files import class_files_in, classes_in
 from yolov3.data.images import PICTURE_SUFFIXES
 from yolov3.data.labels import Label, Labelling, Mark, split_named
 from yolov3.data.paths import Finder, folded
 from yolov3.data.recognise import NoLabels, mentions, read_labels
 from yolov3.errors import UserError
-from yolov3.files import numbered, write_new
-from yolov3.messages import log
-from yolov3.name_files import read_classes, write_classes
+from yolov3.files import OUTPUT_MARK, numbered, write_new
+from yolov3.messages import log, some
+from yolov3.name_files import write_classes
 
 LabelFormat: TypeAlias = Literal["voc", "yolo", "coco"]
 
 _PICTURE_FOLDERS = ("images", "jpegimages")
 _SUFFIXES = {"voc": ".xml", "yolo": ".txt"}
+# A word that tells a file with many images' labels from others of its type.
+_INDEXES = {".json": b'"file_name"', ".xml": b"<annotations", ".csv": b"xmin", ".tsv": b"xmin"}
 _NAMES_SOUGHT = 200
 
 
@@ -32,27 +35,31 @@ def root_of(folder: Path, label_format: LabelFormat) -> Path:
     if pictures and (
         pictures.name == "JPEGImages"
         or any(Finder().existing(pictures.parent / n) for n in companions)
+        or _is_labelled_from(pictures.parent, root)
     ):
         root = pictures.parent
-    elif _is_labelled_from_next_door(root):
+    elif _is_labelled_from(root.parent, root):
         root = root.parent
     is_part = split_named(root.name) or label_format == "yolo"
     return root.parent if is_part and (root.parent / "data.yaml").is_file() else root
 
 
-def _is_labelled_from_next_door(folder: Path) -> bool:
-    """Whether a folder beside this one, or a JSON file there, holds labels for its pictures."""
+def _is_labelled_from(above: Path, folder: Path) -> bool:
+    """Whether files in `above`, or one folder down, hold labels for a folder's pictures."""
     pictures = [path for path in folder.iterdir() if path.suffix.lower() in PICTURE_SUFFIXES]
     stems = {folded(path.stem) for path in pictures}
-    names = [os.fsencode(f'{path.name}"') for path in pictures[:_NAMES_SOUGHT]]
-    for neighbour in [folder.parent, *folder.parent.glob("[!.]*/")]:
+    names = [os.fsencode(path.name) for path in pictures[:_NAMES_SOUGHT]]
+    for neighbour in [above, *above.glob("[!.]*/")]:
         files = list(neighbour.glob("*.*"))
         if any(path.suffix.lower() in PICTURE_SUFFIXES for path in files):
             continue  # any labels there are its own pictures'
+        if (neighbour / OUTPUT_MARK).exists():
+            continue  # detections are no labels
         for path in filter(lambda each: os.access(each, os.R_OK) and each.is_file(), files):
-            if path.suffix.lower() in _SUFFIXES.values() and folded(path.stem) in stems:
+            suffix = path.suffix.lower()
+            if suffix in (*_SUFFIXES.values(), ".json") and folded(path.stem) in stems:
                 return True
-            if path.suffix == ".json" and mentions(path, b'"file_name"') and mentions(path, *names):
+            if suffix in _INDEXES and mentions(path, _INDEXES[suffix]) and mentions(path, *names):
                 return True
     return False
 
@@ -66,9 +73,15 @@ class LabelHome:
             labelling = read_labels(root)
         except NoLabels:
             labelling = Labelling(root, [])
-        formats = {_format_of(label) for label in labelling.labels if not label.problem}
+        labelling.labels = [label for label in labelling.labels if not label.is_implied]
+        sources = {each.source: each.in_fractions for each in labelling.labels if not each.problem}
+        formats = {
+            "yolo" if in_fractions and source.suffix.lower() == ".txt" else _format_of(source)
+            for source, in_fractions in sources.items()
+        }
         if other := min(formats - {label_format}, default=None):
-            way_out = "Label another folder" if other == "list" else f"Give --labels {other}"
+            is_written = other in get_args(LabelFormat)
+            way_out = f"Give --labels {other}" if is_written else "Label another folder"
             raise UserError(f"{root} holds {other} labels, and a set has one format. {way_out}.")
         self.root, self._format, self._finder = root, label_format, Finder()
         self._labelled = {label.image.resolve() for label in labelling.labels}
@@ -77,9 +90,14 @@ class LabelHome:
             for label in labelling.labels
             if not label.problem
         }
+        self._has_config = labelling.path.suffix.lower() in (".yaml", ".yml", ".data")
         self._stems: dict[Path, Counter[str]] = {}
         self._for_coco: list[Label] = []
-        self.classes = self._class_list(labelling) or tuple(classes)
+        used = sorted({mark.name for label in labelling.labels for mark in label.marks})
+        own = self._class_list(labelling)
+        self.classes = own or tuple(classes)
+        self.needed = tuple(dict.fromkeys([*own, *used]))
+        """The classes that a label must cover, since what it leaves out is background."""
 
     def lacks_label(self, picture: Path) -> bool:
         if picture.resolve() in self._labelled:
@@ -99,15 +117,23 @@ class LabelHome:
         path = self._label_path(picture)
         if self._format == "voc":
             return write_new(path, voc.xml_text(picture, size, marks, by_model=True))
-        if not yolo_text.class_file_in([path.parent]):  # where labelImg looks
+        if not class_files_in(path.parent):  # where labelImg looks
             write_classes(path.parent / "classes.txt", self.classes)
-        return write_new(path, yolo_text.model_label_text(size, marks, self.classes))
+        numbering = self._numbering(path.parent)
+        if lacking := {mark.name for mark in marks}.difference(numbering):
+            log.warning(f"{picture} gets no label: its folder's class list lacks {some(lacking)}.")
+            return False
+        return write_new(path, yolo_text.model_label_text(size, marks, numbering))
 
     def finish(self) -> None:
         """Write the file of a format that has one for all pictures."""
         if self._for_coco:
             text = coco.model_labels_text(self._for_coco, self.classes, self.root)
             next(p for p in numbered(self.root / coco.MODEL_LABELS) if write_new(p, text))
+
+    def _numbering(self, folder: Path) -> Sequence[str]:
+        """The list by which a folder's labels will be read."""
+        return self.classes if self._has_config else classes_in(folder) or self.classes
 
     def _class_list(self, labelling: Labelling) -> tuple[str, ...]:
         usual = [self.root / name for name in ("labels", "annotations", *_PICTURE_FOLDERS)]
@@ -116,8 +142,8 @@ class LabelHome:
             self.root,
             *filter(None, map(self._finder.existing, usual)),
         ]
-        if labelling.declared_classes is None and (file := yolo_text.class_file_in(folders)):
-            labelling.declared_classes = read_classes(file)
+        if labelling.declared_classes is None:
+            labelling.declared_classes = next(filter(None, map(classes_in, folders)), None)
         if labelling.numbered and labelling.labels and labelling.declared_classes is None:
             raise UserError(
                 f"The labels in {self.root} number their classes, and nothing names them. Put a"
@@ -151,7 +177,10 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
-def _format_of(label: Label) -> str:
-    if label.in_fractions:
-        return "yolo"
-    return {".xml": "voc", ".json": "coco"}.get(label.source.suffix.lower(), "list")
+def _format_of(source: Path) -> str:
+    """The format of a file that labels were read from."""
+    if (suffix := source.suffix.lower()) == ".xml":
+        return "CVAT" if mentions(source, b"<annotations") else "voc"
+    if suffix == ".json":
+        return "coco" if mentions(source, b'"file_name"', b'"image_id"') else "LabelMe"
+    return "list" if suffix == ".txt" else "CSV"

@@ -48,6 +48,11 @@ class Label:
     by_model: bool = False
     """Whether a model wrote them, and nobody has edited or confirmed them since."""
 
+    @property
+    def is_implied(self) -> bool:
+        """Whether the image is background only because it has no label file."""
+        return self.source == self.image and not self.problem
+
 
 @dataclass
 class Labelling:
@@ -114,3 +119,9 @@ def split_named(name: str) -> str | None:
         r"(?<![a-z])(train|val|test)(ing|id|idation|(?<=train)val)?(?![a-z])", name.lower()
     )
     return match[1] if match else None
+
+
+def split_called(name: str) -> str | None:
+    """The split whose name this is and no more: `Train`, `validation`, `2007_test`."""
+    word = name.lower().strip("0123456789_-")
+    return split_named(word) if word.isalpha() and word != "trainval" else None

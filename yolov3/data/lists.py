@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from yolov3.data import yolo_text
+from yolov3.data.class_files import name_classes, put_names
 from yolov3.data.dataset import Sample
 from yolov3.data.images import PICTURE_SUFFIXES
 from yolov3.data.labels import (
@@ -20,7 +22,7 @@ from yolov3.data.labels import (
 )
 from yolov3.data.paths import Finder, relative
 from yolov3.errors import UserError
-from yolov3.files import read_lines, write_text
+from yolov3.files import read_lines
 
 _ENDINGS = "|".join(map(re.escape, PICTURE_SUFFIXES))
 # A path may hold spaces, so it runs to the last picture ending, or else to the first box.
@@ -28,13 +30,35 @@ _LINE = re.compile(rf'"?(.+(?:{_ENDINGS}))"?(\s.*)?', re.IGNORECASE)
 _BOX_START = re.compile(r"\s(?=-?[\d.]+,)")
 
 
-def read_list(
-    path: Path, classes: Sequence[str] | None, split: str | None, bases: Sequence[Path] = ()
+def read_lists(
+    path: Path, given: Sequence[str] | None, own: Sequence[str] | None = None
 ) -> Labelling:
-    """One list. Where no line has boxes, it is Darknet's kind, with a label file for each image."""
-    lines = [(number, *_split_line(text)) for number, text in read_lines(path, MAX_INDEX_BYTES)]
-    finder = Finder()
-    images = [finder.find(written, (*bases, path.parent, Path())) for _, written, _ in lines]
+    """A list and those that go with it. Without `own` classes, they are looked for nearby."""
+    whole, finder = Labelling(path, [], own), Finder()
+    for split, file in _sibling_lists(path).items():
+        part = read_list(file, own, split, finder=finder)
+        whole.labels += part.labels
+        whole.unlabelled += part.unlabelled
+    if own is None:
+        name_classes(whole, path.parent, given)
+    return whole
+
+
+def read_list(
+    path: Path,
+    classes: Sequence[str] | None,
+    split: str | None,
+    bases: Sequence[Path] = (),
+    finder: Finder | None = None,
+    keypoint_values: int = 0,
+) -> Labelling:
+    """One list. Where no line has boxes, it is Darknet's kind, with a label file for each image.
+
+    Lists that go together share a `finder`, so that their stale paths cannot meet in one image.
+    """
+    lines = _lines(path)
+    finder = finder or Finder()
+    images = [finder.claim(written, (*bases, path.parent, Path())) for _, written, _ in lines]
     if lines and not any(images) and not any(_LINE.fullmatch(written) for _, written, _ in lines):
         raise UserError(
             f"{path}, line {lines[0][0]}: '{lines[0][1][:60]}' is not a picture's path. If this is"
@@ -46,37 +70,40 @@ def read_list(
         label_files = {image: yolo_text.label_file_for(image, finder) for image in images if image}
 
     labelling = Labelling(path, [], classes, numbered=True)
-    has_label_files = any(label_files.values())
+    pairs = [(file, image) for image, file in label_files.items() if file]
+    from_files = {label.image: label for label in yolo_text.read_labels(pairs, keypoint_values)}
     for (number, written, boxes), image in zip(lines, images, strict=True):
         if image is None:
-            problem = f"{path}, line {number}: there is no picture {written}."
+            hint = " Is the list saved as UTF-8?" * (not written.isprintable())
+            problem = f"{path}, line {number}: there is no picture {written}.{hint}"
             label = Label(path.parent / written, path, problem=problem)
-        elif not has_label_files:
-            label = _label(image, boxes, classes, path, number)
-        elif label_file := label_files[image]:
-            label = yolo_text.read_label(label_file, image, classes)
-        else:
+        elif image in from_files:
+            label = replace(from_files[image])
+            put_names(label, classes)
+        elif from_files:
             labelling.unlabelled.append(image)
             continue
+        else:
+            label = _label(image, boxes, classes, path, number)
         label.split = split
         labelling.labels.append(label)
     return labelling
 
 
-def sibling_lists(path: Path) -> dict[str | None, Path]:
+def _sibling_lists(path: Path) -> dict[str | None, Path]:
     """The lists that go together: a training list brings its `val` and `test` along."""
     if (split := split_named(path.stem)) != "train":
         return {split: path}
     lists: dict[str | None, Path] = {"train": path}
-    for other, word in (("val", "valid"), ("val", "val"), ("test", "test")):
-        name = re.sub(r"train(ing|val)?(?!.*train)", word, path.name, flags=re.IGNORECASE)
-        if path.with_name(name).is_file():
-            lists[other] = path.with_name(name)
+    pattern = re.compile(r"train(ing|val)?(?!.*train)", re.IGNORECASE)
+    for word in ("validation", "valid", "val", "testing", "test"):
+        if found := Finder().existing(path.with_name(pattern.sub(word, path.name))):
+            lists[split_named(word)] = found
     return lists
 
 
-def write_list(path: Path, samples: Sequence[Sample]) -> None:
-    """Write the objects that count, in whole pixels where they are whole, as other tools expect."""
+def list_text(path: Path, samples: Sequence[Sample]) -> str:
+    """The objects that count, in whole pixels where they are whole, as other tools expect."""
     folders = {
         each: relative(each / "_", path.parent)[:-1] for each in {s.image.parent for s in samples}
     }
@@ -85,12 +112,18 @@ def write_list(path: Path, samples: Sequence[Sample]) -> None:
         rows = np.column_stack([sample.boxes, sample.class_ids])[sample.counted]
         boxes = (",".join(f"{value:g}" for value in row) for row in rows.tolist())
         lines.append(" ".join([folders[sample.image.parent] + sample.image.name, *boxes]) + "\n")
-    write_text(path, "".join(lines))
+    return "".join(lines)
 
 
 def listed_images(path: Path) -> list[str]:
     """The image paths of a list, as written."""
-    return [_split_line(text)[0] for _, text in read_lines(path, MAX_INDEX_BYTES)]
+    return [written for _, written, _ in _lines(path)]
+
+
+def _lines(path: Path) -> list[tuple[int, str, str]]:
+    # A file's name need not be UTF-8, and is listed as the bytes that it is.
+    lines = read_lines(path, MAX_INDEX_BYTES, "surrogateescape")
+    return [(number, *_split_line(text)) for number, text in lines]
 
 
 def _split_line(text: str) -> tuple[str, str]:

@@ -6,6 +6,8 @@ from pathlib import Path
 from yolov3.data.dataset import UNSPLIT, Dataset
 from yolov3.data.recognise import read_labels
 from yolov3.data.verify import by_split, require_usable, verify
+from yolov3.errors import UserError
+from yolov3.messages import some
 from yolov3.name_files import read_classes
 
 ChooseSplits = Callable[[Sequence[str]], Collection[str]]
@@ -21,11 +23,17 @@ def read_dataset(
 ) -> Dataset:
     """A data set in any format, with its faults listed in it but not yet acted on.
 
-    The class list `classes` names numbered classes, or picks and orders named ones.
+    The class list `classes` picks and orders classes by name, or names those that have none.
     """
     given = read_classes(Path(classes)) if classes else None
     labelling = read_labels(Path(path), given)
-    return verify(labelling, given or labelling.classes(), choose(list(by_split(labelling))))
+    own = labelling.classes()
+    if given and own and set(given).isdisjoint(own):
+        raise UserError(
+            f"{path} names its own classes ({some(own)}), and {classes} picks none of them."
+            " To rename classes, edit the set's own list."
+        )
+    return verify(labelling, given or own, choose(list(by_split(labelling))))
 
 
 def load_dataset(

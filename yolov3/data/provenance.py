@@ -6,16 +6,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from yolov3.data.class_files import RECORD_FILE
 from yolov3.data.dataset import SPLITS, Dataset
+from yolov3.data.image_sets import SPLIT_FOLDER, read_ids
 from yolov3.data.labels import MAX_INDEX_BYTES, Labelling, Mark
 from yolov3.data.paths import relative
-from yolov3.data.voc import SPLIT_FOLDER, read_ids
 from yolov3.errors import UserError
-from yolov3.files import read_bytes, write_text
+from yolov3.files import read_bytes
 
 LIST_FILES = {split: f"2007_{split}.txt" for split in SPLITS}
-CLASSES_FILE = "2007_classes.txt"
-RECORD_FILE = "2007_source.json"
 
 
 @dataclass(frozen=True)
@@ -31,10 +30,10 @@ class Record:
     """The images whose labels a model wrote."""
 
 
-def write_record(
+def record_text(
     folder: Path, labelling: Labelling, given_classes: Sequence[str] | None, dataset: Dataset
-) -> None:
-    """Record where the lists in a folder came from."""
+) -> str:
+    """Where the lists in a folder came from. The split must be on disk by now."""
     unscored = {
         relative(sample.image, folder): [
             (dataset.classes[sample.class_ids[i]], sample.boxes[i].tolist(), bool(sample.crowd[i]))
@@ -47,7 +46,7 @@ def write_record(
     by_model = [relative(sample.image, folder) for sample in dataset.samples if sample.by_model]
     source = relative(labelling.path.resolve(), folder)
     record = Record(source, given, _digest(labelling), unscored, by_model)
-    write_text(folder / RECORD_FILE, json.dumps(asdict(record), ensure_ascii=False) + "\n")
+    return json.dumps(asdict(record)) + "\n"
 
 
 def read_record(list_file: Path) -> Record | None:
@@ -91,7 +90,7 @@ def _digest(labelling: Labelling) -> str:
     roots = sorted({label.voc_root for label in labelling.labels if label.voc_root})
     entries = {repr(read_ids(root / SPLIT_FOLDER)) for root in roots}
     for label in labelling.labels:
-        if not label.problem:
+        if not label.problem and not label.is_implied:
             marks = [mark._replace(line=None) for mark in label.marks]
             split = None if label.voc_root else label.split
             entry = repr((label.voc_id, label.image.name, split, label.declared_size, marks))

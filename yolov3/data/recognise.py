@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from yolov3.data import csv_labels, lists, provenance, yolo_text
+from yolov3.data import csv_labels, lists, provenance
+from yolov3.data.class_files import CLASSES_FILE, classes_in
 from yolov3.data.coco import MODEL_LABELS, read_coco
 from yolov3.data.cvat import read_cvat
 from yolov3.data.folders import Layout
@@ -221,34 +222,17 @@ def _start_of(path: Path) -> bytes:
 
 
 def _read_roboflow_list(path: Path, search: ImageSearch, given: Sequence[str] | None) -> Labelling:
-    return lists.read_list(path, _classes_of_list(path, given), search.split_of_file(path))
-
-
-def _classes_of_list(path: Path, given: Sequence[str] | None) -> Sequence[str] | None:
-    """The names of a list's numbers: its own and, failing those, the given ones."""
-    try:
-        class_file = yolo_text.class_file_in([path.parent])
-    except UserError:
-        if given is None:
-            raise
-        return given  # which settles between the class lists there
-    return read_classes(class_file) if class_file else given
+    classes = classes_in(path.parent, given) or given
+    return lists.read_list(path, classes, search.split_of_file(path))
 
 
 def _read_lists(path: Path, given: Sequence[str] | None) -> Labelling:
     record = provenance.read_record(path)
-    if record:
-        provenance.require_fresh(record, path, _read_source)
-        classes: Sequence[str] | None = read_classes(path.with_name(provenance.CLASSES_FILE))
-    else:
-        classes = _classes_of_list(path, given)
-    whole = Labelling(path, [], classes, numbered=record is None)
-    for split, file in lists.sibling_lists(path).items():
-        part = lists.read_list(file, classes, split)
-        whole.labels += part.labels
-        whole.unlabelled += part.unlabelled
-    if record:
-        provenance.restore_flags(record, whole, path.parent)
+    if record is None:
+        return lists.read_lists(path, given)
+    provenance.require_fresh(record, path, _read_source)
+    whole = lists.read_lists(path, None, read_classes(path.with_name(CLASSES_FILE)))
+    provenance.restore_flags(record, whole, path.parent)
     return whole
 
 

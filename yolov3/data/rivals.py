@@ -83,7 +83,7 @@ def _add(whole: Labelling, other: Labelling) -> tuple[int, int]:
             added.append(label)
         elif label.by_model or label.problem:
             continue
-        elif same[0].by_model:
+        elif same[0].by_model or same[0].is_implied:
             same[0].marks, same[0].declared_size = label.marks, label.declared_size
             same[0].source, same[0].in_fractions = label.source, label.in_fractions
             same[0].by_model = False

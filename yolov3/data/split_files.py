@@ -2,66 +2,116 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 from yolov3.data.dataset import SPLITS
-from yolov3.data.labels import MAX_INDEX_BYTES
-from yolov3.data.paths import relative
-from yolov3.data.voc import SPLIT_FOLDER, read_ids
-from yolov3.files import read_lines, write_text
+from yolov3.data.image_sets import (
+    REMOVED_FILE,
+    SPLIT_FOLDER,
+    Ids,
+    list_files,
+    list_lines,
+    other_lists,
+)
+from yolov3.data.paths import folded, relative
+from yolov3.errors import UserError
+from yolov3.messages import count, log, some
 
 _BESIDE_LISTS = "2007_splits"
-_REMOVED = "removed.txt"
 
 
-@dataclass(frozen=True)
 class SplitFiles:
-    """A folder of id lists."""
+    """A folder of id lists. A line stays as written, unless its image is known to be gone."""
 
-    folder: Path
-    in_data: bool
-    """Whether it is the data set's own `ImageSets/Main`, not a folder beside the lists."""
-
-    @classmethod
-    def of(cls, root: Path, is_voc: bool, out: Path) -> Self:
+    def __init__(self, root: Path, is_voc: bool, out: Path, ids: Collection[str]) -> None:
         """The data set's own where it can be written to; once beside the lists, always there."""
         mark = hashlib.sha256(os.fsencode(relative(root.resolve(), out))).hexdigest()[:8]
         beside = out / _BESIDE_LISTS / f"{root.resolve().name}-{mark}"
-        if is_voc and not beside.exists() and _is_writable(root / SPLIT_FOLDER):
-            return cls(root / SPLIT_FOLDER, in_data=True)
-        return cls(beside, in_data=False)
-
-    def current(self) -> dict[str, str]:
-        """Each listed id's split. For an id in two lists, the one held out wins."""
-        return {each: split for split, ids in read_ids(self.folder).items() for each in ids}
-
-    def removed(self) -> dict[str, str]:
+        self.root = root
+        self._own = root / SPLIT_FOLDER if is_voc else None
+        self.in_data = is_voc and not beside.exists() and _is_writable(root / SPLIT_FOLDER)
+        self.folder = root / SPLIT_FOLDER if self.in_data else beside
+        self.files = list_files(self.folder)
+        self._ids = Ids(ids)
+        self._lines = {name: self._read(path) for name, path in self.files.items()}
+        # For an id in two lists, the one held out wins.
+        self.current = {
+            each: name.removesuffix("val") or name
+            for name in ("trainval", *SPLITS)
+            for _, each in self._lines.get(name, ())
+            if each
+        }
+        path = self.folder / REMOVED_FILE
+        entries = (line.partition(" ") for line in (list_lines(path) if path.is_file() else ()))
+        self.removed = {each: split for split, _, each in entries if split in SPLITS}
         """The split of each id whose picture was deleted, in case it comes back."""
-        path = self.folder / _REMOVED
-        lines = read_lines(path, MAX_INDEX_BYTES) if path.is_file() else []
-        entries = (text.partition(" ") for _, text in lines)
-        return {each: split for split, _, each in entries if split in SPLITS}
 
-    def update(self, splits: Mapping[str, str], pictured: Collection[str], with_test: bool) -> bool:
-        """Store the ids' splits and drop ids with no picture. Returns whether any changed."""
-        before = self.current()
-        after = {each: split for each, split in before.items() if each in pictured} | dict(splits)
-        if after == before:
-            return False
-        removed = {e: split for e, split in (self.removed() | before).items() if e not in after}
-        if removed or self.removed():
-            self._write(_REMOVED, [f"{split} {each}" for each, split in removed.items()])
-        # Held-out lists first: stopping halfway must not leave their images free to be trained on.
-        for name in ("test", "val", "trainval", "train")[0 if with_test else 1 :]:
+    def require_new(self, unplaced: Collection[str], deleted: Ids) -> None:
+        """Refuse to deal out images that the user's lists may, for all we know, have placed."""
+        if not self._own or not unplaced:
+            return
+        for path in other_lists(self._own):
+            # CVAT's `default` is every image that was given no split.
+            if path.stem != "default" and any(e in unplaced for _, e in self._read(path)):
+                raise UserError(
+                    f"{path} lists images that are in no split. Rename it train.txt, val.txt or"
+                    " test.txt, or move it away to have them dealt out anew."
+                )
+        names = {_words(each.rpartition("/")[2]) for each in unplaced}
+        for path in list_files(self._own).values():
+            lines = self._read(path)
+            unknown = [line for line, each in lines if not each and not deleted.find(line)]
+            for line in unknown:
+                words = _words(line)
+                if len(unknown) == len(lines) or any(name in words for name in names):
+                    raise UserError(
+                        f"{path} lists '{line}', which fits no image, and no split lists"
+                        f" {some(unplaced, 3)}. Write each line as an image's name without its"
+                        " ending, in UTF-8, or remove it."
+                    )
+
+    def changes(self, splits: Mapping[str, str], deleted: Ids, with_test: bool) -> dict[Path, str]:
+        """The new text of each file, once these ids are in their splits and deleted ones gone."""
+        moved = {each: split for each, split in splits.items() if self.current.get(each) != split}
+        after, removed = self.current | moved, dict(self.removed)
+        texts, unknown = {}, dict[str, None]()
+        for name in ("trainval", *SPLITS):
             members = ("train", "val") if name == "trainval" else (name,)
-            self._write(f"{name}.txt", [each for each, split in after.items() if split in members])
-        return True
+            kept = []
+            for line, each in self._lines.get(name, ()):
+                if not each and (gone := deleted.find(line) if self.in_data else line):
+                    removed[gone] = name.removesuffix("val") or name
+                elif not each or each not in moved or moved[each] in members:
+                    kept.append((line, each))
+            unknown |= dict.fromkeys(line for line, each in kept if not each)
+            listed = {each for _, each in kept}
+            due = moved if self._lines.get(name) else after
+            added = [each for each in due if after[each] in members and each not in listed]
+            is_missing = name not in self.files and (with_test or name != "test")
+            if is_missing or added or len(kept) < len(self._lines.get(name, ())):
+                path = self.files.get(name, self.folder / f"{name}.txt")
+                texts[path] = [line for line, _ in kept] + added
+        if unknown:
+            log.warning(
+                f"Kept {count(len(unknown), 'line')} in {self.folder} that no image fits:"
+                f" {some(unknown, 3)}"
+            )
+        removed = {each: split for each, split in removed.items() if each not in after}
+        if removed != self.removed:
+            texts[self.folder / REMOVED_FILE] = [f"{split} {e}" for e, split in removed.items()]
+        elif not moved:
+            return {}
+        return {path: "".join(f"{line}\n" for line in lines) for path, lines in texts.items()}
 
-    def _write(self, name: str, lines: list[str]) -> None:
-        write_text(self.folder / name, "".join(f"{line}\n" for line in lines))
+    def _read(self, path: Path) -> list[tuple[str, str | None]]:
+        return [(line, self._ids.find(line)) for line in list_lines(path)]
+
+
+def _words(text: str) -> str:
+    """What is left of a name that a spreadsheet or another encoding has mangled."""
+    return f" {' '.join(re.findall(r'[a-z]+|[1-9][0-9]*|0(?![0-9])', folded(text)))} "
 
 
 def _is_writable(folder: Path) -> bool:

@@ -1,7 +1,6 @@
 """Pascal VOC: one XML file an image, and the id lists of `ImageSets/Main`."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +9,6 @@ from lxml.builder import E
 
 from utils.boxes import Size
 from yolov3.data.labels import (
-    MAX_INDEX_BYTES,
     MAX_LABEL_BYTES,
     Label,
     Mark,
@@ -19,10 +17,8 @@ from yolov3.data.labels import (
     seal_of_marks,
 )
 from yolov3.errors import UserError
-from yolov3.files import read_bytes, read_lines
+from yolov3.files import read_bytes
 from yolov3.name_files import clean_name
-
-SPLIT_FOLDER = Path("ImageSets/Main")
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _SEAL_TAG = "model_labelled"
@@ -74,25 +70,6 @@ def xml_text(image: Path, size: Size, marks: Sequence[Mark], by_model: bool = Fa
     sealed = [E(_SEAL_TAG, seal_of_marks(marks))] if by_model else []
     root = E.annotation(E.filename(name), *sealed, declared, *objects)
     return etree.tostring(root, encoding="unicode", pretty_print=True)
-
-
-def read_ids(folder: Path) -> dict[str, list[str]]:
-    """The ids of each split that has a file in an `ImageSets/Main` folder."""
-    ids = {
-        name: list(dict.fromkeys(as_id(text) for _, text in read_lines(path, MAX_INDEX_BYTES)))
-        for name in ("train", "val", "test", "trainval")
-        if (path := folder / f"{name}.txt").is_file()
-    }
-    both = ids.pop("trainval", None)
-    if both and not ids.get("train"):
-        held_out = set(ids.get("val", ()))
-        ids["train"] = [each for each in both if each not in held_out]
-    return ids
-
-
-def as_id(text: str) -> str:
-    """An id as it is compared, whichever system wrote it."""
-    return unicodedata.normalize("NFC", text.replace("\\", "/").strip())
 
 
 def _parse(path: Path) -> "etree._Element":

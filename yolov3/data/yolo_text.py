@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from statistics import mode
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from yolov3.data.labels import (
     Mark,
     class_name,
     parse_number,
+    place,
     seal,
 )
 from yolov3.data.paths import Finder
@@ -22,18 +24,40 @@ from yolov3.files import read_lines
 
 # Boxes run a little past the edge, but no box in pixels stays this small.
 _LARGEST_FRACTION = 1.5
+_EXTRA_COLUMNS = (
+    "there are extra columns beside 'class x y width height', such as a score, a track id or an"
+    " angle. Remove them."
+)
+_POSE = (
+    "this looks like a box and its keypoints, not a polygon. Give 'kpt_shape' in the set's"
+    " data.yaml, or remove the extra columns."
+)
 
 
-def read_label(path: Path, image: Path, classes: Sequence[str] | None) -> Label:
-    """One image's objects. A polygon counts as the box around it."""
-    try:
-        lines = read_lines(path, MAX_LABEL_BYTES)
-        marks = [_mark(text.split(), classes, path, number) for number, text in lines]
-    except UserError as error:
-        return Label(image, path, problem=str(error))
-    words = " ".join(text for _, text in lines).split()
-    by_model = bool(words) and words == _sealed([*words[:-1], words[-1][:-SEAL_DIGITS]])
-    return Label(image, path, marks, in_fractions=True, by_model=by_model)
+def read_labels(files: Iterable[tuple[Path, Path]], keypoint_values: int = 0) -> list[Label]:
+    """The objects of each label file and its image, with their classes still as numbers.
+
+    A polygon counts as the box around it. `keypoint_values` follow each box in a pose set.
+    """
+    labels, polygons = [], []
+    for path, image in files:
+        try:
+            lines = read_lines(path, MAX_LABEL_BYTES)
+            rows = [_row(text.split(), keypoint_values, path, number) for number, text in lines]
+        except UserError as error:
+            labels.append(Label(image, path, in_fractions=True, problem=str(error)))
+            continue
+        words = " ".join(text for _, text in lines).split()
+        by_model = bool(words) and words == _sealed([*words[:-1], words[-1][:-SEAL_DIGITS]])
+        marks = [mark for mark, _ in rows]
+        labels.append(Label(image, path, marks, in_fractions=True, by_model=by_model))
+        polygons += [(labels[-1], m.line, len(v), _other_reading(v)) for m, v in rows if v[4:]]
+    # One polygon may look like anything, but real ones differ in length or mostly look the part.
+    doubts = [doubt for *_, doubt in polygons if doubt]
+    if len({length for *_, length, _ in polygons}) == 1 and 2 * len(doubts) > len(polygons):
+        for label, line, *_ in reversed(polygons):
+            label.marks, label.problem = (), f"{place(label.source, line)}: {mode(doubts)}"
+    return labels
 
 
 def model_label_text(size: Size, marks: Sequence[Mark], classes: Sequence[str]) -> str:
@@ -62,44 +86,71 @@ def label_file_for(image: Path, finder: Finder) -> Path | None:
     return (finder.existing(Path(in_labels)) if swapped else None) or finder.existing(beside)
 
 
-def class_file_in(folders: Iterable[Path]) -> Path | None:
-    """The class list in the first of the folders to hold one."""
-    for folder in folders:
-        found = sorted(
-            path
-            for pattern in ("classes.txt", "*_classes.txt", "*.names", "_darknet.labels")
-            for path in folder.glob(pattern)
-            if not path.name.startswith(".")
-        )
-        if (
-            len({tuple(text for _, text in read_lines(path, MAX_LABEL_BYTES)) for path in found})
-            > 1
-        ):
-            raise UserError(f"{found[0]} and {found[-1]} both name classes. Choose with --classes.")
-        if found:
-            return found[0]
-    return None
-
-
 def _sealed(words: list[str]) -> list[str]:
     """The format has no room for a note, so the seal goes on as the last number's last decimals."""
     return [*words[:-1], words[-1] + seal(words)]
 
 
-def _mark(words: list[str], classes: Sequence[str] | None, path: Path, line: int) -> Mark:
-    if len(words) < 5 or len(words) % 2 == 0:
-        raise UserError(
-            f"{path}, line {line}: expected 'class x y width height', not {len(words)} values."
-        )
-    name = class_name(words[0], classes, path, line)
+def _row(words: list[str], keypoint_values: int, path: Path, line: int) -> tuple[Mark, list[float]]:
+    """A line's object, and the numbers that its box was made from."""
+    where = place(path, line)
+    if len(words) < 5:
+        raise UserError(f"{where}: expected 'class x y width height', not {len(words)} values.")
+    name = class_name(words[0], None, path, line)
     values = [parse_number(word, "a coordinate", path, line) for word in words[1:]]
-    if max(values) > _LARGEST_FRACTION:
+    if keypoint_values and len(values) not in (4, 4 + keypoint_values):
         raise UserError(
-            f"{path}, line {line}: {max(values):g} looks like pixels, but this format holds"
+            f"{where}: with its 'kpt_shape', a line has {5 + keypoint_values} values, not"
+            f" {len(words)}. Correct one, or remove the extra columns."
+        )
+    if keypoint_values or _has_visibility_flags(values):
+        values = values[:4]
+    if (largest := max(values[: max(4, len(values) - 2)])) > _LARGEST_FRACTION:
+        raise UserError(
+            f"{where}: {largest:g} looks like pixels, but this format holds"
             " fractions from 0 to 1. Divide by the image's width and height."
         )
+    if len(values) % 2 or max(values) > _LARGEST_FRACTION:
+        raise UserError(f"{where}: {_POSE if _is_like_pose(values) else _EXTRA_COLUMNS}")
     if len(values) > 4:
         xs, ys = values[::2], values[1::2]
-        return Mark(name, (min(xs), min(ys), max(xs), max(ys)), line)
+        return Mark(name, (min(xs), min(ys), max(xs), max(ys)), line), values
     x, y, width, height = values
-    return Mark(name, (x - width / 2, y - height / 2, x + width / 2, y + height / 2), line)
+    return Mark(name, (x - width / 2, y - height / 2, x + width / 2, y + height / 2), line), values
+
+
+def _has_visibility_flags(values: list[float]) -> bool:
+    """Whether keypoints follow the box as `x y flag`, in a way that no polygon's points could."""
+    flags = set(values[6::3])
+    fits = len(values) % 3 == 1 and bool(flags) and flags <= {0, 1, 2}
+    return fits and (2 in flags or len(values) % 2 == 1)
+
+
+def _other_reading(values: list[float]) -> str | None:
+    """What else a line that could be a polygon looks like."""
+    if _is_like_pose(values):
+        return _POSE
+    # A track id is whole, and comes last or just before the score. A score is not whole.
+    last_two = [value.is_integer() for value in values[-2:]]
+    is_tracked = last_two == [False, True] or (len(values) == 6 and any(last_two))
+    return _EXTRA_COLUMNS if is_tracked else None
+
+
+def _is_like_pose(values: list[float]) -> bool:
+    """Whether the first four numbers are a box that holds the rest, and make no outline."""
+    x, y, width, height = values[:4]
+    if not (min(x, 1 - x) + 0.01 >= width / 2 > 0 and min(y, 1 - y) + 0.01 >= height / 2 > 0):
+        return False
+    for step in (2, 3):
+        points = zip(values[4::step], values[5::step], strict=False)
+        # From -1 to 1 across the box. A keypoint that cannot be seen is written as 0 0.
+        seen = np.array([point for point in points if any(point)]).reshape(-1, 2)
+        seen = (seen - (x, y)) / (width / 2, height / 2)
+        if (len(values) - 4) % step or len(seen) < 2 or np.abs(seen).max() > 1.2:
+            continue
+        # As a polygon, the second point would be a spike, or the first lie in the middle.
+        is_spike = abs(width - x) > width / 2 or abs(height - y) > height / 2
+        low, high = seen.min(axis=0), seen.max(axis=0)
+        if is_spike or (np.abs(low + high) < (high - low) / 2).all():
+            return True
+    return False

@@ -9,7 +9,7 @@ import numpy as np
 from utils.boxes import area
 from utils.letterbox import size_of
 from utils.nms import nms
-from yolov3.data.class_names import require_shared_class
+from yolov3.data.class_names import match_classes, require_shared_class
 from yolov3.data.label_homes import LabelFormat, LabelHome, root_of
 from yolov3.data.labels import Mark
 from yolov3.errors import UserError
@@ -36,10 +36,9 @@ class Prelabeller:
             )
         named = {path: path.parents[len(name.parts) - 1] for path, name in sources.pictures.items()}
         roots = {folder: root_of(folder, label_format) for folder in set(named.values())}
-        homes = {
-            root: LabelHome(root, label_format, detector.classes) for root in set(roots.values())
-        }
-        self._names = {home: _names_in(home, detector.classes) for home in homes.values()}
+        classes = tuple(detector.classes[i] for i in sorted(set(detector.only))) or detector.classes
+        homes = {root: LabelHome(root, label_format, classes) for root in set(roots.values())}
+        self._names = {home: _names_in(home, classes) for home in homes.values()}
         self._homes = {picture: homes[roots[folder]] for picture, folder in named.items()}
         self._threshold = detector.confidence
         self._ranking: list[tuple[str, float, int]] = []
@@ -90,6 +89,13 @@ class Prelabeller:
 def _names_in(home: LabelHome, classes: tuple[str, ...]) -> dict[str, str]:
     """The data set's spelling of each of the model's classes that it has."""
     places = require_shared_class(home.root, home.classes, classes).tolist()
+    covered = match_classes(home.needed, classes) >= 0
+    if lacking := [name for name, has in zip(home.needed, covered, strict=True) if not has]:
+        raise UserError(
+            f"{home.root} has classes that the model would not label: {some(lacking, 20)}. Those"
+            " objects would train as background. Use a model that has them all, with no --only, or"
+            " label a folder outside the set and complete its labels before you add them."
+        )
     return {name: home.classes[at] for name, at in zip(classes, places, strict=True) if at >= 0}
 
 
