@@ -202,7 +202,7 @@ def _update_split(
         ):
             entries[sample.image].split = split
 
-    texts = {}
+    texts: dict[Path, str] = {}
     for files, members in by_files.items():
         untouched = all(entry.split == entry.own_split for entry in members)
         if files.in_data or not untouched or files.folder.exists():

@@ -91,6 +91,7 @@ class LabelHome:
             if not label.problem
         }
         self._has_config = labelling.path.suffix.lower() in (".yaml", ".yml", ".data")
+        self._numberings: dict[Path, Sequence[str]] = {}
         self._stems: dict[Path, Counter[str]] = {}
         self._for_coco: list[Label] = []
         used = sorted({mark.name for label in labelling.labels for mark in label.marks})
@@ -117,8 +118,6 @@ class LabelHome:
         path = self._label_path(picture)
         if self._format == "voc":
             return write_new(path, voc.xml_text(picture, size, marks, by_model=True))
-        if not class_files_in(path.parent):  # where labelImg looks
-            write_classes(path.parent / "classes.txt", self.classes)
         numbering = self._numbering(path.parent)
         if lacking := {mark.name for mark in marks}.difference(numbering):
             log.warning(f"{picture} gets no label: its folder's class list lacks {some(lacking)}.")
@@ -133,7 +132,17 @@ class LabelHome:
 
     def _numbering(self, folder: Path) -> Sequence[str]:
         """The list by which a folder's labels will be read."""
-        return self.classes if self._has_config else classes_in(folder) or self.classes
+        if folder not in self._numberings:
+            if not class_files_in(folder):  # where labelImg looks
+                write_classes(folder / "classes.txt", self._inherited(folder))
+            own = None if self._has_config else classes_in(folder)
+            self._numberings[folder] = own or self.classes
+        return self._numberings[folder]
+
+    def _inherited(self, folder: Path) -> Sequence[str]:
+        """The list by which the labels already in a folder are read, though it has none."""
+        above = (each for each in folder.parents if each.is_relative_to(self.root))
+        return next(filter(None, map(classes_in, () if self._has_config else above)), self.classes)
 
     def _class_list(self, labelling: Labelling) -> tuple[str, ...]:
         usual = [self.root / name for name in ("labels", "annotations", *_PICTURE_FOLDERS)]
