@@ -5,7 +5,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 
 import yolov3
 from tests.helpers import ROOT, blotches, python
@@ -16,7 +16,7 @@ from yolov3.inference.engines import make_engine
 from yolov3.models.keras_file import save_model
 from yolov3.models.layers import backbone_layers
 from yolov3.models.locate import open_model
-from yolov3.models.timm import BACKBONES
+from yolov3.models.timm import BACKBONES, _units
 
 MALAMUTE_AND_HUSKIES = (248, 249, 250)
 
@@ -51,6 +51,16 @@ def test_a_resnet_detector_saves_and_runs_alike_on_both_engines():
     )
     for ours, theirs in zip(compiled, plain, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-3 * np.abs(theirs).max())
+
+
+def test_a_stage_of_more_than_ten_blocks_keeps_its_order():
+    weights = {}
+    for block in range(12):
+        weights[f"layer3.{block}.conv1.weight"] = np.full((1, 1, 1, 1), block)
+        for row in "weight", "bias", "running_mean", "running_var":
+            weights[f"layer3.{block}.bn1.{row}"] = np.ones(1)
+    save_file(weights, "deep.safetensors")
+    assert [kernel.item() for kernel, *_ in _units(Path("deep.safetensors"))] == list(range(12))
 
 
 def test_the_real_weights_still_know_a_dog(resnet18, shared):

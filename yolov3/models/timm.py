@@ -1,5 +1,6 @@
 """YOLOv3's neck and heads on the ImageNet weights of timm's ResNets, read without PyTorch."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -92,12 +93,16 @@ def _no_weights(backbone: Backbone, cause: str) -> UserError:
     return not_downloaded(f"{backbone.tag}.safetensors", backbone.sha256, [failure])
 
 
+def _natural(name: str) -> list[str | int]:
+    """Sorts `layer3.2` before `layer3.10`, and so all names as `nets.resnet` builds them."""
+    return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+
+
 def _units(path: Path) -> Iterator["Unit"]:
     from safetensors.numpy import load_file
 
     weights = load_file(path)
-    # The alphabet happens to put these names in the order that `nets.resnet` builds them.
-    for key in sorted(key for key, value in weights.items() if value.ndim == 4):
+    for key in sorted((key for key, value in weights.items() if value.ndim == 4), key=_natural):
         norm = key.removesuffix("weight").replace("conv", "bn").replace("sample.0", "sample.1")
         rows = (weights[norm + row] for row in ("weight", "bias", "running_mean", "running_var"))
         yield weights[key].transpose(2, 3, 1, 0), *rows
