@@ -8,7 +8,7 @@ import yolov3
 from tests.helpers import write_seeded_weights
 from yolov3.data.images import read_image
 from yolov3.models.darknet_cfg import read_cfg
-from yolov3.models.darknet_weights import read_units, write_units
+from yolov3.models.darknet_weights import pack_units, read_units
 from yolov3.models.presets import PRESETS
 
 # The mean and spread of the logits for a box, for objectness, and for the classes.
@@ -32,4 +32,4 @@ def write_seeded_yolov3(path: Path, pictures: list[Path]) -> None:
         objectness = np.sort((gain * logits + shift)[..., _OBJECTNESS], axis=None)
         shift[_OBJECTNESS] -= objectness[-_SURE_SLOTS_A_HEAD * len(images)]
         unit[:] = gain * unit[0], gain * unit[1] + shift
-    write_units(path, units)
+    path.write_bytes(pack_units(units))

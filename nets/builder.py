@@ -9,17 +9,33 @@ from keras import layers
 from nets import sections
 from nets.blocks import BATCH_NORM_EPSILON, Blocks, Tensor
 
+GREY_LAYER = "grey"
+LUMA = (0.299, 0.587, 0.114)
+"""The shares of red, green and blue in the grey that Darknet and OpenCV read."""
 
-def build(cfg: Sequence[sections.Section], epsilon: float = BATCH_NORM_EPSILON) -> keras.Model:
-    """A model with one output a [yolo] section, or the last section's where there is none."""
+
+def build(
+    cfg: Sequence[sections.Section], epsilon: float = BATCH_NORM_EPSILON, *, grey: bool = False
+) -> keras.Model:
+    """A model with one output a [yolo] section, or the last section's where there is none.
+
+    It takes RGB even if the sections take `grey`.
+    """
     net = Blocks(epsilon=epsilon)
+    images = _grey(net) if grey else net.images
     tensors: list[Tensor] = []
     for section in cfg:
-        tensors.append(_add(net, section, tensors[-1] if tensors else net.images, tensors))
+        tensors.append(_add(net, section, tensors[-1] if tensors else images, tensors))
     heads = [
         x for section, x in zip(cfg, tensors, strict=True) if isinstance(section, sections.Yolo)
     ]
     return keras.Model(net.images, heads or tensors[-1:], name="darknet")
+
+
+def _grey(net: Blocks) -> Tensor:
+    # Not a convolution, which training would change.
+    parts = [_scale(net, _channels(net, net.images, i, 1), share) for i, share in enumerate(LUMA)]
+    return layers.Add(name=GREY_LAYER)(parts)
 
 
 def _add(net: Blocks, section: sections.Section, x: Tensor, earlier: Sequence[Tensor]) -> Tensor:
@@ -44,6 +60,9 @@ def _add(net: Blocks, section: sections.Section, x: Tensor, earlier: Sequence[Te
                 _scale(net, _channels(net, earlier[i], 0, x.shape[-1]), beta) for i in sources
             ]
             return net.activate(net.add(_scale(net, x, alpha), *others), activation)
+        case sections.ScaleChannels(source, activation):
+            x = layers.Multiply(name=net.name("multiply"))([x, earlier[source]])
+            return net.activate(x, activation)
         case sections.Route(sources, groups, group_id):
             counts = [earlier[i].shape[-1] // groups for i in sources]
             parts = [

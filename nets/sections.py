@@ -44,6 +44,14 @@ class Shortcut:
 
 
 @dataclass(frozen=True)
+class ScaleChannels:
+    """Multiplies each channel of `source` by one number, as squeeze-and-excitation does."""
+
+    source: int
+    activation: str
+
+
+@dataclass(frozen=True)
 class Route:
     sources: tuple[int, ...]
     groups: int
@@ -93,5 +101,14 @@ class Yolo:
 
 
 Section: TypeAlias = (
-    Convolution | Shortcut | Route | Upsample | MaxPool | AveragePool | Softmax | Dropout | Yolo
+    Convolution
+    | Shortcut
+    | ScaleChannels
+    | Route
+    | Upsample
+    | MaxPool
+    | AveragePool
+    | Softmax
+    | Dropout
+    | Yolo
 )

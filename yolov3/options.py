@@ -19,9 +19,11 @@ def parse_size(size: int | str | Size, multiple: int = 32) -> Size:
         sides = int(match[1]), int(match[2] or match[1])
         if all(0 < side <= MAX_SIDE and side % multiple == 0 for side in sides):
             return sides
+    steps = f" in multiples of {multiple}" if multiple > 1 else ""
+    side, width, height = (each // multiple * multiple for each in (416, 640, 480))
     raise UserError(
-        f"The size {text} will not do: give N or WxH in multiples of {multiple} up to {MAX_SIDE},"
-        " such as 416 or 640x480."
+        f"The size {text} will not do: give N or WxH{steps} up to {MAX_SIDE},"
+        f" such as {side} or {width}x{height}."
     )
 
 

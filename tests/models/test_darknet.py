@@ -122,7 +122,9 @@ def test_the_old_short_header_is_read(weights):
         ("from=-2", "from=-20", "from=-20 must point to earlier"),
         ("from=-2", "from=0", "from=0 adds maps of different sizes"),
         ("mask=0,1,2", "mask=0,1,6", "mask=0,1,6 must pick"),
-        ("width=64", "width=100", "width=100 must be a multiple of 32"),
+        ("width=64", "width=100", "width=100 must be a multiple of 8"),
+        ("channels=3", "channels=4", "channels=4 is not supported"),
+        ("[shortcut]", "[scale_channels]", r"\[scale_channels\] needs a 1x1 map of 32 channels"),
         ("[yolo]", "[yolo]\nclasses=3", r"\[yolo\] with classes=3 needs filters=24"),
     ],
 )

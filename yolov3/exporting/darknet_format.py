@@ -10,6 +10,7 @@ import numpy as np
 from keras import layers
 
 from nets.blocks import BATCH_NORM_EPSILON, LEAKY_SLOPE
+from nets.builder import GREY_LAYER, LUMA
 from nets.sections import MaxPool, Yolo
 from utils.anchors import Head, all_anchors
 from utils.boxes import Array
@@ -17,8 +18,8 @@ from yolov3.errors import UserError
 from yolov3.exporting.job import Job
 from yolov3.inference.engines import Engine, keras_engine, one_by_one
 from yolov3.models.darknet import open_darknet
-from yolov3.models.darknet_cfg import read_cfg
-from yolov3.models.darknet_weights import write_units
+from yolov3.models.darknet_cfg import OUR_KEY, Cfg, read_cfg
+from yolov3.models.darknet_weights import pack_units, read_units
 from yolov3.models.hints import Hints
 from yolov3.models.info import ModelInfo
 from yolov3.models.layers import Unit, inputs_of, kernel_and_groups, producer
@@ -28,30 +29,45 @@ _ACTIVATIONS = {"relu": "relu", "sigmoid": "logistic", "silu": "swish", "mish": 
 _CONVOLUTIONS = (layers.Conv2D, layers.DepthwiseConv2D)
 # These come with the section of the layer that they follow.
 _PARTS_OF_SECTIONS = (layers.BatchNormalization, layers.LeakyReLU, layers.Activation)
+_OPENCV_EPSILON = 1e-6
 
 
 def write_darknet(job: Job, path: Path) -> None:
     """Write the weights to `path`, and the other two files beside it."""
     cfg = _Cfg(job.network, job.export.model)
     path.with_suffix(".cfg").write_text(cfg.text(), newline="\n")
-    write_units(path, cfg.units)
+    path.write_bytes(pack_units(cfg.units))
     write_classes(path.with_suffix(".names"), job.export.model.classes)
 
 
 def open_darknet_export(path: Path) -> tuple[ModelInfo, Engine, str]:
     """What the files say, an engine that gives their logits, and that engine's name."""
-    stored, cfg = open_darknet(path, Hints()), path.with_suffix(".cfg")
+    stored, cfg = open_darknet(path, Hints()), read_cfg(path.with_suffix(".cfg"))
     if not hasattr(cv2.dnn, "readNetFromDarknet"):
         return stored.info, keras_engine(stored.build()), "our importer (OpenCV 5 has none)"
-    net = cv2.dnn.readNetFromDarknet(str(cfg), str(path))
-    sections = read_cfg(cfg).sections
-    outputs = [f"conv_{place - 1}" for place, each in enumerate(sections) if isinstance(each, Yolo)]
+    if any(convolution.dilation > 1 for convolution in cfg.convolutions):
+        return stored.info, keras_engine(stored.build()), "our importer (OpenCV ignores dilation)"
+    net = _in_opencv(cfg, path)
+    outputs = [f"conv_{i - 1}" for i, each in enumerate(cfg.sections) if isinstance(each, Yolo)]
 
     def run(image: Array) -> list[Array]:
-        net.setInput(cv2.dnn.blobFromImage(image[0], 1 / 255))
+        pixels = image[0] @ np.array(LUMA, np.float32) if cfg.grey else image[0]
+        net.setInput(cv2.dnn.blobFromImage(pixels, 1 / 255))
         return [logits.transpose(0, 2, 3, 1).copy() for logits in net.forward(outputs)]
 
-    return stored.info, one_by_one(run), f"OpenCV {cv2.__version__}"
+    return stored.info, one_by_one(run), f"OpenCV {cv2.__version__} with Darknet's epsilon"
+
+
+def _in_opencv(cfg: Cfg, weights: Path) -> cv2.dnn.Net:
+    """OpenCV's batch norm adds a smaller epsilon than Darknet's, so the variances make it up."""
+    shortfall = np.float32(BATCH_NORM_EPSILON - _OPENCV_EPSILON)
+    units = zip(cfg.convolutions, read_units(weights, cfg.convolutions), strict=True)
+    content = pack_units(
+        [*unit[:-1], unit[-1] + shortfall] if each.batch_norm else unit for each, unit in units
+    )
+    return cv2.dnn.readNetFromDarknet(
+        np.fromfile(cfg.path, np.uint8), np.frombuffer(content, np.uint8)
+    )
 
 
 class _Cfg:
@@ -61,7 +77,8 @@ class _Cfg:
         self.units: list[Unit] = []
         self._info = info
         self._sections: list[tuple[str, dict[str, Any]]] = []
-        self._places: dict[str, int] = {}
+        self._grey = any(layer.name == GREY_LAYER for layer in network.layers)
+        self._places = {GREY_LAYER if self._grey else producer(network.inputs[0]).name: -1}
         self._takers = defaultdict(list)
         for layer in network.layers:
             for source in inputs_of(layer):
@@ -77,8 +94,10 @@ class _Cfg:
 
     def text(self) -> str:
         width, height = self._info.size
-        net = {"batch": 1, "subdivisions": 1, "width": width, "height": height, "channels": 3}
-        net["letter_box"] = int(self._info.letterbox)
+        net = {"batch": 1, "subdivisions": 1, "width": width, "height": height}
+        net |= {"channels": 1 if self._grey else 3, "letter_box": int(self._info.letterbox)}
+        if not self._info.multi_label:
+            net[f"{OUR_KEY}multi_label"] = 0
         return "\n".join(
             f"[{kind}]\n" + "".join(f"{key}={value}\n" for key, value in keys.items())
             for kind, keys in [("net", net), *self._sections]
@@ -86,8 +105,6 @@ class _Cfg:
 
     def _place_of(self, layer: keras.Layer) -> int:
         """The section that gives a layer's output, added now if need be."""
-        if isinstance(layer, layers.InputLayer):
-            return -1
         if isinstance(layer, _PARTS_OF_SECTIONS) and layer.name not in self._places:
             self._place_of(*inputs_of(layer))
         if layer.name not in self._places:
@@ -103,16 +120,19 @@ class _Cfg:
         match layer:
             case layers.Conv2D() | layers.DepthwiseConv2D():
                 return self._convolution(layer, source)
-            case layers.Add() if len(others) == 1:
+            case layers.Add() | layers.Multiply() if len(others) == 1:
+                kind = "shortcut" if isinstance(layer, layers.Add) else "scale_channels"
                 last, activation = self._activation_after(layer)
                 keys = {"from": self._place_of(others[0]), "activation": activation}
-                self._append("shortcut", source, keys)
+                self._append(kind, source, keys)
                 return last
             case layers.Concatenate():
                 self._route([source, *others])
             case layers.Cropping2D(data_format="channels_first") if _is_equal_part(layer):
                 part, whole = layer.output.shape[-1], layer.input.shape[-1]
                 self._route([source], groups=whole // part, group_id=layer.cropping[1][0] // part)
+            case layers.GlobalAveragePooling2D():
+                self._append("avgpool", source, {})
             case layers.UpSampling2D():
                 self._append("upsample", source, {"stride": layer.size[0]})
             case layers.MaxPooling2D(padding="same"):

@@ -12,7 +12,7 @@ from yolov3.models.info import StoredModel
 from yolov3.runtimes import openvino_core
 
 # Raise this whenever the same model would be written differently.
-_VERSION = 2
+_VERSION = 3
 _MAX_BYTES = 2048 * MEGABYTE
 
 

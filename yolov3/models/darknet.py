@@ -1,6 +1,7 @@
 """A Darknet cfg and its weights, as a model of ours."""
 
 import hashlib
+import math
 import re
 from dataclasses import replace
 from itertools import takewhile
@@ -50,7 +51,7 @@ def open_darknet(weights: Path, hints: Hints, cfg_path: Path | None = None) -> S
         from nets.builder import build
         from yolov3.models.layers import set_units
 
-        model = build(cfg.sections)
+        model = build(cfg.sections, grey=cfg.grey)
         set_units(model, read_units(weights, cfg.convolutions[:held]))
         return model
 
@@ -67,6 +68,8 @@ def describe(cfg: Cfg, classes: tuple[str, ...], convolutions_filled: int) -> Mo
         letterbox=cfg.letterbox,
         backbone_end=f"conv_{min(cfg.backbone_convolutions, convolutions_filled)}",
         backbone_only=convolutions_filled < len(cfg.convolutions),
+        multi_label=cfg.multi_label,
+        side_multiple=math.lcm(cfg.stride_multiple, math.gcd(ModelInfo.side_multiple, *cfg.size)),
     )
 
 

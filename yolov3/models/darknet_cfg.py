@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, field
+from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from yolov3.options import MAX_SIDE
 
 MAX_SECTIONS = 1000
 MAX_VALUES = 500_000_000
+OUR_KEY = "# yolov3-keras: "
+"""Begins a line that holds a key for us, and is a comment to every other reader."""
 
 _ALIASES = {
     "network": "net",
@@ -32,6 +35,7 @@ _KNOWN_KEYS = {
     "convolutional": "filters size stride stride_x stride_y groups pad padding dilation"
     " batch_normalize activation assisted_excitation grad_centr",
     "shortcut": "from activation alpha beta",
+    "scale_channels": "from activation",
     "route": "layers groups group_id",
     "upsample": "stride scale",
     "maxpool": "size stride stride_x stride_y padding pad",
@@ -53,6 +57,10 @@ class Cfg:
     size: Size
     letterbox: bool
     sections: tuple[Section, ...]
+    grey: bool
+    stride_multiple: int
+    """The least number that every section's stride divides."""
+    multi_label: bool
 
     @property
     def convolutions(self) -> list[Convolution]:
@@ -132,6 +140,11 @@ class _Block:
             raise self.refuse("has unequal stride_x and stride_y, which is not supported")
         return self.whole("stride_x", stride)
 
+    def upsampling(self) -> int:
+        if not (stride := self.whole("stride", 2, low=-64, high=64)):
+            raise self.refuse("must not be 0", "stride")
+        return stride
+
     def activation(self, default: str) -> str:
         name = self.entries.get("activation", (0, default))[1]
         if name not in sections.ACTIVATIONS:
@@ -149,23 +162,35 @@ class _Block:
 def read_cfg(path: Path) -> Cfg:
     """Parse and check a cfg, without Keras."""
     net, *blocks = _read_blocks(path)
+    for block in blocks:
+        _refuse_unknown(block)
     size = net.whole("width", high=MAX_SIDE), net.whole("height", high=MAX_SIDE)
-    if net.whole("channels") != 3:
-        raise net.refuse("is not supported: the input must be RGB", "channels")
-    if size[0] % 32 or size[1] % 32:
-        raise net.refuse("must be a multiple of 32", "width" if size[0] % 32 else "height")
+    if (channels := net.whole("channels")) not in (1, 3):
+        raise net.refuse("is not supported: the input must be grey or RGB", "channels")
+    multiple = _stride_multiple(blocks)
+    for key, side in zip(("width", "height"), size, strict=True):
+        if side % multiple:
+            raise net.refuse(f"must be a multiple of {multiple}, the network's stride", key)
 
     parsed: list[Section] = []
     shapes: list[_Shape] = []
     for block in blocks:
-        _refuse_unknown(block)
-        section, shape = _parse(block, shapes[-1] if shapes else _Shape(*size, 3), shapes, size)
+        x = shapes[-1] if shapes else _Shape(*size, channels)
+        section, shape = _parse(block, x, shapes, size)
         if min(shape) < 1:
             raise block.refuse("leaves nothing of its input")
         parsed.append(section)
         shapes.append(shape)
 
-    cfg = Cfg(path, size, bool(net.number("letter_box", 0)), tuple(parsed))
+    cfg = Cfg(
+        path,
+        size,
+        letterbox=bool(net.number("letter_box", 0)),
+        sections=tuple(parsed),
+        grey=channels == 1,
+        stride_multiple=multiple,
+        multi_label=bool(net.number("multi_label", 1)),
+    )
     if len({yolo.classes for yolo in cfg.yolos}) > 1:
         raise UserError(f"{path}: the [yolo] sections must all have the same 'classes'.")
     if not 0 < sum(convolution.value_count for convolution in cfg.convolutions) <= MAX_VALUES:
@@ -176,7 +201,7 @@ def read_cfg(path: Path) -> Cfg:
 def _read_blocks(path: Path) -> list[_Block]:
     blocks: list[_Block] = []
     for number, line in read_lines(path, MEGABYTE):
-        if line.startswith(("#", ";")):
+        if (line := line.removeprefix(OUR_KEY)).startswith(("#", ";")):
             continue
         line = re.sub(r"\s|#.*", "", line)
         key, equals, value = line.partition("=")
@@ -202,17 +227,35 @@ def _refuse_unknown(block: _Block) -> None:
             raise block.refuse(f"is not supported in [{block.kind}]", key)
 
 
+def _stride_multiple(blocks: list[_Block]) -> int:
+    strides: list[Fraction] = []
+    for block in blocks:
+        stride = strides[-1] if strides else Fraction(1)
+        match block.kind:
+            case "convolutional" | "maxpool":
+                stride *= block.stride()
+            case "upsample":
+                factor = block.upsampling()
+                stride = stride / factor if factor > 0 else stride * -factor
+            case "route" | "scale_channels":
+                key = "layers" if block.kind == "route" else "from"
+                stride = strides[block.sources(key, len(strides))[0]]
+        strides.append(stride)
+    return math.lcm(*(stride.numerator for stride in strides))
+
+
 def _parse(block: _Block, x: _Shape, earlier: list[_Shape], size: Size) -> tuple[Section, _Shape]:
     match block.kind:
         case "convolutional":
             return _convolution(block, x)
         case "shortcut":
             return _shortcut(block, x, earlier), x
+        case "scale_channels":
+            return _scale_channels(block, x, earlier)
         case "route":
             return _route(block, earlier)
         case "upsample":
-            if not (stride := block.whole("stride", 2, low=-64, high=64)):
-                raise block.refuse("must not be 0", "stride")
+            stride = block.upsampling()
             width, height = (side * stride if stride > 0 else side // -stride for side in x[:2])
             return sections.Upsample(stride, block.number("scale", 1)), _Shape(width, height, x[2])
         case "maxpool":
@@ -266,6 +309,15 @@ def _shortcut(block: _Block, x: _Shape, earlier: list[_Shape]) -> Section:
     if alpha != 1 and any(earlier[i].channels < x.channels for i in sources):
         raise block.refuse("is not supported with unequal channel counts", "alpha")
     return sections.Shortcut(sources, alpha, block.number("beta", 1), block.activation("linear"))
+
+
+def _scale_channels(block: _Block, x: _Shape, earlier: list[_Shape]) -> tuple[Section, _Shape]:
+    source, *others = block.sources("from", len(earlier))
+    if others:
+        raise block.refuse("must point to one section", "from")
+    if x != (1, 1, channels := earlier[source].channels):
+        raise block.refuse(f"needs a 1x1 map of {channels} channels before it, as from [avgpool]")
+    return sections.ScaleChannels(source, block.activation("linear")), earlier[source]
 
 
 def _route(block: _Block, earlier: list[_Shape]) -> tuple[Section, _Shape]:

@@ -60,16 +60,13 @@ def read_units(path: Path, convolutions: Sequence[Convolution]) -> Iterator[list
             yield [kernel, *vectors.reshape(rows, -1)[_VECTOR_ORDER[rows]]]
 
 
-def write_units(path: Path, units: Iterable[Sequence[Array]]) -> None:
-    """The inverse of `read_units`."""
-    with path.open("wb") as file:
-        file.write(np.array(_HEADER, "<i4").tobytes())
-        for kernel, *vectors in units:
-            for values in (
-                np.array(vectors)[_VECTOR_ORDER[len(vectors)]],
-                kernel.transpose(3, 2, 0, 1),
-            ):
-                file.write(values.astype("<f4").tobytes())
+def pack_units(units: Iterable[Sequence[Array]]) -> bytes:
+    """The content of a file from which `read_units` gives these."""
+    parts = [np.array(_HEADER, "<i4").tobytes()]
+    for kernel, *vectors in units:
+        in_order = np.array(vectors)[_VECTOR_ORDER[len(vectors)]], kernel.transpose(3, 2, 0, 1)
+        parts += [values.astype("<f4").tobytes() for values in in_order]
+    return b"".join(parts)
 
 
 def _header_size(start: bytes) -> int:

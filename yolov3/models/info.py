@@ -38,11 +38,13 @@ class ModelInfo:
     """The marks of its training pictures, those of the model that it started from included."""
     multi_label: bool = True
     """Whether one object may be reported under several classes, as in Darknet."""
+    side_multiple: int = 32
+    """It differs only where a cfg's own size or strides call for another."""
 
     @property
     def coarsest_stride(self) -> int:
         """What the input's sides must be multiples of."""
-        return max(32, *(head.stride for head in self.heads))
+        return max(self.side_multiple, *(head.stride for head in self.heads))
 
     def input_size(self, wanted: int | str | Size | None) -> Size:
         """The size that the user asked for, checked, else the model's own."""

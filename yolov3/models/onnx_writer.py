@@ -120,6 +120,10 @@ def _weightless(graph: Graph, layer: keras.Layer, inputs: Sequence[str]) -> str:
             return graph.add(layer.activation.__name__.capitalize(), *inputs)
         case layers.Add():
             return reduce(partial(graph.add, "Add"), inputs)
+        case layers.Multiply():
+            return graph.add("Mul", *reversed(inputs))  # OpenCV 4 wants the larger map first
+        case layers.GlobalAveragePooling2D():
+            return graph.add("GlobalAveragePool", *inputs)
         case layers.Concatenate():
             return graph.add("Concat", *inputs, axis=1)
         case layers.Rescaling():
@@ -140,7 +144,8 @@ def _weightless(graph: Graph, layer: keras.Layer, inputs: Sequence[str]) -> str:
         case layers.UpSampling2D():
             scales = np.array([1, 1, *layer.size], np.float32)
             nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-            return graph.add("Resize", *inputs, "", scales, **nearest)
+            # The default mode, but OpenCV needs it spelled out.
+            return graph.add("Resize", *inputs, "", scales, mode="nearest", **nearest)
         case layers.ZeroPadding2D():
             return graph.add("Pad", *inputs, _margins(layer.padding, layer.data_format).ravel())
         case layers.Cropping2D():

@@ -100,7 +100,8 @@ def _untrained(model: str, options: TrainOptions) -> tuple[keras.Model, ModelInf
     elif model.endswith(".cfg"):
         if not (cfg := read_cfg(Path(model))).yolos:
             raise UserError(f"{model} has no [yolo] section. Give a detector's cfg.")
-        network, info = builder.build(cfg.sections), describe(cfg, (), len(cfg.convolutions))
+        network = builder.build(cfg.sections, grey=cfg.grey)
+        info = describe(cfg, (), len(cfg.convolutions))
     else:
         stored = open_model(model, _hints(options))
         network, info = keras.models.clone_model(stored.build()), stored.info

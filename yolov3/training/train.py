@@ -277,7 +277,7 @@ def _as_json(options: TrainOptions) -> dict[str, Any]:
     for name in ("classes", "anchors", "out"):
         values[name] = values[name] and str(Path(values[name]).absolute())
     values["model"] = options.model and os.fspath(options.model)
-    values["size"] = options.size and "x".join(map(str, parse_size(options.size)))
+    values["size"] = options.size and "x".join(map(str, parse_size(options.size, multiple=1)))
     return values
 
 
