@@ -14,6 +14,7 @@ def convert(
     classes: Path | None = None,
     anchors: Path | None = None,
     batch_norm_epsilon: float | None = None,
+    force: bool = False,
     _weights_only: Annotated[bool, Parameter(name=["-w", "--weights-only"])] = False,
 ) -> None:
     """Save Darknet weights or an old Keras 2 file as a model that describes itself.
@@ -21,16 +22,16 @@ def convert(
     Args:
         files: CFG WEIGHTS OUT, or MODEL OUT. OUT ends in .keras or .h5.
         classes: The class names, one a line. Default: a .names file beside the weights.
-        anchors: The anchors of a Keras 2 file.
+        anchors: The anchors of a Keras file that holds none.
         batch_norm_epsilon: For a Keras 2 file: 1e-3 if trained there, 1e-5 if only converted.
+        force: Replace OUT even if it is not this same model.
         _weights_only: Accepted as in keras-yolo3. The file holds the whole model either way.
     """
     if len(files) not in (2, 3):
         raise UserError("Give CFG WEIGHTS OUT, such as: yolov3.cfg yolov3.weights yolo.keras")
     *cfg, weights, out = files
-    info = convert_model(
-        weights, out, cfg[0] if cfg else None, Hints(classes, anchors, batch_norm_epsilon)
-    )
+    hints = Hints(classes, anchors, batch_norm_epsilon)
+    info = convert_model(weights, out, cfg[0] if cfg else None, hints, force)
     if info.backbone_only:
         log.info("This is only a backbone: a start for train.py, not yet a detector.")
     else:

@@ -1,26 +1,65 @@
 """Saves another tool's model as one of ours."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from yolov3.errors import UserError
 from yolov3.files import SHIPPED
 from yolov3.messages import log
 from yolov3.models.darknet import open_darknet
 from yolov3.models.hints import Hints
-from yolov3.models.info import ModelInfo
-from yolov3.models.keras_file import SUFFIXES, save_model
-from yolov3.models.locate import open_model
+from yolov3.models.info import ModelInfo, StoredModel
+from yolov3.models.keras_file import SUFFIXES, is_keras_file, open_keras, save_model
+from yolov3.models.locate import open_model, require_agreement
+from yolov3.models.undescribed import is_our_network, open_undescribed
+
+if TYPE_CHECKING:
+    import keras
 
 
-def convert_model(weights: Path, out: Path, cfg: Path | None, hints: Hints) -> ModelInfo:
-    """Write Darknet weights with their cfg, or anything `open_model` takes, to `out`."""
+def convert_model(
+    weights: Path, out: Path, cfg: Path | None, hints: Hints, force: bool = False
+) -> ModelInfo:
+    """Write Darknet weights with their cfg, or anything `open_model` takes, to `out`.
+
+    Without `force`, it replaces only a file that holds the same model.
+    """
     if out.suffix not in SUFFIXES:
         raise UserError(f"The output {out} must end in {' or '.join(SUFFIXES)}.")
-    stored = open_darknet(_find(weights), hints, _find(cfg)) if cfg else open_model(weights, hints)
+    stored = (
+        _open_with_cfg(_find(weights), hints, _find(cfg)) if cfg else open_model(weights, hints)
+    )
     if out.exists() and out.samefile(stored.path):
         raise UserError(f"{out} is the input. Give the converted model another name.")
-    save_model(stored.build(), stored.info, out)
+    network = stored.build()
+    if out.exists() and not force and not _holds(out, network, stored.info):
+        raise UserError(
+            f"{out} exists, and is not this same model. Give another name, or --force to replace"
+            " it."
+        )
+    save_model(network, stored.info, out)
     return stored.info
+
+
+def _open_with_cfg(weights: Path, hints: Hints, cfg: Path) -> StoredModel:
+    if not is_keras_file(weights):
+        stored = open_darknet(weights, hints, cfg)
+        require_agreement(cfg, stored.info, replace(hints, classes=None))
+        return stored
+    if open_keras(weights) or not is_our_network(weights):
+        raise UserError(f"{weights} is a Keras file that needs no cfg. Leave out {cfg}.")
+    return open_undescribed(weights, hints, cfg)
+
+
+def _holds(path: Path, network: "keras.Model", info: ModelInfo) -> bool:
+    from yolov3.models.layers import are_alike
+
+    try:
+        earlier = open_keras(path)
+        return earlier is not None and earlier.info == info and are_alike(earlier.build(), network)
+    except UserError:
+        return False
 
 
 def _find(path: Path) -> Path:

@@ -52,7 +52,7 @@ class HintOptions:
     classes: Path | None = None
     """The class list of a model that holds none: Darknet weights or a Keras 2 file."""
     anchors: Path | None = None
-    """The anchors of a Keras 2 file."""
+    """The anchors of a Keras file that holds none."""
     batch_norm_epsilon: float | None = None
     """For a Keras 2 file: 1e-3 if it was trained there, 1e-5 if only converted."""
 

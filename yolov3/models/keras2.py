@@ -179,7 +179,7 @@ def _with_users_anchors(cfg: Cfg, path: Path, hints: Hints) -> Cfg:
 
 def _likely_epsilon(path: Path, layers: _Layers, classes: int) -> float:
     """Darknet's values need 1e-5, and those trained in Keras 2 need 1e-3; no file says which."""
-    if "conv_1_bn" in layers:  # one of ours, saved again by plain Keras
+    if "conv_1_bn" in layers:  # the weights of one of ours
         epsilon, origin = _CONVERTED_EPSILON, "made by this library"
     elif "yolo_loss" in layers or re.search(r"^ep\d|epoch_weights|^trained_", path.name):
         epsilon, origin = _TRAINED_EPSILON, "trained in Keras 2"

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 
 from utils.boxes import Array
 
@@ -85,3 +86,13 @@ def weights_by_name(model: keras.Model) -> list[keras.Variable]:
     """Every weight, in an order that freezing, copying and reloading leave alone."""
     layers = sorted(model.layers, key=lambda layer: layer.name)
     return [each for layer in layers for each in sorted(layer.weights, key=lambda w: w.name)]
+
+
+def are_alike(one: keras.Model, other: keras.Model) -> bool:
+    """Whether two networks have the same layers, batch-norm epsilons and weights."""
+    ours, theirs = (
+        {layer.name: getattr(layer, "epsilon", None) for layer in model.layers}
+        for model in (one, other)
+    )
+    pairs = zip(weights_by_name(one), weights_by_name(other), strict=False)
+    return ours == theirs and all(np.array_equal(a.numpy(), b.numpy()) for a, b in pairs)

@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+import numpy as np
+
+from utils.anchors import all_anchors
 from yolov3.errors import UserError
 from yolov3.files import SHIPPED
 from yolov3.messages import log, some
@@ -14,7 +17,8 @@ from yolov3.models.keras_file import SUFFIXES, is_keras_file, open_keras
 from yolov3.models.presets import PRESETS, find_weights
 from yolov3.models.runs import Run, newest_finished_run, runs_in_logs
 from yolov3.models.timm import BACKBONES, open_timm
-from yolov3.name_files import read_classes
+from yolov3.models.undescribed import is_our_network, open_undescribed
+from yolov3.name_files import format_anchors, read_anchors, read_classes
 
 _CONVERTED_START = Path("model_data/yolo_weights.h5")
 
@@ -52,8 +56,9 @@ def open_model(model: str | Path, hints: Hints = Hints()) -> StoredModel:  # noq
         names = ", ".join([*PRESETS, *(BACKBONES if hints.for_training else ())])
         raise UserError(f"There is no model {path}. Name a file, or one of {names}.")
     if is_keras_file(path):
-        ours = open_keras(path)
-        return _agreeing(ours, hints) if ours else open_keras2(path, hints)
+        if ours := open_keras(path):
+            return _agreeing(ours, hints)
+        return (open_undescribed if is_our_network(path) else open_keras2)(path, hints)
     if path.suffix in (*SUFFIXES, ".cfg"):
         wanted = "Name its .weights file" if path.suffix == ".cfg" else "Copy or download it again"
         raise UserError(f"{path} ({path.stat().st_size:,} bytes) holds no weights. {wanted}.")
@@ -77,10 +82,18 @@ def require_agreement(path: Path, info: ModelInfo, hints: Hints) -> None:
             f"{hints.classes} lists {some(given)}, but {path} holds its own classes:"
             f" {some(info.classes)}. Leave out --classes."
         )
-    if hints.anchors or hints.batch_norm_epsilon:
+    if hints.anchors:
+        own = all_anchors(info.heads)
+        # To the pixel, and in any order. A head's mask may leave some of a list unused.
+        if (np.abs(own[:, None] - read_anchors(hints.anchors)).max(axis=2).min(axis=1) > 0.5).any():
+            raise UserError(
+                f"{path} holds its own anchors, which are not those of {hints.anchors}:"
+                f" {format_anchors(own)}. Leave out --anchors."
+            )
+    if hints.batch_norm_epsilon:
         raise UserError(
-            f"{path} holds its own anchors and batch norm. --anchors and"
-            " --batch-norm-epsilon are for Keras 2 files: leave them out."
+            f"{path} holds its own batch norm. --batch-norm-epsilon is for Keras 2 files: leave it"
+            " out."
         )
 
 
