@@ -59,8 +59,9 @@ def test_smaller_precisions_keep_the_score(trained, shapes, name, precision):
 def test_the_manuals_lines_run_each_format_without_us(trained, picture):
     for name in ("darknet", "onnx", "openvino", "litert", "savedmodel"):
         yolov3.export(trained.best, format=name, out="model", nms=name != "darknet")
+    yolov3.export(trained.best, format="onnx", out="fixed", size=open_model(trained.best).info.size)
     write("photo.jpg", picture.read_bytes())
-    prepare, *runs, finish, opencv = re.findall(
+    prepare, *runs, finish, opencv_onnx, opencv = re.findall(
         r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.DOTALL
     )
     best = yolov3.load(trained.best, precision="fp32").predict(picture)[:1]
@@ -71,9 +72,26 @@ def test_the_manuals_lines_run_each_format_without_us(trained, picture):
         assert rows[0][0] == best.labels[0]
         assert iou(best.boxes, np.array([rows[0][2]]))[0, 0] > 0.85
     assert len(runs) == 4
+    exec(opencv_onnx, scope)
+    assert scope["class_ids"][scope["kept"][0]] == best.class_ids[0]
+    assert iou(best.boxes, scope["boxes"][scope["kept"][:1]] / scope["scale"])[0, 0] > 0.85
     exec(opencv, scope)
     x, y, width, height = scope["boxes"][np.argmax(scope["scores"])]
     assert iou(best.boxes, np.array([[x, y, x + width, y + height]]))[0, 0] > 0.8
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_opencv_runs_a_fixed_size_onnx_file_as_onnx_runtime_does(precision):
+    halve = conv(8, stride=2, activation="mish")
+    text = cfg_text(halve, halve, *head(), "route layers=1", "upsample", *head(mask="3,4,5"))
+    write("a.names", "one\ntwo\n")
+    weights = write_seeded_weights(read_cfg(write("a.cfg", text)), "a.weights")
+    yolov3.export(weights, format="onnx", out="m", size="96x64", precision=precision)
+    net, images = cv2.dnn.readNetFromONNX("m.onnx"), blotches((96, 64))[None]
+    net.setInput(images)
+    expected = yolov3.load("m.onnx").engine(images)
+    for theirs, ours in zip(net.forward(["boxes", "scores"]), expected, strict=True):
+        np.testing.assert_allclose(theirs, ours, atol=1e-3)
 
 
 def test_litert_needs_only_built_in_operations(trained):
@@ -155,6 +173,30 @@ def test_another_epsilon_goes_into_the_variance(trained):
     assert yolov3.export("a.keras", format="darknet", out="b").score_difference < 0.001
 
 
+def test_opencvs_own_epsilon_does_not_fail_a_darknet_export(shared):
+    weights = shared / "darknet/yolo-fastest-1.1.weights"
+    result = yolov3.export(weights, format="darknet", out="b", data=shared / "data/exif")
+    assert result.score_difference < 1e-4
+
+
+@pytest.mark.parametrize(
+    "section",
+    [
+        conv(8) + " dilation=2",
+        "convolutional filters=8 size=4 stride=2 padding=1 activation=leaky",
+        "maxpool size=3 stride=2",
+        "maxpool size=4 stride=2 padding=2",
+        "maxpool size=2 stride=1",
+        "upsample stride=4",
+    ],
+)
+def test_what_opencv_reads_otherwise_does_not_fail_one_either(section):
+    write("a.names", "one\ntwo\n")
+    cfg = read_cfg(write("a.cfg", cfg_text(conv(8, stride=4), section, *head())))
+    result = yolov3.export(write_seeded_weights(cfg, "a.weights"), format="darknet", out="b")
+    assert result.score_difference < 1e-4
+
+
 def test_opencv_5_leaves_the_check_to_our_importer(trained, monkeypatch):
     monkeypatch.delattr(cv2.dnn, "readNetFromDarknet")
     result = yolov3.export(trained.best, format="darknet", out="b")
@@ -195,6 +237,8 @@ def test_a_wrong_export_is_not_kept(command, trained, monkeypatch, fault):
         ("--format onnx --out m --precision int8", "Name some with --data"),
         ("--format onnx --out m --precision bf16", "onnx cannot hold bf16"),
         ("--format darknet --out m --nms", "cannot hold NMS"),
+        ("--format onnx --out m --iou 0.45", "Add --nms"),
+        ("--format onnx --out m --max-detections 5", "Add --nms"),
         ("--format darknet --out mine.weights", "mine.cfg exists"),
         ("--format savedmodel --out . --force", "a folder with other things"),
         ("--format onnx --out m --data .", "holds no pictures"),

@@ -1,7 +1,8 @@
 """How far an exported model's detections are from those of its source."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,6 +15,9 @@ _COMPARED = 10
 _SMALLEST_SCORE = 1e-3
 # NMS may keep either of two near ties, so a box is accounted for by any that overlaps it this much.
 _COVERING_IOU = 0.3
+
+_Candidates: TypeAlias = tuple[Array, Array, Array]
+"""Boxes, scores and class ids."""
 
 
 class Difference(NamedTuple):
@@ -31,31 +35,50 @@ def difference(
 
     Returns the largest changes or, `on_average`, their means, in which sure detections count most.
     """
+    every_class = replace(source, info=replace(source.info, multi_label=True))
     scores, changes = [_SMALLEST_SCORE], [(0.0, 0.0)]
     for batch in inputs:
-        ours, theirs = (
-            each.candidates([output[0] for output in each.engine(batch)], 0)
-            for each in (source, exported)
-        )
+        outputs = [output[0] for output in source.engine(batch)]
+        ours, pairs = source.candidates(outputs, 0), every_class.candidates(outputs, 0)
+        theirs = exported.candidates([output[0] for output in exported.engine(batch)], 0)
         for box, score, class_id in _best(theirs):
+            change = _invented(box, score, *_of_class(pairs, class_id))
+            if not source.info.multi_label:  # either of two tied classes may win, but no other
+                change = max(change[0], _invented(box, score, *ours[:2])[0]), change[1]
             scores.append(score)
-            changes.append(_invented(box, score, *_of_class(ours, class_id)))
+            changes.append(change)
         for box, score, class_id in _best(ours):
-            if (lost := _lost(box, score, *_of_class(theirs, class_id))) > 0:
+            rivals = (
+                _of_class(theirs, class_id)
+                if source.info.multi_label
+                else _of_any_class(theirs, pairs, box, len(source.classes))
+            )
+            if (lost := _lost(box, score, *rivals)) > 0:
                 scores.append(score)
                 changes.append((lost, 0.0))
     summary = np.average(changes, 0, scores) if on_average else np.max(changes, axis=0)
     return Difference(*summary.tolist())
 
 
-def _best(candidates: tuple[Array, Array, Array]) -> Iterable[tuple[Array, float, int]]:
+def _best(candidates: _Candidates) -> Iterable[tuple[Array, float, int]]:
     kept = nms(*candidates, max_iou=_COVERING_IOU, limit=_COMPARED)
     return zip(*(column[kept] for column in candidates), strict=True)
 
 
-def _of_class(candidates: tuple[Array, Array, Array], class_id: int) -> tuple[Array, Array]:
+def _of_class(candidates: _Candidates, class_id: int) -> tuple[Array, Array]:
     boxes, scores, class_ids = candidates
     return boxes[class_ids == class_id], scores[class_ids == class_id]
+
+
+def _of_any_class(
+    theirs: _Candidates, pairs: _Candidates, box: Array, classes: int
+) -> tuple[Array, Array]:
+    """Their boxes, each scoring no more than the source gives its class at `box`."""
+    here = (pairs[0] == box).all(axis=1)
+    ceilings = np.zeros(classes)
+    np.maximum.at(ceilings, pairs[2][here], pairs[1][here])
+    boxes, scores, class_ids = theirs
+    return boxes, np.minimum(scores, ceilings[class_ids])
 
 
 def _invented(box: Array, score: float, boxes: Array, scores: Array) -> tuple[float, float]:

@@ -1,11 +1,7 @@
 """Writes a model in another format, and keeps the copy only if it matches in its own runtime."""
 
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Literal, TypeAlias
 
 from yolov3.errors import UserError
@@ -15,6 +11,7 @@ from yolov3.exporting.compare import difference
 from yolov3.exporting.formats import FORMATS, Format
 from yolov3.exporting.job import Job
 from yolov3.exporting.samples import Samples
+from yolov3.exporting.staging import staged
 from yolov3.inference.detector import DEFAULT_IOU, DEFAULT_MAX_DETECTIONS, Detector
 from yolov3.inference.engines import keras_engine
 from yolov3.messages import log, table
@@ -46,10 +43,10 @@ class ExportOptions(HintOptions):
     """Fix the input at N or WxH. Default: free sides, or for litert the model's own size."""
     nms: bool = False
     """Put NMS in the graph too."""
-    iou: float = DEFAULT_IOU
-    """With --nms: a box is dropped if it overlaps a better one of its class by more than this."""
-    max_detections: int = DEFAULT_MAX_DETECTIONS
-    """With --nms: the most boxes for one image."""
+    iou: float | None = None
+    """With --nms: the most that a box may overlap a better one of its class. Default: 0.45."""
+    max_detections: int | None = None
+    """With --nms: the most boxes for one image. Default: 300."""
     force: bool = False
     """Replace files that exist."""
 
@@ -66,6 +63,11 @@ class ExportOptions(HintOptions):
             raise UserError("int8 is calibrated on pictures like yours. Name some with --data.")
         if self.nms and self.format == "darknet":
             raise UserError("Darknet's files cannot hold NMS. Leave out --nms.")
+        if not self.nms and (self.iou is not None or self.max_detections is not None):
+            raise UserError(
+                "--iou and --max-detections set the NMS that --nms puts in the graph. Add --nms, or"
+                " give them when you predict."
+            )
 
 
 @dataclass(frozen=True)
@@ -100,21 +102,23 @@ def export(model: str | Path | None = None, **options: Any) -> Exported:
     kind = FORMATS[settings.format]
     stored = open_detecting_model(model or default_model(), settings.hints())
     files = _free_targets(Path(settings.out), kind, stored.path, settings.force)
+    iou = DEFAULT_IOU if settings.iou is None else settings.iou
     description = ExportInfo(
         replace(stored.info, size=stored.info.input_size(settings.size)),
         precision="fp32" if settings.precision == "auto" else settings.precision,
         fixed_size=settings.size is not None or settings.format == "litert",
-        nms_iou=settings.iou if settings.nms else None,
-        max_detections=settings.max_detections,
+        nms_iou=iou if settings.nms else None,
+        max_detections=settings.max_detections or DEFAULT_MAX_DETECTIONS,
     )
     kind.require_libraries(description.precision)
     info = description.model
     samples = Samples.read(Path(settings.data), info.classes) if settings.data else Samples()
     network = stored.build()
     source = Detector(info, keras_engine(network), info.size, full_padding=description.fixed_size)
-    source = replace(source, iou=settings.iou, max_detections=settings.max_detections)
+    if settings.nms:
+        source = replace(source, iou=iou, max_detections=description.max_detections)
 
-    with exact_float32(), _staged(files) as path:
+    with exact_float32(), staged(files) as path:
         log.info(f"Writing {files[0]}, then running it.")
         kind.write(Job(network, description, lambda: samples.calibration_inputs(source)), path)
         written, engine, runtime = kind.open(path, description)
@@ -158,18 +162,3 @@ def _free_targets(out: Path, kind: Format, source: Path, force: bool) -> list[Pa
         if not force and (path.is_file() or any(path.iterdir())):
             raise UserError(f"{path} exists. Give --out another name, or --force to replace it.")
     return files
-
-
-@contextmanager
-def _staged(files: list[Path]) -> Iterator[Path]:
-    """A stand-in for the first file. All the files take their places only if all goes well."""
-    parent = files[0].absolute().parent
-    parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".partial-", dir=parent) as folder:
-        staged = [Path(folder, f"model{path.suffix}") for path in files]
-        yield staged[0]
-        for new, path in zip(staged, files, strict=True):
-            if new.is_dir():
-                shutil.copytree(new, path, dirs_exist_ok=True)
-            else:
-                new.replace(path)

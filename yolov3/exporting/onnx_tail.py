@@ -16,7 +16,7 @@ def add_tail(model: onnx.ModelProto, export: ExportInfo) -> None:
     """Change a graph that gives logits into the one that `export` describes."""
     graph, classes = Graph("tail/"), len(export.model.classes)
     heads = zip(model.graph.output, export.model.heads, strict=True)
-    decoded = [_decode(graph, logits.name, head, classes) for logits, head in heads]
+    decoded = [_decode(graph, logits.name, head, export) for logits, head in heads]
     boxes, scores = (graph.add("Concat", *parts, axis=1) for parts in zip(*decoded, strict=True))
 
     with_nms = export.nms_iou is not None
@@ -37,9 +37,9 @@ def add_tail(model: onnx.ModelProto, export: ExportInfo) -> None:
     helper.set_model_props(model, {KEY: export.to_json()})
 
 
-def _decode(graph: Graph, logits: str, head: Head, classes: int) -> tuple[str, str]:
+def _decode(graph: Graph, logits: str, head: Head, export: ExportInfo) -> tuple[str, str]:
     """The twin of `utils.anchors.decode`: boxes (batch, slots, 4) and scores."""
-    add = graph.add
+    add, classes = graph.add, len(export.model.classes)
     logits = add("Reshape", logits, _whole([0, 0, 0, len(head.anchors), 5 + classes]))
 
     def channels(start: int, end: int) -> str:
@@ -50,7 +50,12 @@ def _decode(graph: Graph, logits: str, head: Head, classes: int) -> tuple[str, s
         numbers = add("Cast", add("Range", _whole(0), length, _whole(1)), to=TensorProto.FLOAT)
         return add("Mul", add("Reshape", numbers, _whole(shape)), _real(step))
 
-    cells = add("Add", counting(1, [0, 1], [-1, 1, 1, 1]), counting(2, [1, 0], [-1, 1, 1]))
+    cells: str | Array
+    if export.fixed_size:  # OpenCV 4 cannot count along a shape
+        grid = np.meshgrid(*(range(side // head.stride) for side in export.model.size))
+        cells = _real(np.stack(grid, axis=-1)[None, :, :, None])
+    else:
+        cells = add("Add", counting(1, [0, 1], [-1, 1, 1, 1]), counting(2, [1, 0], [-1, 1, 1]))
     offset = add("Mul", add("Sigmoid", channels(0, 2)), _real(head.scale_x_y))
     offset = add("Sub", offset, _real((head.scale_x_y - 1) / 2))
     centre = add("Mul", add("Add", cells, offset), _real(head.stride))
@@ -73,6 +78,9 @@ def _suppress(graph: Graph, boxes: str, scores: str, export: ExportInfo) -> list
         graph.nodes[-1].output.append(f"{top}_places")
         return top, f"{top}_places"
 
+    if not export.model.multi_label:
+        winners = add("ArgMax", scores, axis=2)
+        scores = add("Where", add("Equal", winners, _whole(range(classes))), scores, _real(0))
     scores = add("Reshape", scores, _whole([-1]))
     scores, places = best(scores, add("Min", add("Shape", scores), _whole([NMS_CANDIDATES])))
     boxes = add("Gather", boxes, add("Div", places, _whole(classes)), axis=1)

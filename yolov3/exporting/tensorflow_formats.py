@@ -107,7 +107,10 @@ def _decode(outputs: list[tf.Tensor], export: ExportInfo) -> list[tf.Tensor]:
 
 def _suppress(boxes: tf.Tensor, scores: tf.Tensor, export: ExportInfo) -> list[tf.Tensor]:
     """The twin of the ONNX tail's NMS."""
-    classes, scores = len(export.model.classes), tf.reshape(scores, [-1])
+    classes = len(export.model.classes)
+    if not export.model.multi_label:
+        scores *= tf.one_hot(tf.argmax(scores, axis=1, output_type=tf.int32), classes)
+    scores = tf.reshape(scores, [-1])
     scores, places = tf.math.top_k(scores, tf.minimum(NMS_CANDIDATES, tf.size(scores)))
     boxes, class_ids = tf.gather(boxes, places // classes), places % classes
     # Each class's boxes are moved clear of all others, so that one pass serves every class.

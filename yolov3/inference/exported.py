@@ -44,7 +44,8 @@ def _open_onnx(path: Path) -> tuple[ExportInfo, Engine]:
 
 
 def _open_openvino(path: Path, precision: Precision) -> tuple[ExportInfo, Engine]:
-    model = openvino_core().read_model(path)
+    # Windows cannot rename or replace a file that is mapped into memory.
+    model = openvino_core().read_model(path, config={"ENABLE_MMAP": False})
     place = ["framework", KEY]  # where OpenVINO keeps an ONNX model's metadata
     text = model.get_rt_info(place).astype(str) if model.has_rt_info(place) else None
     return ExportInfo.from_json(text, path), openvino_engine(model, precision)
@@ -54,7 +55,7 @@ def _open_litert(path: Path) -> tuple[ExportInfo, Engine]:
     text = zipfile.Path(path, MEMBER).read_bytes() if zipfile.is_zipfile(path) else None
     info = ExportInfo.from_json(text, path)
     litert = import_extra("ai_edge_litert.interpreter", "litert")
-    interpreter = litert.Interpreter(str(path), num_threads=CORES)
+    interpreter = litert.Interpreter(model_content=path.read_bytes(), num_threads=CORES)
     with silenced():
         interpreter.allocate_tensors()
     runner, in_use = interpreter.get_signature_runner(), threading.Lock()
