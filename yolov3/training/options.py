@@ -57,7 +57,7 @@ class TrainOptions:
         if self.epochs is not None and self.minutes is not None:
             raise UserError("Give --epochs or --minutes, not both.")
         if self.size is not None:
-            parse_size(self.size, multiple=1)  # the model says what must divide it
+            parse_size(self.size, 1 if self.model else 32)  # a named model checks its own multiple
         require_between("epochs", self.epochs, 1)
         require_between("minutes", self.minutes, 0.01, 1e6)
         require_between("batch-size", self.batch_size, 1, 4096)
