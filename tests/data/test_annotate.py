@@ -9,6 +9,7 @@ from PIL import Image
 import yolov3
 from tests.helpers import ROOT, objects, python, save_picture, voc_xml, write
 from yolov3 import UserError, load_dataset
+from yolov3.data.annotate import AnnotateOptions, split_and_list
 from yolov3.data.dataset import SPLITS
 from yolov3.data.splits import with_validation
 
@@ -313,19 +314,18 @@ def test_a_split_that_the_set_gives_later_goes_before_ours(command):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems have only Unicode names")
-def test_names_that_are_not_utf8_work(command, trained):
+def test_names_that_are_not_utf8_work(micro_cfg):
     names = [os.fsdecode(b"caf\xe9 %d" % number) for number in range(10)]
-    add("d", names)
-    write(
-        f"d/Annotations/{names[0]}.xml",
-        voc_xml(("circle", [1, 1, 9, 9], "<difficult>1</difficult>")),
-    )
-    command("annotate", "d")
+    add(folder := names[0], names)
+    hard = ("circle", [1, 1, 9, 9], "<difficult>1</difficult>")
+    write(f"{folder}/Annotations/{names[0]}.xml", voc_xml(hard))
+    split_and_list(Path(folder), AnnotateOptions())
     before = listed()
     assert (sorted(before), sizes(before)) == (names, [7, 2, 1])
-    assert command("annotate", "d", "--seed", 3).status == 0
+    split_and_list(Path(folder), AnnotateOptions(seed=3))
     assert listed() == before
-    assert yolov3.evaluate(trained.best, "2007_val.txt").images == 2
+    run = yolov3.train("2007_train.txt", model=micro_cfg, from_scratch=True, epochs=1, batch_size=2)
+    assert yolov3.evaluate(run.best, "2007_val.txt").images == 2
 
 
 def test_nothing_is_written_unless_all_can_be(command, devkit):

@@ -1,5 +1,6 @@
 """Finding the files that a list names, though it was written on another system or machine."""
 
+import functools
 import os
 import unicodedata
 from collections.abc import Sequence
@@ -26,6 +27,7 @@ class Finder:
 
     def __init__(self) -> None:
         self._listings: dict[Path, dict[str, str]] = {}
+        self._folder = functools.cache(self.existing)
         self._claims: dict[Path, str] = {}
 
     def find(self, written: str, bases: Sequence[Path]) -> Path | None:
@@ -58,14 +60,14 @@ class Finder:
         """The path as it is on disk, where it may differ in case or in how accents are encoded."""
         if os.path.exists(path):  # noqa: PTH110 - Path.exists raises for overlong names
             return path
-        if path.parent == path or (parent := self.existing(path.parent)) is None:
+        if path.parent == path or (parent := self._folder(path.parent)) is None:
             return None
         name = self._listing(parent).get(folded(path.name))
         return parent / name if name else None
 
     def _has_fellows(self, path: Path) -> bool:
         """Whether a missing file's folder is there, with other files of its type."""
-        folder = self.existing(path.parent) if path.suffix else None
+        folder = self._folder(path.parent) if path.suffix else None
         ending = folded(path.suffix)
         return bool(folder and any(name.endswith(ending) for name in self._listing(folder)))
 
