@@ -7,6 +7,7 @@ from pycocotools.cocoeval import COCOeval
 
 from tests.helpers import detections, random_boxes, sample
 from utils.boxes import as_boxes
+from yolov3.evaluation.coco import SIZES, Matcher
 from yolov3.evaluation.scores import score
 from yolov3.evaluation.voc import Ranking, rank
 
@@ -56,8 +57,8 @@ def test_coco_gives_the_published_figures(shared):
     assert (scores.ap, scores.ap50) == pytest.approx((0.503647, 0.696973), abs=1e-6)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_coco_equals_pycocotools(seed):
+@pytest.mark.parametrize(("seed", "strays"), [(0, 4), (1, 4), (2, 4), (3, 400)])
+def test_coco_equals_pycocotools(seed, strays):
     rng = np.random.default_rng(seed)
     samples, found, truth, results = [], [], [], []
     for image in range(12):
@@ -67,9 +68,10 @@ def test_coco_equals_pycocotools(seed):
             rng.integers(0, 3, count),
             rng.random(count) < 0.15,
         )
-        near = np.vstack([boxes + rng.normal(0, 2, (count, 4)), random_boxes(rng, 4)])
+        near = np.vstack([boxes + rng.normal(0, 2, (count, 4)), random_boxes(rng, strays)])
         samples.append(sample(boxes, class_ids, crowd=crowd))
-        found.append(detections(near, rng.random(count + 4), [*class_ids, 0, 1, 2, 0]))
+        guesses = [*class_ids, *np.arange(strays) % 3]
+        found.append(detections(near, rng.random(count + strays).round(1), guesses))
         for entries, each, key, values in (
             (truth, samples[-1], "iscrowd", crowd),
             (results, found[-1], "score", found[-1].scores),
@@ -84,7 +86,7 @@ def test_coco_equals_pycocotools(seed):
                         "image_id": image,
                         "category_id": class_id,
                         "bbox": box,
-                        "area": 9,
+                        "area": box[2] * box[3],
                         key: value,
                     }
                 )
@@ -100,6 +102,18 @@ def test_coco_equals_pycocotools(seed):
     theirs.evaluate(), theirs.accumulate(), theirs.summarize()
     ours = score(samples, found, "abc")
     assert [ours.ap, ours.ap50] == pytest.approx(theirs.stats[:2], abs=1e-9)
+    for name, expected in zip(("small", "medium"), theirs.stats[3:5], strict=True):
+        aps = Matcher(samples, found).ap(SIZES[name])
+        assert aps[aps >= 0].mean() == pytest.approx(expected, abs=1e-9)
+
+
+def test_precision_recall_and_f1_are_taken_at_the_confidence():
+    truth, found = [sample([A, B, C], [0, 0, 1])], [detections([A, NOWHERE, B], [0.9, 0.6, 0.3])]
+    loose, strict = (score(truth, found, "ab", confidence) for confidence in (0.2, 0.3))
+    figures = [(each.precision, each.recall, each.f1) for each in (*loose.classes.values(), loose)]
+    assert figures == [(2 / 3, 1, 0.8), (0, 0, 0), (1 / 3, 0.5, 0.4)]
+    assert (strict.classes["a"].f1, strict.ap) == (0.5, loose.ap)
+    assert str(loose).splitlines()[1].split()[-3:] == ["0.667", "1.000", "0.800"]
 
 
 def test_difficult_objects_are_neither_wanted_nor_wrong():

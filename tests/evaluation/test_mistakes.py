@@ -1,3 +1,4 @@
+from itertools import permutations
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,16 +11,18 @@ from yolov3.evaluation.scores import Results, score
 
 A, B, FAR = [0, 0, 100, 100], [200, 200, 300, 300], [500, 500, 600, 600]
 LOOSE_B = [250, 200, 350, 300]
+HALF = 51 / 101  # of COCO's points of recall
 
 
 @pytest.mark.parametrize(
     ("kind", "found", "ap"),
     [
-        (Kind.LOOSE_BOX, detections([A, LOOSE_B], [0.9, 0.8]), 0.5),
-        (Kind.WRONG_CLASS, detections([A, B], [0.9, 0.8], [0, 1]), 0.5),
-        (Kind.DUPLICATE, detections([A, A, B], [0.9, 0.8, 0.7]), 5 / 6),
+        (Kind.LOOSE_BOX, detections([A, LOOSE_B], [0.9, 0.8]), HALF),
+        (Kind.WRONG_CLASS, detections([A, B], [0.9, 0.8], [0, 1]), HALF),
+        (Kind.SECOND_CLASS, detections([B, A, B], [0.9, 0.8, 0.7], [1, 0, 0]), 1),
+        (Kind.DUPLICATE, detections([A, A, B], [0.9, 0.8, 0.7]), HALF + (1 - HALF) * 2 / 3),
         (Kind.BACKGROUND, detections([FAR, A, B], [0.9, 0.8, 0.7]), 2 / 3),
-        (Kind.MISSED, detections([A, LOOSE_B], [0.9, 0.1]), 0.5),
+        (Kind.MISSED, detections([A, LOOSE_B], [0.9, 0.1]), HALF),
     ],
 )
 def test_each_mistake_is_named_and_mending_it_alone_gains_all(kind, found, ap):
@@ -45,13 +48,19 @@ def noisy_set(seed, images):
 @pytest.mark.parametrize("seed", range(10))
 def test_the_analysis_agrees_with_the_scores_and_counts_everything_once(seed):
     samples, found = noisy_set(seed, 15)
-    verdicts, scores = Verdicts.of(samples, found, 0.3), score(samples, found, "abc")
-    assert verdicts.mean_ap() == pytest.approx(scores.voc12)
-    assert all(scores.voc12 - 1e-9 <= verdicts.mean_ap(kind) <= 1 for kind in MISTAKES)
+    verdicts, scores = Verdicts.of(samples, found, 0.3), score(samples, found, "abc", 0.3)
+    assert verdicts.mean_ap() == pytest.approx(scores.ap50)
+    assert all(scores.ap50 - 1e-9 <= verdicts.mean_ap(kind) <= 1 for kind in MISTAKES)
     pairs = verdicts.confusion()
-    assert sum(n for (truth, _), n in pairs.items() if truth is not None) == scores.objects
-    assert sum(n for (_, shown), n in pairs.items() if shown is not None) == verdicts.shown.sum()
+    assert sum(n for (truth, _), n in pairs.items() if truth in range(3)) == scores.objects
+    assert sum(n for (_, shown), n in pairs.items() if shown in range(3)) == verdicts.shown.sum()
     assert sum(pairs[c, c] for c in range(3)) == verdicts.tally(Kind.RIGHT)
+    mixed_up = sum(pairs[truth, shown] for truth, shown in permutations(range(3), 2))
+    assert mixed_up == verdicts.tally(Kind.WRONG_CLASS)
+    assert sum(pairs[c, "MISSED"] for c in range(3)) == verdicts.tally(Kind.MISSED)
+    for c, each in enumerate(scores.classes.values()):
+        boxes = np.sum(verdicts.shown & (verdicts.class_ids == c))
+        assert (each.precision, each.recall) == (pairs[c, c] / boxes, pairs[c, c] / each.objects)
 
 
 def test_the_interval_is_as_wide_as_fresh_test_sets_vary():

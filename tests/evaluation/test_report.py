@@ -1,9 +1,11 @@
+import json
 import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import lxml.html
+import numpy as np
 import pytest
 
 import yolov3
@@ -18,10 +20,43 @@ NASTY = '<img src=x onerror="document.title=1">{{7*7}}'
 def test_a_run_ends_with_a_report_on_its_best_model(trained, shapes):
     page = lxml.html.parse(trained.report).getroot()
     scores = yolov3.evaluate(trained.best, shapes, split="val")
-    assert page.get_element_by_id("map").text == f"{scores.voc12:.3f}"
+    assert page.get_element_by_id("map").text == f"{scores.ap50:.3f}"
     curves = page.get_element_by_id("training").findall(".//polyline")
     assert [len(each.get("points").split()) for each in curves] == [len(history(trained))] * 6
     assert str(shapes.parent) not in trained.report.read_text()
+
+
+def test_the_numbers_on_the_page_agree(command, trained, shapes, monkeypatch):
+    def cells(table):
+        rows = page.get_element_by_id(table).findall(".//tr")[1:]
+        return [[cell.text_content().strip() for cell in row.findall("td")] for row in rows]
+
+    def at(confidence):
+        command("evaluate", shapes, "--model", trained.best, "--out", ".", *confidence)
+        return lxml.html.parse("report.html").getroot(), json.loads(Path("scores.json").read_text())
+
+    page, scores = at(["--confidence", 0.05])
+    matrix = np.array([[int(cell or 0) for cell in row] for row in cells("confusion")])
+    right, named = np.trace(matrix[:3, :3]), matrix[:3, :3].sum()
+    seen = [int(row[0]) for row in cells("losses")]
+    assert seen == [named - right, *matrix[3:].sum(axis=1), matrix[:, -1].sum()]
+    assert (matrix[:3].sum(), str(right)) == (
+        scores["objects"],
+        page.get_element_by_id("right").text,
+    )
+    shown = [f"{scores[name]:.3f}" for name in ("precision", "recall", "f1", "ap50", "ap")]
+    assert cells("classes")[-1][1:6] == shown
+    assert np.mean(matrix.diagonal()[:3] / matrix.sum(axis=0)[:3]) == pytest.approx(
+        scores["precision"]
+    )
+
+    best, peak = (page.get_element_by_id(name).text for name in ("best", "peak"))
+    monkeypatch.setattr("yolov3.evaluation.report._MATRIX_CLASSES", 1)
+    page, there = at(["--confidence", best])
+    assert (f"{there['f1']:.3f}", there["ap"]) == (peak, scores["ap"])
+    assert (
+        sum(int(cell or 0) for row in cells("confusion")[:2] for cell in row) == scores["objects"]
+    )
 
 
 def test_a_model_that_finds_nothing_still_gets_a_page(command, trained, shapes):

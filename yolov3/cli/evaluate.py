@@ -17,7 +17,7 @@ def evaluate(
     json_target: JsonTarget = None,
     options: Annotated[EvaluateOptions, Parameter(name="*")] = EvaluateOptions(),
 ) -> None:
-    """Score a model: COCO AP and AP50, and VOC07 and VOC12 mAP, for each class.
+    """Score a model on each class: COCO and VOC average precision, precision, recall and F1.
 
     Args:
         data: A data set's folder, or its list, JSON or YAML file.

@@ -16,7 +16,7 @@ _UNSURE = 0.1
 
 def likely_cause(results: Results) -> str | None:
     """A few plain sentences, or None for a model that works."""
-    if results.scores.voc12 >= NEAR_ZERO:
+    if results.scores.ap50 >= NEAR_ZERO:
         return None
     if _ap_of_any_class(results, min_iou=0.5) > _CLEARLY_BETTER:
         return (

@@ -1,6 +1,6 @@
 """Runs a detector over labelled images and scores it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,41 +9,65 @@ import numpy as np
 
 from utils.boxes import Array
 from yolov3.data.class_names import match_classes, require_shared_class
-from yolov3.data.dataset import UNSPLIT, Dataset, Sample
+from yolov3.data.dataset import Dataset, Sample
 from yolov3.data.images import read_image
-from yolov3.data.labels import split_named
-from yolov3.data.recognise import read_labels
-from yolov3.data.splits import with_validation
-from yolov3.data.verify import by_split, require_usable, verify
 from yolov3.errors import UserError
 from yolov3.evaluation.scores import Results, Scores, score
+from yolov3.evaluation.split import read_split
 from yolov3.files import write_text
-from yolov3.inference.detector import Detector
-from yolov3.inference.load import ModelOptions, open_detector
+from yolov3.inference.detector import DEFAULT_MAX_DETECTIONS, Detector
+from yolov3.inference.load import ModelOptions, adjusted, open_detector
 from yolov3.inference.predict import predict_files
 from yolov3.messages import count, log, some
-from yolov3.models.locate import default_model
+from yolov3.models.exported import is_exported
+from yolov3.models.hints import Hints
+from yolov3.models.locate import default_model, open_model, require_agreement
 from yolov3.models.trained_on import marks
 from yolov3.name_files import read_classes
+from yolov3.options import require_between
 
 # Low, because AP counts every detection that a user could ever ask for.
 SCORING_CONFIDENCE = 0.001
+# The room for faint boxes, by the objects in the fullest image.
+_BOXES_AN_OBJECT = 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateOptions(ModelOptions):
+    classes: Path | None = None
+    """A class list for whichever has none: labels that only number their classes, Darknet weights
+    or a Keras 2 file, or both."""
+    confidence: float | None = None
+    """The threshold for precision, recall, F1 and the report's counts and pictures. AP does not
+    depend on it. Default: the model's own, else 0.25."""
     split: str | None = None
     """train, val, test or all. Default: test, else val, else the whole set."""
     out: Path | None = None
     """A folder for report.html, which explains the scores, and scores.json."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_between("confidence", self.confidence, SCORING_CONFIDENCE, 1)
 
-def evaluate(model: str | Path | Detector | None, data: str | Path, **options: Any) -> Scores:
+
+def evaluate(
+    model: str | Path | Detector | None, data: str | Path | Dataset, **options: Any
+) -> Scores:
     """Score a model on a data set. The options are those of `EvaluateOptions`."""
     settings = EvaluateOptions(**options)
-    dataset = _load_split(Path(data), settings)
+    given = read_classes(Path(settings.classes)) if settings.classes else None
+    dataset, numbered = read_split(data, settings.split, given)
     model = model or default_model()
-    detector = model if isinstance(model, Detector) else open_detector(model, settings)
+    if given and numbered:
+        log.info(f"{settings.classes} names the classes of {dataset.path}.")
+    if given == dataset.classes and not _takes_names(model, settings.hints()):
+        settings = replace(settings, classes=None)
+    if isinstance(model, Detector):
+        require_agreement(Path("the Detector"), model.info, Hints(settings.hints().classes))
+        own = {name: options[name] for name in options.keys() - {"classes", "split", "out"}}
+        detector = adjusted(model, **own)
+    else:
+        detector = open_detector(model, settings, settings.confidence)
     results = examine(
         detector, scorable(dataset.samples, dataset, detector.classes), dataset.classes
     )
@@ -70,9 +94,10 @@ def examine(
 ) -> Results:
     """Run a detector on samples whose ids index `classes`, matching classes by name."""
     to_data = match_classes(detector.classes, classes)
-    results = predict_files(
-        replace(detector, confidence=SCORING_CONFIDENCE), [s.image for s in samples], read
-    )
+    most = max((len(sample.boxes) for sample in samples), default=0)
+    limit = detector.max_detections or max(DEFAULT_MAX_DETECTIONS, _BOXES_AN_OBJECT * most)
+    scoring = replace(detector, confidence=SCORING_CONFIDENCE, max_detections=limit)
+    results = predict_files(scoring, [sample.image for sample in samples], read)
     scored, found = [], []
     for sample, result in zip(samples, results, strict=True):
         if isinstance(result, UserError):
@@ -85,7 +110,8 @@ def examine(
         )
     if not any(sample.counted.any() for sample in scored):
         raise UserError("None of the readable images has an object of the model's classes to find.")
-    return Results(scored, found, tuple(classes), score(scored, found, classes), detector)
+    scores = score(scored, found, classes, max(detector.confidence, SCORING_CONFIDENCE))
+    return Results(scored, found, tuple(classes), scores, detector)
 
 
 def _flattery(seen: int, images: int) -> str:
@@ -95,34 +121,22 @@ def _flattery(seen: int, images: int) -> str:
     )
 
 
-def _load_split(path: Path, options: EvaluateOptions) -> Dataset:
-    labelling = read_labels(path, read_classes(Path(options.classes)) if options.classes else None)
-    names = list(by_split(labelling))
-    # Naming a training list asks for that list, though it brings its siblings along.
-    wanted = options.split or (split_named(path.stem) if path.suffix == ".txt" else None)
-    wanted = {"valid": "val", "validation": "val"}.get(wanted or "", wanted)
-    wanted = wanted or next((name for name in ("test", "val") if name in names), UNSPLIT)
+def _takes_names(model: str | Path | Detector, hints: Hints) -> bool:
+    """Whether a class list that suits the data is for the model too."""
+    if isinstance(model, Detector) or is_exported(model) or not hints.classes:
+        return False
+    given, beside = read_classes(hints.classes), Path(model).parent.glob("[!.]*.names")
+    if any(len(own) == len(given) and set(own) & set(given) for own in map(read_classes, beside)):
+        return False  # it has its own list, perhaps in another order
 
-    def load(splits: Collection[str]) -> Dataset:
-        return require_usable(verify(labelling, labelling.classes(), splits))
+    def opens(hints: Hints) -> bool:
+        try:
+            open_model(model, hints)
+        except UserError:
+            return False
+        return True
 
-    if wanted == UNSPLIT:
-        dataset = load(names)
-        samples = list({sample.image: sample for sample in dataset.samples}.values())
-    elif wanted in names:
-        samples = (dataset := load([wanted])).samples
-    elif wanted in ("train", "val") and {"train", UNSPLIT} & set(names):
-        samples = (
-            dataset := with_validation(load(["train" if "train" in names else UNSPLIT]))
-        ).splits[wanted]
-    else:
-        raise UserError(
-            f"{path} has no {wanted} split, only: {', '.join(names) or 'none'}. If"
-            " voc_annotation.py made one, name its list, such as 2007_test.txt."
-        )
-    what = "the whole set" if wanted == UNSPLIT else f"the {wanted} split"
-    log.info(f"Scoring {what} of {path}: {count(len(samples), 'image')}.")
-    return replace(dataset, splits={wanted: samples})
+    return opens(hints) or not opens(replace(hints, classes=None))
 
 
 def scorable(

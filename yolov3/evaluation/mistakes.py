@@ -8,14 +8,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from utils.boxes import Array
+from utils.boxes import Array, iou
 from utils.detections import Detections
 from yolov3.data.dataset import Sample
 from yolov3.evaluation import voc
-from yolov3.evaluation.voc import Ranking
+from yolov3.evaluation.coco import NOTHING, Matcher
+from yolov3.evaluation.voc import Ranking, best_first_by_class
 
 _HIT, _NEAR = 0.5, 0.1
-_NOTHING = -1
 _RESAMPLES = 1000
 
 
@@ -25,13 +25,16 @@ class Kind(IntEnum):
     UNSCORED = 0
     RIGHT = 1
     WRONG_CLASS = 2
-    LOOSE_BOX = 3
-    DUPLICATE = 4
-    BACKGROUND = 5
-    MISSED = 6
+    SECOND_CLASS = 3
+    LOOSE_BOX = 4
+    DUPLICATE = 5
+    BACKGROUND = 6
+    MISSED = 7
 
 
-MISTAKES = (Kind.WRONG_CLASS, Kind.LOOSE_BOX, Kind.DUPLICATE, Kind.BACKGROUND, Kind.MISSED)
+SPARE_BOXES = (Kind.SECOND_CLASS, Kind.LOOSE_BOX, Kind.DUPLICATE, Kind.BACKGROUND)
+"""The kinds of box that are no object's answer."""
+MISTAKES = (Kind.WRONG_CLASS, *SPARE_BOXES, Kind.MISSED)
 
 
 class Objects(NamedTuple):
@@ -54,6 +57,7 @@ class Verdicts:
     kinds: Array
     targets: Array
     """The place in `objects` of what each was aimed at."""
+    in_ap: Array
     objects: Objects
     image_count: int
     threshold: float
@@ -61,20 +65,33 @@ class Verdicts:
 
     @classmethod
     def of(cls, samples: Sequence[Sample], found: Sequence[Detections], threshold: float) -> Self:
+        matcher = Matcher(samples, found)
+        verdicts, claimed = matcher.match(_HIT)
         firsts = np.cumsum([0, *(len(sample.boxes) for sample in samples)])
         detections, objects = [], []
         for image, (sample, each) in enumerate(zip(samples, found, strict=True)):
             kinds, targets = _sort_out(sample, each)
-            targets = np.where(targets == _NOTHING, _NOTHING, targets + firsts[image])
+            targets = np.where(targets == NOTHING, NOTHING, targets + firsts[image])
             images = np.full(len(each), image)
             detections.append((images, each.class_ids, each.boxes, each.scores, kinds, targets))
             images = np.full(len(sample.boxes), image)
             objects.append((images, sample.class_ids, sample.boxes, sample.counted))
-        *_, scores, kinds, _ = columns = list(map(np.concatenate, zip(*detections, strict=True)))
+        columns = list(map(np.concatenate, zip(*detections, strict=True)))
+        *_, scores, kinds, targets = columns
+        right = verdicts == voc.RIGHT
+        kinds[right], targets[right] = Kind.RIGHT, claimed[right]
         order = np.argsort(-scores, kind="stable")
-        order = order[kinds[order] != Kind.UNSCORED]
+        order = order[verdicts[order] != voc.UNSCORED]
+
+        # An object's answer is a shown box before a faint one, and then a right before a wrong one.
+        answers = order[np.isin(kinds[order], (Kind.RIGHT, Kind.WRONG_CLASS))]
+        answers = answers[np.lexsort([kinds[answers], scores[answers] <= threshold])]
+        further = np.delete(answers, np.unique(targets[answers], return_index=True)[1])
+        kinds[further[~right[further]]] = Kind.SECOND_CLASS
+
         truth = Objects(*map(np.concatenate, zip(*objects, strict=True)))
-        return cls(*(column[order] for column in columns), truth, len(samples), threshold)  # type: ignore[call-arg]
+        ranked = (column[order] for column in (*columns, matcher.in_ap))
+        return cls(*ranked, truth, len(samples), threshold)  # type: ignore[call-arg]
 
     @property
     def shown(self) -> Array:
@@ -93,7 +110,7 @@ class Verdicts:
         )
 
     def mean_ap(self, mended: Kind | None = None) -> float:
-        """VOC12 mAP, or what it would be if one kind of mistake were never made.
+        """AP50, or what it would be if one kind of mistake were never made.
 
         A shown box of the wrong class or size becomes right, unless its object is found anyway.
         Other false boxes vanish, and so do missed objects that no faint box finds.
@@ -105,57 +122,53 @@ class Verdicts:
             rows = rows[unfound[self.targets[rows]]]
             rows = rows[np.unique(self.targets[rows], return_index=True)[1]]
             right[rows], class_ids[rows] = True, self.objects.class_ids[self.targets[rows]]
-        kept = right | (self.kinds != mended)
+        kept = np.flatnonzero(self.in_ap & (right | (self.kinds != mended)))
         wanted = self.objects.counted & ~(unfound & self.missed & (mended == Kind.MISSED))
         counts = Counter(self.objects.class_ids[wanted].tolist())
         aps = []
-        for class_id in self._scored_classes():
-            rows = kept & (class_ids == class_id)
+        for class_id, rows in self._by_class(kept, class_ids).items():
             ranking = Ranking(self.scores[rows], right[rows], counts[class_id])
             # A class with every object missed has, once that is mended, nothing left to get wrong.
-            aps.append(ranking.all_point_ap() if ranking.objects else 1.0)
+            aps.append(ranking.coco_ap() if ranking.objects else 1.0)
         return float(np.mean(aps))
 
     def interval(self) -> tuple[float, float]:
-        """The middle 95% of VOC12 mAP over test sets drawn from these images with replacement."""
+        """The middle 95% of AP50 over test sets drawn from these images with replacement."""
         chances = np.full(self.image_count, 1 / self.image_count)
         draws = np.random.default_rng(0).multinomial(self.image_count, chances, _RESAMPLES)
         totals, class_counts = np.zeros(_RESAMPLES), np.zeros(_RESAMPLES)
-        for class_id in self._scored_classes():
-            rows = np.flatnonzero(self.class_ids == class_id)
+        for class_id, rows in self._by_class(np.flatnonzero(self.in_ap), self.class_ids).items():
             right = self.kinds[rows] == Kind.RIGHT
-            rows = rows[: np.flatnonzero(right).max(initial=-1) + 1]  # the rest add no area
+            images = self.images[rows[: np.flatnonzero(right).max(initial=-1) + 1]]  # to last hit
             holders = self.objects.images[
                 self.objects.counted & (self.objects.class_ids == class_id)
             ]
             for draw, times in enumerate(draws):
                 if objects := times[holders].sum():
-                    drawn = np.repeat(np.arange(len(rows)), times[self.images[rows]])
-                    totals[draw] += Ranking(
-                        self.scores[rows[drawn]], right[drawn], objects
-                    ).all_point_ap()
+                    drawn = np.repeat(np.arange(len(images)), times[images])
+                    ranking = Ranking(self.scores[rows[drawn]], right[drawn], objects)
+                    totals[draw] += ranking.coco_ap()
                     class_counts[draw] += 1
         means = totals[class_counts > 0] / class_counts[class_counts > 0]
         low, high = np.quantile(means, [0.025, 0.975]).tolist()
         return low, high
 
-    def confusion(self) -> Counter[tuple[int | None, int | None]]:
-        """Counts of (true class, shown class), with None for no object or no box."""
-        claims = np.flatnonzero(self.shown & np.isin(self.kinds, (Kind.RIGHT, Kind.WRONG_CLASS)))
-        claims = claims[np.argsort(self.kinds[claims], kind="stable")]
-        claimed, first = np.unique(self.targets[claims], return_index=True)
-        truth, winners = self.objects.class_ids, claims[first]
-        pairs: list[tuple[int | None, int | None]] = []
-        pairs += zip(truth[claimed].tolist(), self.class_ids[winners].tolist(), strict=True)
-        pairs += [
-            (None, c)
-            for c in self.class_ids[np.setdiff1d(np.flatnonzero(self.shown), winners)].tolist()
-        ]
-        pairs += [
-            (c, None)
-            for c in truth[np.setdiff1d(np.flatnonzero(self.objects.counted), claimed)].tolist()
-        ]
-        return Counter(pairs)
+    def confusion(self) -> Counter[tuple[int | str, int | str]]:
+        """Counts of (true class, shown class), with each object and each shown box in one pair.
+
+        The name of its kind stands for the missing half of a box or an object that has no partner.
+        """
+        answers = self.shown & np.isin(self.kinds, (Kind.RIGHT, Kind.WRONG_CLASS))
+        truth = self.objects.class_ids
+        named = truth[self.targets[answers]].tolist(), self.class_ids[answers].tolist()
+        pairs: Counter[tuple[int | str, int | str]] = Counter(zip(*named, strict=True))
+        for kind in SPARE_BOXES:
+            spare = self.class_ids[self.shown & (self.kinds == kind)]
+            pairs.update((kind.name, class_id) for class_id in spare.tolist())
+        loose = self.objects.counted & ~self._aimed_at(answers) & ~self.missed
+        for kind, objects in ((Kind.LOOSE_BOX, loose), (Kind.MISSED, self.missed)):
+            pairs.update((class_id, kind.name) for class_id in truth[objects].tolist())
+        return pairs
 
     def mistakes_by_image(self) -> Array:
         wrong = self.images[self.shown & (self.kinds != Kind.RIGHT)]
@@ -165,24 +178,24 @@ class Verdicts:
     def _aimed_at(self, rows: Array) -> Array:
         return np.isin(np.arange(len(self.objects.images)), self.targets[rows])
 
-    def _scored_classes(self) -> list[int]:
-        return np.unique(self.objects.class_ids[self.objects.counted]).tolist()
+    def _by_class(self, rows: Array, class_ids: Array) -> dict[int, Array]:
+        wanted = self.objects.class_ids[self.objects.counted]
+        places = best_first_by_class(class_ids[rows], self.scores[rows], wanted)
+        return {class_id: rows[each] for class_id, each in places.items()}
 
 
 def _sort_out(sample: Sample, found: Detections) -> tuple[Array, Array]:
-    """Each detection's kind, and the object that it was aimed at."""
-    verdicts = voc.judge(sample, found, _HIT)
+    """Each detection's kind if it is not right, and the object that it was aimed at."""
     # With a last column for no object, so that there is always a nearest one.
-    overlap = np.pad(voc.overlaps(sample, found) * sample.counted, [(0, 0), (0, 1)])
-    same_class = found.class_ids[:, None] == np.append(sample.class_ids, _NOTHING)
-    own, other = overlap * same_class, overlap * ~same_class
+    overlap = iou(found.boxes.astype(float), sample.boxes.astype(float))
+    overlap = np.pad(overlap * ~sample.crowd, [(0, 0), (0, 1)])
+    same_class = found.class_ids[:, None] == np.append(sample.class_ids, NOTHING)
+    own, other = overlap * same_class, overlap * (~same_class & np.append(sample.counted, False))
     cases = {
-        Kind.UNSCORED: verdicts == voc.UNSCORED,
-        Kind.RIGHT: verdicts == voc.RIGHT,
         Kind.DUPLICATE: own.max(axis=1) >= _HIT,
         Kind.WRONG_CLASS: other.max(axis=1) >= _HIT,
         Kind.LOOSE_BOX: own.max(axis=1) >= _NEAR,
     }
     kinds = np.select(list(cases.values()), list(cases), Kind.BACKGROUND)
     targets = np.where(kinds == Kind.WRONG_CLASS, other.argmax(axis=1), own.argmax(axis=1))
-    return kinds, np.where(np.isin(kinds, (Kind.UNSCORED, Kind.BACKGROUND)), _NOTHING, targets)
+    return kinds, np.where(kinds == Kind.BACKGROUND, NOTHING, targets)

@@ -12,21 +12,21 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from utils.boxes import Array, area
+from utils.boxes import Array
 from yolov3.data.dataset import UNSPLIT
 from yolov3.data.images import read_image
-from yolov3.evaluation.coco import SIZES, coco_ap
+from yolov3.evaluation.coco import SIZES, Matcher
 from yolov3.evaluation.diagnosis import likely_cause
-from yolov3.evaluation.mistakes import MISTAKES, Kind, Verdicts
-from yolov3.evaluation.scores import Results
-from yolov3.evaluation.voc import Ranking, rank
+from yolov3.evaluation.mistakes import MISTAKES, SPARE_BOXES, Kind, Verdicts
+from yolov3.evaluation.scores import Results, means_over
+from yolov3.evaluation.voc import HUNDREDTHS
 from yolov3.files import write_text
 from yolov3.messages import log
 from yolov3.models.runs import Run
 
 _PICTURES, _PICTURE_SIDE = 8, 640
 _MATRIX_CLASSES = 16
-_STEPS = np.linspace(0, 1, 101)
+_OTHERS = "OTHER_CLASSES"
 
 
 class Line(NamedTuple):
@@ -45,11 +45,13 @@ class Box(NamedTuple):
 
 def write_report(path: Path, results: Results, model: Path | None, data: Path, split: str) -> None:
     """Write the page. It names files without their folders, since reports get passed around."""
-    verdicts = Verdicts.of(results.samples, results.found, results.detector.confidence)
+    verdicts = Verdicts.of(results.samples, results.found, results.scores.confidence)
     unmended = verdicts.mean_ap()
-    rankings = rank(results.samples, results.found)
+    matcher = Matcher(results.samples, results.found)
+    precision, recall, f1 = means_over(matcher.rankings().values(), HUNDREDTHS)
+    best = 1 + f1[1:].argmax()  # 0 is under what is scored
     if cause := likely_cause(results):
-        log.warning(f"mAP is near zero. {cause}")
+        log.warning(f"AP50 is near zero. {cause}")
     run = model and Run(model if model.is_dir() else model.parent)
     history = _history(run) if run and run.history.is_file() else {}
     templates = jinja2.Environment(
@@ -67,10 +69,17 @@ def write_report(path: Path, results: Results, model: Path | None, data: Path, s
         warnings=results.warnings,
         cause=cause,
         interval=verdicts.interval(),
-        threshold=verdicts.threshold,
-        sizes=_by_size(results, verdicts, list(rankings)),
-        curves={results.classes[i]: _precision_by_recall(each) for i, each in rankings.items()},
-        by_threshold=_by_threshold(list(rankings.values())),
+        right=verdicts.tally(Kind.RIGHT),
+        peak={"threshold": HUNDREDTHS[best], "f1": f1[best]},
+        sizes=_by_size(matcher),
+        curves={
+            results.classes[class_id]: Line("", HUNDREDTHS, ranking.precision_by_recall())
+            for class_id, ranking in matcher.rankings(for_ap=True).items()
+        },
+        by_threshold=[
+            Line(name, HUNDREDTHS, ys)
+            for name, ys in (("F1", f1), ("precision", precision), ("recall", recall))
+        ],
         losses=[
             (kind.name.lower(), verdicts.tally(kind), verdicts.mean_ap(kind) - unmended)
             for kind in MISTAKES
@@ -83,46 +92,36 @@ def write_report(path: Path, results: Results, model: Path | None, data: Path, s
     log.info(f"The report is {path}")
 
 
-def _by_size(results: Results, verdicts: Verdicts, class_ids: list[int]) -> dict[str, Any]:
+def _by_size(matcher: Matcher) -> dict[str, Any]:
     """For each band that has objects: how many, and each class's AP, or -1 where it has none."""
-    areas, bands = area(verdicts.objects.boxes[verdicts.objects.counted]), {}
-    for name, (low, high) in SIZES.items():
-        if objects := np.sum((low < areas) & (areas <= high)):
-            aps = coco_ap(results.samples, results.found, class_ids, (low, high)).mean(axis=1)
+    bands = {}
+    for name, areas in SIZES.items():
+        if objects := matcher.wanted(areas).sum():
+            aps = matcher.ap(areas).mean(axis=1)
             bands[name] = {"objects": objects, "classes": aps, "mean": aps[aps >= 0].mean()}
     return bands
 
 
-def _precision_by_recall(ranking: Ranking) -> Line:
-    recall, precision = ranking.curve()
-    return Line("", _STEPS, np.append(precision, 0)[np.searchsorted(recall, _STEPS)])
-
-
-def _by_threshold(rankings: list[Ranking]) -> list[Line]:
-    """Means over the classes. A class with no box left has no say in precision."""
-    kept, hits = np.transpose([each.over(_STEPS) for each in rankings], (1, 0, 2))
-    speaking = (kept > 0).sum(axis=0)
-    precision = (hits / np.maximum(kept, 1)).sum(axis=0)[speaking > 0] / speaking[speaking > 0]
-    recall = np.mean(hits / [[each.objects] for each in rankings], axis=0)
-    return [
-        Line("F1", _STEPS, np.mean([each.f1(_STEPS) for each in rankings], axis=0)),
-        Line("precision", _STEPS[speaking > 0], precision),
-        Line("recall", _STEPS, recall),
-    ]
-
-
 def _confusion(verdicts: Verdicts, classes: tuple[str, ...]) -> dict[str, Any]:
-    """The matrix, for the classes that are mixed up most if there are many."""
+    """The matrix. Of many classes, those mixed up most stand alone and the rest together."""
     pairs = verdicts.confusion()
     trouble: Counter[int] = Counter()
-    for (truth, shown), times in pairs.items():
-        weight = 0 if truth == shown else 1 if None in (truth, shown) else 10
-        trouble.update({each: weight * times for each in (truth, shown) if each is not None})
+    for pair, times in pairs.items():
+        class_ids = [each for each in pair if isinstance(each, int)]
+        weight = 0 if pair[0] == pair[1] else 1 if len(class_ids) == 1 else 10
+        trouble.update(dict.fromkeys(class_ids, weight * times))
     chosen = sorted(class_id for class_id, _ in trouble.most_common(_MATRIX_CLASSES))
+    rest: dict[int | str, int | str] = dict.fromkeys(trouble.keys() - chosen, _OTHERS)
+    cells: Counter[tuple[int | str, int | str]] = Counter()
+    for (truth, shown), times in pairs.items():
+        cells[rest.get(truth, truth), rest.get(shown, shown)] += times
+    both: list[int | str] = [*chosen, _OTHERS] if rest else [*chosen]
     return {
-        "names": [classes[class_id] for class_id in chosen],
-        "rows": [[pairs[truth, shown] for shown in (*chosen, None)] for truth in (*chosen, None)],
-        "left_out": len(trouble) - len(chosen),
+        "classes": classes,
+        "rows": [*both, *(kind.name for kind in SPARE_BOXES)],
+        "columns": [*both, Kind.LOOSE_BOX.name, Kind.MISSED.name],
+        "cells": cells,
+        "together": len(rest),
     }
 
 

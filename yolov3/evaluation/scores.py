@@ -1,19 +1,29 @@
 """All the metrics of one set of detections."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
 
+from utils.boxes import Array
 from utils.detections import Detections
 from yolov3.data.dataset import Sample
-from yolov3.evaluation.coco import coco_ap
-from yolov3.evaluation.voc import Ranking, rank
+from yolov3.evaluation.coco import Matcher
+from yolov3.evaluation.voc import HUNDREDTHS, Ranking, rank
 from yolov3.inference.detector import DEFAULT_CONFIDENCE, Detector
 from yolov3.messages import table
 
-_THRESHOLDS = np.arange(0.05, 0.705, 0.01)
+_THRESHOLDS = HUNDREDTHS[5:71]
+_COLUMNS = {
+    "ap": "AP",
+    "ap50": "AP50",
+    "voc07": "VOC07",
+    "voc12": "VOC12",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+}
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,10 @@ class ClassScores:
     ap50: float
     voc07: float
     voc12: float
+    precision: float
+    """Like recall and F1, at IoU 0.5 and over `Scores.confidence`. 0 if there is no such box."""
+    recall: float
+    f1: float
 
 
 @dataclass(frozen=True)
@@ -34,7 +48,9 @@ class Scores(ClassScores):
 
     images: int
     threshold: float
-    """The score threshold with the best F1."""
+    """Of the score thresholds whose F1 is about the best, the nearest to the usual one."""
+    confidence: float
+    """The score threshold that precision, recall and F1 are taken at."""
     classes: dict[str, ClassScores]
 
     def to_json(self) -> str:
@@ -42,14 +58,11 @@ class Scores(ClassScores):
 
     def __str__(self) -> str:
         rows = [
-            [
-                name,
-                each.objects,
-                *(f"{v:.3f}" for v in (each.ap, each.ap50, each.voc07, each.voc12)),
-            ]
+            [name, each.objects, *(f"{getattr(each, column):.3f}" for column in _COLUMNS)]
             for name, each in (*self.classes.items(), ("Mean", self))
         ]
-        return table([["Class", "Objects", "AP", "AP50", "VOC07", "VOC12"], *rows])
+        note = f"Precision, recall and F1 are at --confidence {self.confidence:g}."
+        return f"{table([['Class', 'Objects', *_COLUMNS.values()], *rows])}\n{note}"
 
 
 @dataclass(frozen=True)
@@ -64,29 +77,43 @@ class Results:
     warnings: tuple[str, ...] = ()
 
 
-def score(samples: Sequence[Sample], found: Sequence[Detections], classes: Sequence[str]) -> Scores:
+def score(
+    samples: Sequence[Sample],
+    found: Sequence[Detections],
+    classes: Sequence[str],
+    confidence: float = DEFAULT_CONFIDENCE,
+) -> Scores:
     """Score each image's detections against its labels. Both index `classes`."""
-    rankings = rank(samples, found)
-    coco = coco_ap(samples, found, list(rankings))
-    figures = np.array(
-        [
-            [ap.mean(), ap[0], ranking.eleven_point_ap(), ranking.all_point_ap()]
-            for ap, ranking in zip(coco, rankings.values(), strict=True)
-        ]
-    )
+    by_voc = [
+        (each.eleven_point_ap(), each.all_point_ap()) for each in rank(samples, found).values()
+    ]
+    matcher = Matcher(samples, found)
+    aps, rankings = matcher.ap(), matcher.rankings()
+    shown = [each.over(np.array([confidence]))[:, 0] for each in rankings.values()]
+    figures = np.column_stack([aps.mean(axis=1), aps[:, 0], by_voc, shown])
     per_class = {
         classes[class_id]: ClassScores(ranking.objects, *row)
         for (class_id, ranking), row in zip(rankings.items(), figures.tolist(), strict=True)
     }
-    ap, ap50, voc07, voc12 = figures.mean(axis=0).tolist()
     objects = sum(ranking.objects for ranking in rankings.values())
-    threshold = _best_threshold(list(rankings.values()), objects)
-    return Scores(objects, ap, ap50, voc07, voc12, len(samples), threshold, per_class)
+    return Scores(
+        objects=objects,
+        **dict(zip(_COLUMNS, figures.mean(axis=0).tolist(), strict=True)),
+        images=len(samples),
+        threshold=_best_threshold(rankings.values(), objects),
+        confidence=confidence,
+        classes=per_class,
+    )
 
 
-def _best_threshold(rankings: Sequence[Ranking], objects: int) -> float:
+def means_over(rankings: Iterable[Ranking], thresholds: Array) -> Array:
+    """Precision, recall and F1 at each threshold, (3, N), as means over the classes."""
+    return np.mean([ranking.over(thresholds) for ranking in rankings], axis=0)
+
+
+def _best_threshold(rankings: Iterable[Ranking], objects: int) -> float:
     """Of those that do about best, the nearest to the usual: a small set's exact peak is luck."""
-    f1 = np.mean([ranking.f1(_THRESHOLDS) for ranking in rankings], axis=0)
+    *_, f1 = means_over(rankings, _THRESHOLDS)
     luck = max(0.01, 1 / (objects + 1))  # what a box or two are worth
     good = _THRESHOLDS[f1 >= f1.max() - luck]
     return round(float(good[np.abs(good - DEFAULT_CONFIDENCE).argmin()]), 2)

@@ -10,6 +10,7 @@ from utils.detections import Detections
 from yolov3.data.dataset import Sample
 
 RIGHT, WRONG, UNSCORED = 1, 0, -1
+HUNDREDTHS = np.linspace(0, 1, 101)
 # The kit counts whole pixels, so each side is one longer than its corners say.
 _INCLUSIVE = np.array([0, 0, 1, 1], np.float64)
 
@@ -39,15 +40,30 @@ class Ranking(NamedTuple):
         recall, precision = self.curve()
         return float(np.diff(recall, prepend=0) @ precision)
 
-    def over(self, thresholds: Array) -> tuple[Array, Array]:
-        """How many detections score over each threshold, and how many of those are right."""
-        kept = np.searchsorted(-self.scores, -thresholds)
-        return kept, np.append(0, np.cumsum(self.right))[kept]
+    def precision_by_recall(self) -> Array:
+        """The best precision at each of `HUNDREDTHS` of recall or more."""
+        recall, precision = self.curve()
+        return np.append(precision, 0)[np.searchsorted(recall, HUNDREDTHS)]
 
-    def f1(self, thresholds: Array) -> Array:
-        """F1 of the detections that score over each threshold."""
-        kept, hits = self.over(thresholds)
-        return 2 * hits / (kept + self.objects)
+    def coco_ap(self) -> float:
+        """COCO's measure, at 101 points."""
+        return float(self.precision_by_recall().mean())
+
+    def over(self, thresholds: Array) -> Array:
+        """Precision, recall and F1 of what scores over each threshold, (3, N); 0 if none does."""
+        # In the scores' own type, as a detector compares them.
+        kept = np.searchsorted(-self.scores, -thresholds.astype(self.scores.dtype))
+        hits = np.append(0, np.cumsum(self.right))[kept]
+        return np.array(
+            [hits / np.maximum(kept, 1), hits / self.objects, 2 * hits / (kept + self.objects)]
+        )
+
+
+def best_first_by_class(class_ids: Array, scores: Array, wanted: Array) -> dict[int, Array]:
+    """The places of the detections of each class id that is among `wanted`, in rising order."""
+    order, chosen = np.lexsort([-scores, class_ids]), np.unique(wanted)
+    spans = np.searchsorted(class_ids[order], [chosen, chosen + 1]).T
+    return {int(each): order[start:end] for each, (start, end) in zip(chosen, spans, strict=True)}
 
 
 def rank(
@@ -57,30 +73,25 @@ def rank(
     verdicts = np.concatenate([judge(*pair, min_iou) for pair in zip(samples, found, strict=True)])
     scores = np.concatenate([each.scores for each in found])
     class_ids = np.concatenate([each.class_ids for each in found])
-    order = np.argsort(-scores, kind="stable")
-    order = order[verdicts[order] != UNSCORED]
+    scored = verdicts != UNSCORED
+    scores, right = scores[scored], verdicts[scored] == RIGHT
 
     wanted = np.concatenate([sample.class_ids[sample.counted] for sample in samples])
-    rankings = {}
-    for class_id, objects in zip(*np.unique(wanted, return_counts=True), strict=True):
-        rows = order[class_ids[order] == class_id]
-        rankings[int(class_id)] = Ranking(scores[rows], verdicts[rows] == RIGHT, int(objects))
-    return rankings
-
-
-def overlaps(sample: Sample, found: Detections) -> Array:
-    """The kit's IoU of each detection with each object; 0 with a crowd."""
-    return iou(found.boxes + _INCLUSIVE, sample.boxes + _INCLUSIVE) * ~sample.crowd
+    objects = np.bincount(wanted).tolist()
+    return {
+        class_id: Ranking(scores[rows], right[rows], objects[class_id])
+        for class_id, rows in best_first_by_class(class_ids[scored], scores, wanted).items()
+    }
 
 
 def judge(sample: Sample, found: Detections, min_iou: float) -> Array:
     """Each detection tries only its nearest object of the same class; the best score claims it."""
-    verdicts = np.full(len(found), WRONG)
+    verdicts = np.full(len(found), WRONG, np.int8)
     if not len(sample.boxes):
         return verdicts
     boxes, truth = found.boxes + _INCLUSIVE, sample.boxes + _INCLUSIVE
     same_class = found.class_ids[:, None] == sample.class_ids
-    overlap = overlaps(sample, found) * same_class
+    overlap = iou(boxes, truth) * (same_class & ~sample.crowd)
     nearest, matched = overlap.argmax(axis=1), overlap.max(axis=1) >= min_iou
 
     inside_crowd = intersection(boxes, truth) / area(boxes)[:, None] * (same_class & sample.crowd)

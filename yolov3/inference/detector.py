@@ -27,7 +27,7 @@ DEFAULT_MAX_DETECTIONS = 300
 NEAR_MISS_FLOOR = 0.01
 BATCH_SIZE = 4
 # Boxes of two classes that overlap by more than this are two answers for one object.
-_SAME_BOX_IOU = 0.7
+_SAME_BOX_IOU = 0.65
 
 
 @dataclass(frozen=True)
