@@ -30,7 +30,8 @@ def nms(
     while judged < len(order) and (len(kept) < limit or judged < sure):
         block = order[judged : judged + max(_BLOCK, len(kept))]
         judged += len(block)
-        block = np.delete(block, _clashes(boxes, class_ids, kept, block, max_iou)[1])
+        if len(kept):
+            block = np.delete(block, _clashes(boxes, class_ids, kept, block, max_iou)[1])
         pairs, alive = _clashes(boxes, class_ids, block, block, max_iou), [True] * len(block)
         pairs = pairs[:, pairs[0] < pairs[1]]
         for better, worse in zip(*pairs[:, pairs[0].argsort()].tolist(), strict=True):

@@ -122,6 +122,7 @@ def _confusion(verdicts: Verdicts, classes: tuple[str, ...]) -> dict[str, Any]:
         "columns": [*both, Kind.LOOSE_BOX.name, Kind.MISSED.name],
         "cells": cells,
         "together": len(rest),
+        "mixed_together": cells[_OTHERS, _OTHERS] - sum(pairs[each, each] for each in rest),
     }
 
 
