@@ -79,9 +79,9 @@ def _links(
     """The pairs of boxes (N, 2) that agree where their two views overlap."""
     links = [np.zeros((0, 2), int)]
     seeing = np.array([len(each) > 0 for each in sightings])
-    for one in np.flatnonzero(seeing):
+    for one in np.flatnonzero(seeing).tolist():
         overlapping = seeing & (intersection(views[one, None], views)[0] > 0)
-        for other in one + 1 + np.flatnonzero(overlapping[one + 1 :]):
+        for other in (one + 1 + np.flatnonzero(overlapping[one + 1 :])).tolist():
             both = views[[one, other]]
             shared = np.append(both[:, :2].max(axis=0), both[:, 2:].min(axis=0))
             (first, parts), (second, others) = (
