@@ -177,6 +177,16 @@ def test_mix_ups_in_yolo_text_are_named(line, cause):
     assert cause in read_dataset("d").problems[0]
 
 
+def test_sides_in_voc_are_told_from_corners_that_were_dragged_backwards():
+    images("d/a.png", "d/b.png")
+    for stem in "ab":
+        label_in("voc", stem, [160, 70, 120, 30])
+    assert objects(load_dataset("d")) == {"a": [TILE], "b": [TILE]}
+    for stem in "ab":
+        label_in("voc", stem, [120, 30, 40, 40])
+    assert "a width and height in place of the far corner" in read_dataset("d").problems[0]
+
+
 def test_centres_in_place_of_corners_are_named():
     assert "the centre in place of a corner" in coco_of([[170, 50, 50, 40]] * 5).problems[0]
 
@@ -248,3 +258,18 @@ def test_lists_outlive_a_rival_format_that_appears_beside_their_labels(devkit, c
     image = next(devkit.glob("JPEGImages/*"))
     write(devkit / "old.csv", f"filename,class,xmin,ymin,xmax,ymax\n{image.name},tile,1,1,9,9")
     assert objects(load_dataset(devkit / "2007_train.txt")) == before
+
+
+def test_a_file_that_may_hold_a_splits_labels_is_named():
+    images("d/a.png", "d/b.png")
+    write("d/train.json", coco("a.png"))
+    write("d/val.json", "")
+    assert "These files are in no known label format: d/val.json" in load_dataset("d").notes
+
+
+def test_a_folders_own_lists_do_not_stand_in_for_its_lost_labels(devkit, command):
+    assert command("annotate", devkit, "--out", devkit).status == 0
+    for file in devkit.glob("Annotations/*"):
+        file.unlink()
+    with pytest.raises(UserError, match="no labels for them"):
+        load_dataset(devkit)

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
 from yolov3.data.images import PICTURE_SUFFIXES, is_picture
-from yolov3.data.labels import Label, split_named
+from yolov3.data.labels import Label, split_called, split_named
 from yolov3.data.paths import Finder, folded
 from yolov3.files import walk
 from yolov3.messages import some
@@ -34,8 +34,7 @@ class ImageSearch:
 
     def split_of_folder(self, file: Path) -> str | None:
         """The split of the folder that a file is in, if its bare name is one."""
-        bare = (name for name in self._folders_above(file) if name.strip("0123456789_-").isalpha())
-        return next(filter(None, map(split_named, bare)), None)
+        return next(filter(None, map(split_called, self._folders_above(file))), None)
 
     def label(self, written: str, file: Path, split: str | None, subset: str = "") -> Label:
         """A label, as yet without marks, for the image that `file` calls `written`."""

@@ -1,13 +1,14 @@
 """Puts a label's boxes on its image as that is now, or says why they cannot be meant for it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from utils.boxes import Array, Size, as_boxes, centres, sides
 from yolov3.data.images import Header, boxes_upright
 from yolov3.data.labels import Label, Mark, place
+from yolov3.data.shapes import Reordered
 from yolov3.errors import UserError
 
 _TAKEN_UPRIGHT = "Took the labels of {} with an EXIF turn to be for the upright picture:"
@@ -15,8 +16,8 @@ _SCALED = "Scaled the boxes of {}, whose labels declare another size of the same
 _WRONG_SIZE = "Ignored the size that the labels of {} declare, which their boxes do not fit in:"
 
 # Shares of an image's side by which a box passes its edge.
-_FAR, _VERY_FAR = 0.05, 0.25
-_ENOUGH_FAR_BOXES, _ENOUGH_FAR_SHARE = 5, 0.1
+_FITS, _FAR, _VERY_FAR = 0.01, 0.05, 0.25
+_ENOUGH_BOXES, _ENOUGH_SHARE = 5, 0.1
 
 
 def upright_boxes(label: Label, marks: Sequence[Mark], header: Header) -> tuple[Array, list[str]]:
@@ -76,44 +77,62 @@ def refuse_misplaced(label: Label, marks: Sequence[Mark], boxes: Array, size: Si
     return reach > _FAR
 
 
-def mixed_up(labels: Sequence[Label], sizes: Sequence[Size], far: Iterable[int]) -> dict[int, str]:
+def mixed_up(labels: Sequence[Label], sizes: Sequence[Size], far: Sequence[int]) -> dict[int, str]:
     """By place among a split's labels, why one's numbers cannot mean what its format says.
 
     `far` are those with a box far past the edge. A mix-up in the whole split spoils even the boxes
     that happen to stay inside their images; one image alone must show it more plainly.
     """
-    if cause := _mix_up(labels, sizes, _FAR):
+    if cause := _sides_for_corner(labels, sizes) or (far and _mix_up(labels, sizes, _FAR)):
         causes = dict.fromkeys(range(len(labels)), cause)
     else:
         causes = {i: _mix_up([labels[i]], [sizes[i]], _VERY_FAR) for i in far}
     return {
-        i: f"{labels[i].source} seems to give {cause}, for {labels[i].image.name}: boxes run far"
-        " past the edge, and all fit if taken that way. Correct the file."
+        i: f"{labels[i].source} seems to give {cause}, for {labels[i].image.name}: only when taken"
+        " that way do all the boxes make sense. Correct the file."
         for i, cause in causes.items()
         if cause
     }
 
 
+def _sides_for_corner(labels: Sequence[Label], sizes: Sequence[Size]) -> str:
+    """Corners out of order were dragged that way, unless all would fit as a width and height."""
+    reordered = sum(isinstance(mark.box, Reordered) for label in labels for mark in label.marks)
+    if reordered < 2:
+        return ""
+    boxes = as_boxes([getattr(m.box, "written", m.box) for label in labels for m in label.marks])
+    boxes[:, 2:] += boxes[:, :2]
+    fit = _overhang(boxes / _frames(labels, sizes)).max() <= _FITS
+    is_common = reordered >= _ENOUGH_SHARE * len(boxes)
+    return "a width and height in place of the far corner" if fit and is_common else ""
+
+
+def _frames(labels: Sequence[Label], sizes: Sequence[Size]) -> Array:
+    """For each box, what its four numbers are divided by to become fractions."""
+    frames = [
+        (1, 1) if label.in_fractions else label.declared_size or size
+        for label, size in zip(labels, sizes, strict=True)
+    ]
+    return np.tile(np.repeat(frames, [len(label.marks) for label in labels], axis=0), 2)
+
+
 def _mix_up(labels: Sequence[Label], sizes: Sequence[Size], limit: float) -> str:
     """Another way to take the numbers by which all the boxes fit, though some now overhang."""
-    counts = [len(label.marks) for label in labels]
     boxes = as_boxes([mark.box for label in labels for mark in label.marks])
-    frames = [label.declared_size or size for label, size in zip(labels, sizes, strict=True)]
-    in_fractions = labels[0].in_fractions
-    frame = 1 if in_fractions else np.tile(np.repeat(frames, counts, axis=0), 2)
+    in_fractions, frame = labels[0].in_fractions, _frames(labels, sizes)
     far = int((_overhang(boxes / frame) > limit).sum())
     shift = np.tile(sides(boxes) / 2, 2)
     start = centres(boxes) if in_fractions else boxes[:, :2]
     readings = {"corners in place of a width and height": np.hstack([start, sides(boxes)])}
     # These fit many an honest box at the edge, so they take more to believe.
-    if far >= max(_ENOUGH_FAR_BOXES, _ENOUGH_FAR_SHARE * len(boxes)):
+    if far >= max(_ENOUGH_BOXES, _ENOUGH_SHARE * len(boxes)):
         if in_fractions:
             readings["a corner in place of the centre"] = boxes + shift
         else:
             readings["the centre in place of a corner"] = boxes - shift
             readings["y before x"] = boxes[:, [1, 0, 3, 2]]
     for cause, reread in readings.items() if far else ():
-        if (sides(reread) > 0).all() and _overhang(reread / frame).max() <= _FAR / 5:
+        if (sides(reread) > 0).all() and _overhang(reread / frame).max() <= _FITS:
             return cause
     return ""
 

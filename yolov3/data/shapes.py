@@ -13,6 +13,21 @@ from yolov3.name_files import clean_name
 Box: TypeAlias = tuple[float, float, float, float]
 
 
+class Reordered(tuple[float, float, float, float]):
+    """A box whose corners were not in order, which remembers them as they were written."""
+
+    written: Box
+
+
+def in_order(x1: float, y1: float, x2: float, y2: float) -> Box:
+    """The box between two opposite corners."""
+    if x1 <= x2 and y1 <= y2:
+        return x1, y1, x2, y2
+    box = Reordered(around_points((x1, y1, x2, y2)))
+    box.written = x1, y1, x2, y2
+    return box
+
+
 def numbers(values: Iterable[Any]) -> list[float]:
     """Finite numbers, which a file may hold as text."""
     try:

@@ -123,7 +123,7 @@ def _samples(
         far += [len(samples)] * overhangs
         usable.append(label)
         samples.append(sample)
-    refused = mixed_up(usable, [sample.size for sample in samples], far) if far else {}
+    refused = mixed_up(usable, [sample.size for sample in samples], far)
     problems += refused.values()
     if clipped := [samples[i].image for i in far if i not in refused]:
         remarks[_CLIPPED] += clipped

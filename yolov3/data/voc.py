@@ -16,6 +16,7 @@ from yolov3.data.labels import (
     place,
     seal_of_marks,
 )
+from yolov3.data.shapes import in_order
 from yolov3.errors import UserError
 from yolov3.files import read_bytes
 from yolov3.name_files import clean_name
@@ -98,4 +99,4 @@ def _mark(element: "etree._Element", path: Path) -> Mark:
     flag = children["difficult"].text if "difficult" in children else None
     difficult = (flag or "").strip().lower() in ("1", "1.0", "true")
     # Some tools keep the corners in the order that they were dragged.
-    return Mark(name, (min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)), line, difficult)
+    return Mark(name, in_order(x1, y1, x2, y2), line, difficult)
