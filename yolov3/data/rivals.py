@@ -26,7 +26,7 @@ class Conflict(UserError):
     def __init__(self, first: Label, second: Label) -> None:
         super().__init__(
             f"{first.source} and {second.source} label {first.image.name} differently. Name the"
-            " JSON, CSV or YAML file that is right, or move the other labels out of the folder."
+            " JSON, CSV, CVAT or YAML file that is right, or move the other out of the folder."
         )
 
 
@@ -110,10 +110,13 @@ def _declared(parts: Sequence[Labelling]) -> tuple[str, ...] | None:
     return tuple(dict.fromkeys(n for part in parts for n in part.declared_classes or ())) or None
 
 
+def _content(label: Label) -> object:
+    return label.declared_size, {(mark.name, mark.box) for mark in label.marks}
+
+
 def _agree(first: Label, second: Label, by_name: bool) -> bool:
     """Whether each has the other's objects, but for those that a converter may leave out."""
-    same_frame = first.declared_size == second.declared_size
-    if first.problem or second.problem or (same_frame and first.marks == second.marks):
+    if first.problem or second.problem or _content(first) == _content(second):
         return True
     try:
         headers = [read_header(label.image) for label in (first, second)]
