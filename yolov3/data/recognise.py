@@ -114,16 +114,16 @@ def _readers(
 ) -> Iterator[tuple[Format, _Reader]]:
     """Each format that a folder holds, those that people edit before those made from them."""
     taken = set(by_format[Format.CVAT])
-    layout = Layout(folder, [path for path in files if path not in taken], images)
+    layout = Layout(folder, [p for p in files if p not in taken] if taken else files, images)
     near = [path for path in files if len(path.parts) <= len(folder.parts) + 2]
     if not layout.is_voc and (config := _config_among(near, folder)):
         yield Format.YOLO, partial(read_config, config, classes)
     elif layout.label_files:
         yield Format.VOC if layout.is_voc else Format.YOLO, partial(layout.read, classes)
-    taken.update(layout.label_files)
-    rest = [path for path in files if path not in taken]
-    if layout.label_files and any(path.suffix.lower() in (".xml", ".txt") for path in rest):
-        other = Layout(folder, rest, images)
+    rival_suffix = ".txt" if layout.is_voc else ".xml"
+    if layout.label_files and any(path.suffix.lower() == rival_suffix for path in files):
+        taken.update(layout.label_files)
+        other = Layout(folder, [path for path in files if path not in taken], images)
         if other.label_files:
             yield Format.VOC if other.is_voc else Format.YOLO, partial(other.read, None)
 

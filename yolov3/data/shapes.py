@@ -31,7 +31,7 @@ def in_order(x1: float, y1: float, x2: float, y2: float) -> Box:
 def numbers(values: Iterable[Any]) -> list[float]:
     """Finite numbers, which a file may hold as text."""
     try:
-        parsed = [float(value) for value in values]
+        parsed = list(map(float, values))
     except (TypeError, ValueError, OverflowError):
         parsed = [math.nan]
     if not math.isfinite(sum(parsed)):
