@@ -6,11 +6,12 @@ import cv2
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, TiffImagePlugin
 
 from tests.helpers import blotches, python, save_picture, write
+from yolov3.data import images
 from yolov3.data.drawing import draw_boxes, font_file_with
-from yolov3.data.images import read_header, read_image
+from yolov3.data.images import as_rgb, read_header, read_image, read_pages
 from yolov3.errors import UserError
 
 RGB = blotches()
@@ -45,12 +46,98 @@ def test_sixteen_bit_colour():
     np.testing.assert_array_equal(read_image(Path("a.png")), RGB)
 
 
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+@pytest.mark.parametrize("pixels", [RGB, GREY[..., 0]], ids=["colour", "grey"])
+@pytest.mark.parametrize(
+    ("black", "white"), [(0, 1023), (0, 4095), (0, 16383), (0, 65535), (7500, 8520), (39e3, 4e4)]
+)
+def test_sensor_values_get_their_contrast_from_every_kind_of_input(name, pixels, black, white):
+    values = (black + pixels / 255 * (white - black)).round().astype(np.uint16)
+    values[9, 9] = 65535  # a hot pixel
+    cv2.imwrite(name, values[..., ::-1] if values.ndim == 3 else values)
+    read = read_image(Path(name))
+    assert np.abs(read - np.atleast_3d(pixels).astype(int)).mean() < (5 if black else 0.2)
+    with Image.open(name) as image:
+        for other in (as_rgb(values), as_rgb(image), read_image(Path(name), at_least=8)):
+            np.testing.assert_array_equal(other, read)
+
+
+def test_a_small_warm_object_shows_inside_a_blank_border():
+    values = np.random.default_rng(0).integers(29_000, 29_020, (300, 300), np.uint16)
+    values[:20], values[99:103, 99:103] = 0, 29_500
+    grey = as_rgb(values)[..., 0]
+    assert (grey[:20].max(), grey[100, 100]) == (0, 255)
+    assert 15 < grey[150:].min() < grey[150:].max() < 50
+
+
+def test_a_dim_image_that_was_only_widened_is_not_stretched():
+    np.testing.assert_array_equal(as_rgb(RGB // 9 * np.uint16(257)), RGB // 9)
+
+
+@pytest.mark.parametrize("depth", [np.uint8(1), np.uint16(257)])
+def test_a_fourth_band_is_alpha_only_if_it_says_so(depth):
+    bands = np.dstack([RGB, np.zeros_like(RGB[..., 0])])
+    Image.fromarray(bands).save("alpha.tif")
+    assert read_image(Path("alpha.tif")).min() == 255
+    Image.frombytes("RGBX", (64, 48), bands.tobytes()).save("unspecified.tif")
+    cv2.imwrite("bands.tif", bands[..., [2, 1, 0, 3]] * depth)
+    declared = struct.pack("<HHIH", 338, 3, 1, 2)  # which only some versions of OpenCV write
+    write("bands.tif", Path("bands.tif").read_bytes().replace(declared, declared[:-2] + bytes(2)))
+    for name in ("unspecified.tif", "bands.tif"):
+        np.testing.assert_array_equal(read_image(Path(name)), RGB)
+
+
+@pytest.mark.parametrize("name", ["a.gif", "a.tif", "a.png", "a.webp", "a.avif"])
+def test_several_frames_are_all_read_and_never_taken_for_one_image(name):
+    first, *others = frames = [Image.fromarray(blotches(seed=seed)) for seed in range(3)]
+    first.save(name, save_all=True, append_images=others, duration=100)
+    read, seconds = zip(*read_pages(Path(name)), strict=True)
+    assert np.abs(np.int16(read) - np.int16(frames)).mean() < 12
+    assert seconds == pytest.approx([0, 0, 0] if name == "a.tif" else [0, 0.1, 0.2])
+    for reader in (read_header, read_image):
+        with pytest.raises(UserError, match=f"{name} holds several pages"):
+            reader(Path(name))
+
+
+def test_previews_and_pyramids_are_not_pages():
+    main, other = Image.fromarray(RGB), Image.fromarray(blotches((32, 24), seed=1))
+    main.copy().save("phone.jpg", "MPO", save_all=True, append_images=[other.copy()], quality=95)
+    main.save("pyramid.tif", save_all=True, append_images=[main.reduce(2), main.reduce(4)])
+    main.save("pages.tif", save_all=True, append_images=[other])
+    with TiffImagePlugin.AppendingTiffWriter("thumbnail.tif", new=True) as file:
+        for image, kind in ((other, 1), (main, 0), (other, 1)):
+            image.save(file, "TIFF", tiffinfo={254: kind})
+            file.newFrame()
+    for name in ("phone.jpg", "pyramid.tif", "thumbnail.tif"):
+        assert read_header(Path(name)).size == (64, 48)
+        assert np.abs(read_image(Path(name)) - RGB.astype(int)).mean() < 6
+    assert [len(page) for page, _ in read_pages(Path("pages.tif"))] == [48, 24]
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"optimize": True}, {"progressive": True}, {"restart_marker_rows": 1}], ids=str
+)
+def test_a_jpeg_may_lack_its_end_marker_but_no_data(settings):
+    whole = save_picture("whole.jpg", **settings).read_bytes()
+    for data in (whole[:-1], whole[:-2], whole + bytes(99), whole + b"trailer" + bytes(99)):
+        path = write("a.jpg", data)
+        assert read_header(path).size == (64, 48)
+        np.testing.assert_array_equal(read_image(path), read_image(Path("whole.jpg")))
+    last_marker = max(whole.rfind(marker) for marker in (b"\xff\xda", b"\xff\xd1"))
+    for data in (whole[:-8], whole[:last_marker], whole[:-200], whole[:-200] + bytes(999)):
+        for reader in (read_header, read_image):
+            with pytest.raises(UserError, match="truncated"):
+                reader(write("a.jpg", data))
+
+
 @pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif", "a.webp"])
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_orientation_is_applied_as_pillow_applies_it(name, orientation):
+def test_orientation_is_applied_as_pillow_applies_it(name, orientation, monkeypatch):
     path = save_picture(name, orientation=orientation)
     with Image.open(path) as image:
         expected = ImageOps.exif_transpose(image)
+    np.testing.assert_array_equal(read_image(path), expected)
+    monkeypatch.setattr(images, "_STRIP_PIXELS", 600)
     np.testing.assert_array_equal(read_image(path), expected)
     assert read_header(path).size == expected.size == ((48, 64) if orientation > 4 else (64, 48))
 

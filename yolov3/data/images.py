@@ -1,17 +1,25 @@
 """Reading pictures as upright 8-bit RGB, whatever their format, mode and ending."""
 
 import functools
+import io
+import math
 import os
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+import cv2
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from utils.boxes import Array, Size
+from yolov3.data.deep_pixels import deep_values, eight_bit_image
+from yolov3.data.jpeg_ending import END, ends_in_zeros, with_end_marker
+from yolov3.data.pages import pages
 from yolov3.errors import UserError
 from yolov3.files import MEGABYTE
 
@@ -27,7 +35,20 @@ PICTURE_SUFFIXES = frozenset(
     " .heic .heif .hif .jxl .tga .psd .exr .dcm .svg .dng .cr2 .cr3 .nef .arw .orf .rw2".split()
 )
 _OTHER_SUFFIXES = frozenset(".xml .txt .json .jsonl .csv .yaml .yml .md .db .ini .zip".split())
-_ORIENTATION_TAG = 0x0112
+_ORIENTATION_TAG, _EXTRA_SAMPLES_TAG = 0x0112, 0x0152
+_STRIP_PIXELS = 2**21
+# What Pillow's many decoders raise for a bad file.
+_DAMAGE = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    RuntimeError,
+    TypeError,
+    LookupError,
+    struct.error,
+    cv2.error,
+)
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -37,7 +58,11 @@ _TO_UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
+_ENDINGS = {"JPEG": END, "PNG": b"IEND\xaeB`\x82"}
+
+
+class SeveralPagesError(UserError):
+    """One image was expected. `read_pages` reads such a file."""
 
 
 class Header(NamedTuple):
@@ -61,12 +86,21 @@ def is_picture(path: Path) -> bool:
 def read_header(path: Path) -> Header:
     """A picture's size, having made sure that the file is not cut short."""
     with _opened(path) as image:
+        _seek_only_page(image, path)
         orientation = _orientation(image)
         header = Header(_upright_size(image, orientation), orientation)
         if not _ends_properly(path, image.format):
-            image.draft(None, (1, 1))
-            image.load()
+            _loaded(image, path, at_least=1)
         return header
+
+
+def decoded_bytes(path: Path, at_least: int | None = None) -> int:
+    """The size of what `read_image` would return, or 0 if the file cannot be opened."""
+    with suppress(UserError), _opened(path) as image:
+        if at_least:
+            image.draft(None, (at_least, at_least))
+        return 3 * image.width * image.height
+    return 0
 
 
 def read_image(path: Path, at_least: int | None = None) -> Array:
@@ -76,42 +110,68 @@ def read_image(path: Path, at_least: int | None = None) -> Array:
     below that.
     """
     with _opened(path) as image:
-        if at_least:
-            image.draft(None, (at_least, at_least))
-        return to_rgb(image)
+        _seek_only_page(image, path)
+        return to_rgb(_loaded(image, path, at_least) if image.format == "JPEG" else image)
+
+
+def read_pages(path: Path) -> Iterator[tuple[Array, float]]:
+    """Each page or frame of a file, and the second at which an animation shows it."""
+    with _opened(path) as image:
+        seconds = 0.0
+        for page in pages(image):
+            yield to_rgb(_within_limit(page)), seconds
+            seconds += page.info.get("duration", 0) / 1000
 
 
 def as_rgb(picture: Picture) -> Array:
-    """A file, a Pillow image or a uint8 array, as (height, width, 3) RGB."""
+    """A file, a Pillow image, or a uint8 or uint16 array, as (height, width, 3) uint8 RGB."""
     if isinstance(picture, str | os.PathLike):
         return read_image(Path(picture))
     image = to_rgb(picture) if isinstance(picture, Image.Image) else np.asarray(picture)
     if (
-        image.dtype != np.uint8
+        image.dtype.type not in (np.uint8, np.uint16)
         or image.ndim < 2
         or image.shape[2:] not in ((), (3,), (4,))
         or not image.size
     ):
         raise UserError(
-            f"An image array must be uint8 RGB, shaped (height, width, 3), not {image.dtype}"
-            f" {image.shape}."
+            "An image array must be uint8 or uint16 RGB, shaped (height, width, 3), not"
+            f" {image.dtype} {image.shape}."
         )
+    if image.dtype != np.uint8:
+        return to_rgb(eight_bit_image(image))
     return image if image.shape[2:] == (3,) else to_rgb(Image.fromarray(image))
 
 
 def to_rgb(image: Image.Image) -> Array:
     """A Pillow image as people see it: upright, in 8 bits, and white where it is transparent."""
-    orientation = _orientation(image)
-    if orientation in _TO_UPRIGHT and image.format != "TIFF":  # Pillow turns a TIFF itself
-        image = image.transpose(_TO_UPRIGHT[orientation])
-    if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips these to white
-        grey = np.nan_to_num(np.asarray(image, np.float32))
-        peak = next((top for top in (1, 255) if grey.max() <= top), 65535)
-        white = 65535 if image.mode.startswith("I;16") else peak
-        image = Image.fromarray((grey * (255 / white)).round().clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    orientation = 1 if image.format == "TIFF" else _orientation(image)  # decoding turns a TIFF
+    # A TIFF's fourth band may be near infrared, say. Pillow takes an undeclared one for alpha.
+    tags = getattr(image, "tag_v2", None)
+    opaque = tags is not None and tags.get(_EXTRA_SAMPLES_TAG, (0,))[:1] in ((), (0,))
+    if (deep := deep_values(image)) is not None:
+        image = eight_bit_image(deep[..., :3] if opaque and deep.ndim == 3 else deep)
+
+    def finished(part: Image.Image) -> Array:
+        if orientation > 1:
+            part = part.transpose(_TO_UPRIGHT[orientation])
+        if part.has_transparency_data and not opaque:
+            part = Image.alpha_composite(
+                Image.new("RGBA", part.size, "white"), part.convert("RGBA")
+            )
+        return np.asarray(part if part.mode == "RGB" else part.convert("RGB"))
+
+    width, height = image.size
+    if width * height <= _STRIP_PIXELS:
+        return finished(image)
+    # Each step copies what it is given, so a large image goes through in strips.
+    header = Header((height, width) if orientation >= 5 else (width, height), orientation)
+    pixels = np.empty((*header.size[::-1], 3), np.uint8)
+    for top in range(0, height, rows := math.ceil(_STRIP_PIXELS / width)):
+        strip = 0, top, width, min(top + rows, height)
+        ((x1, y1, x2, y2),) = boxes_upright(np.array([strip]), header)
+        pixels[y1:y2, x1:x2] = finished(image.crop(strip))
+    return pixels
 
 
 def boxes_upright(boxes: Array, header: Header) -> Array:
@@ -146,18 +206,52 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UserError(too_large)
-        with Image.open(path, formats=_readable_formats()) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise UserError(too_large)
-            yield image
+        # Given a name, Pillow maps an uncompressed TIFF into memory, and garbles a turned one.
+        with path.open("rb") as file, Image.open(file, formats=_readable_formats()) as image:
+            yield _within_limit(image)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise UserError(too_large) from error
     except UnidentifiedImageError as error:
         raise UserError(_why_unreadable(path)) from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except NotImplementedError as error:
+        raise UserError(f"{path} cannot be read: {error}. Save it as PNG.") from error
+    except MemoryError as error:
+        raise UserError(f"{path} does not fit in the free memory. Shrink it.") from error
+    except _DAMAGE as error:
         if reason := getattr(error, "strerror", None):
             raise UserError(f"Cannot read {path}: {reason}.") from error
         raise UserError(f"{path} is truncated or damaged ({error}). Copy it again.") from error
+
+
+def _within_limit(image: Image.Image) -> Image.Image:
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    return image
+
+
+def _seek_only_page(image: Image.Image, path: Path) -> None:
+    if len(list(islice(pages(image), 2))) > 1:
+        raise SeveralPagesError(
+            f"{path} holds several pages or frames, so one set of boxes cannot describe it. Save"
+            " each as an image of its own."
+        )
+    _within_limit(image)
+
+
+def _loaded(image: Image.Image, path: Path, at_least: int | None) -> Image.Image:
+    """The image, decoded. A JPEG may lack its end marker."""
+    scale = (at_least, at_least) if at_least else None
+    try:
+        image.draft(None, scale)
+        image.load()
+        if image.format == "JPEG" and ends_in_zeros(path):
+            raise OSError("it ends in zeros")  # as a broken-off download does; they would decode
+    except OSError:
+        image.close()
+        if image.format != "JPEG" or not (whole := with_end_marker(path.read_bytes())):
+            raise
+        (image := Image.open(io.BytesIO(whole))).draft(None, scale)
+    return image
 
 
 def _why_unreadable(path: Path) -> str:

@@ -1,0 +1,50 @@
+"""Tells a JPEG that lacks only its end marker, as webcams write them, from one that lacks data."""
+
+import io
+import os
+import re
+import zlib
+from pathlib import Path
+
+from PIL import Image
+
+END = b"\xff\xd9"
+# Noise after each of the restart markers, one of which a decoder may be waiting for.
+_NOISE = b"".join(bytes([*range(37, 255, 7), 0xFF, 0xD0 + number % 8]) for number in range(9))
+_PADDING = bytes(64)
+_SCAN_HEADER = re.compile(rb"\xff\xda\x00[\x08\x0a\x0c\x0e]([\x01-\x04])")
+
+
+def ends_in_zeros(path: Path) -> bool:
+    """Whether zeros run to a file's end, with no end marker just before them."""
+    with path.open("rb") as file:
+        file.seek(-len(_PADDING), os.SEEK_END)
+        return file.read() == _PADDING and not path.read_bytes().rstrip(b"\0").endswith(END)
+
+
+def with_end_marker(data: bytes) -> bytes | None:
+    """The file with its end marker, unless more than that is missing.
+
+    A decoder fills in what is missing without a word. But if nothing is, it never reads past the
+    data, so noise there changes no pixel.
+    """
+    data = (data.rstrip(b"\0") if data.endswith(_PADDING) else data).removesuffix(b"\xff")
+    checksums = set()
+    for tail in (END, _NOISE + END):
+        with Image.open(io.BytesIO(data + tail), formats=["JPEG"]) as image:
+            if image.info.get("progressive") and _finished(data) < 64 * len(image.getbands()):
+                return None
+            image.load()
+            checksums.add(zlib.crc32(image.tobytes()))
+    return data + END if len(checksums) == 1 else None
+
+
+def _finished(data: bytes) -> int:
+    """How many coefficients, over all channels, a progressive file's scans give to the last bit."""
+    total = 0
+    for header in _SCAN_HEADER.finditer(data):
+        channels = header[1][0]
+        first, last, bits = data[header.end() + 2 * channels :][:3].ljust(3, b"\xff")
+        if bits & 0x0F == 0 and (first, last) != (0, 63):  # the latter is a thumbnail's scan
+            total += channels * (last - first + 1)
+    return total

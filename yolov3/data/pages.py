@@ -1,0 +1,58 @@
+"""Which of a file's frames are images in their own right."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from utils.boxes import Array
+
+# The further frames of a phone's MPO or HEIC file are previews, depth maps and gain maps.
+_ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")
+_NEW_SUBFILE_TYPE, _SUBFILE_TYPE = 254, 255
+_REDUCED_OR_MASK, _OLD_REDUCED = 0b101, 2
+_SAME_LIKENESS = 0.95
+
+
+def pages(image: Image.Image) -> Iterator[Image.Image]:
+    """The image at each frame or page in turn, but not at a thumbnail or a pyramid's level."""
+    if image.format == "TIFF":
+        numbers = _tiff_pages(image) or [0]
+    else:
+        numbers = list(range(getattr(image, "n_frames", 1) if image.format in _ANIMATED else 1))
+    for number in numbers:
+        if number or image.format == "TIFF":
+            image.seek(number)
+        yield image
+
+
+def _tiff_pages(image: Any) -> list[int]:
+    sizes: dict[int, tuple[int, int]] = {}
+    for number in count():
+        try:
+            with suppress(SyntaxError):  # Pillow reads a mask's tags, but has no mode for it
+                image.seek(number)
+        except EOFError:
+            break
+        tags = image.tag_v2
+        flagged = tags.get(_NEW_SUBFILE_TYPE, 0) & _REDUCED_OR_MASK
+        if not flagged and tags.get(_SUBFILE_TYPE) != _OLD_REDUCED:
+            sizes[number] = image.size
+    if not sizes:
+        return []
+    # Some writers do not mark their smaller copies, so only the pixels tell.
+    first, (width, height) = next(iter(sizes.items()))
+    smaller = [n for n, (w, h) in sizes.items() if w < width and abs(w * height / width - h) <= 1]
+    look = _look(image, first) if smaller else np.zeros(0)
+    copies = [number for number in smaller if look @ _look(image, number) > _SAME_LIKENESS]
+    return [number for number in sizes if number not in copies]
+
+
+def _look(image: Image.Image, number: int) -> Array:
+    """A unit vector of a page's light and shade."""
+    image.seek(number)
+    small = np.asarray(image.convert("F").resize((8, 8), Image.Resampling.BOX)).ravel()
+    return (small - small.mean()) / (np.linalg.norm(small - small.mean()) or 1)
