@@ -1,5 +1,7 @@
 import json
 import signal
+import socket
+import struct
 import subprocess
 import threading
 from fractions import Fraction
@@ -14,7 +16,8 @@ import pytest
 
 from tests.helpers import ROOT, blotches, child_environment, python_command, write
 from yolov3.data.images import read_image
-from yolov3.inference.video import shown_name
+from yolov3.errors import UserError
+from yolov3.inference.video import open_video, shown_name
 
 SCENE = blotches((96, 64))
 
@@ -71,6 +74,8 @@ def test_a_video_keeps_its_frames_times_and_orientation(predict, settings):
     ]
     assert our_seconds == pytest.approx(np.subtract(seconds, seconds[0]), abs=0.002)
     assert [each["seconds"] for each in lines()] == pytest.approx(our_seconds, abs=0.002)
+    if ticks := settings.get("ticks"):  # the source's own figure is skewed by its B-frames
+        rate = 30 * len(ticks) / (ticks[-1] + 1)
     assert our_rate == pytest.approx(rate, rel=0.1 if "ticks" in settings else 0.001)
     for ours, theirs in zip(frames, expected, strict=True):
         assert np.abs(ours[:height, :width] - theirs).mean() < 8
@@ -93,18 +98,93 @@ def test_a_folders_videos_are_drawn_on_and_a_damaged_one_is_named(predict, photo
     assert 0 < len(cut) == len(played("out/cut.mp4")[0]) < 12
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_stopped_run_leaves_a_video_that_plays(trained, number):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_a_stopped_run_leaves_a_video_that_plays(predict, trained, number):
     source = save_video("long.mp4", range(3000))
     arguments = ROOT / "predict.py", source, "--model", trained.best, "--json", "-", "--out", "out"
     with subprocess.Popen(
-        python_command(*arguments), stdout=subprocess.PIPE, env=child_environment()
+        python_command(*arguments),
+        stdout=subprocess.PIPE,
+        env=child_environment(),
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
     ) as process:
-        first = [process.stdout.readline() for _ in range(5)]
+        first = [process.stdout.readline() for _ in range(20)]
         process.send_signal(number)
         written = len(first + process.stdout.readlines())
-    assert process.returncode == 130
-    assert 5 <= len(played("out/long.mp4")[0]) == written < 3000
+    lost = written - len(played("out/long.mp4")[0])
+    assert 20 <= written < 3000
+    if number == signal.SIGKILL:
+        assert -1 <= lost <= 4
+        assert predict(save_video("a.mp4"), "--out", "out").status == 0  # the lock is free
+    else:
+        assert (process.returncode, lost) == (130, 0)
+
+
+def frames_of(path):
+    with open_video(path) as video:
+        return [frame.image for frame in video.frames]
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "c", "d"),
+    [m for x in (1, -1) for y in (1, -1) for m in ((x, 0, 0, y), (0, x, y, 0))],
+)
+def test_each_display_matrix_moves_pixels_as_the_mp4_standard_says(a, b, c, d):
+    plain = save_video("plain.mp4", [0], movflags="faststart")
+    data = bytearray(plain.read_bytes())
+    matrix = [each << 16 for each in (a, b, 0, c, d, 0, 0, 0, 1 << 14)]
+    struct.pack_into(">9i", data, data.index(b"tkhd") + 44, *matrix)
+    (stored,), (shown,) = frames_of(plain), frames_of(write("a.mp4", bytes(data)))
+    ys, xs = np.indices(stored.shape[:2])
+    xs, ys = a * xs + c * ys, b * xs + d * ys
+    np.testing.assert_array_equal(shown[ys - ys.min(), xs - xs.min()], stored)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"path": "a.mkv"},
+        {"path": "a.mkv", "live": "1"},
+        {"path": "a.webm", "codec": "libvpx"},
+        {"path": "a.mp4", "movflags": "faststart"},
+        {"path": "a.mp4", "movflags": "frag_keyframe+empty_moov"},
+        {"path": "a.avi", "codec": "mpeg4"},
+        {"path": "a.wmv", "codec": "wmv2"},
+        {"path": "a.flv"},
+        {"path": "a.ogv", "codec": "libvpx"},
+        {"path": "a.ts"},
+    ],
+    ids=str,
+)
+def test_a_cut_video_is_named_and_a_whole_one_is_not(settings):
+    whole = save_video(ticks=[*range(39), 90], scene=blotches((320, 240)), **settings)
+    assert len(frames_of(whole)) >= 40
+    data = whole.read_bytes()
+    with av.open(whole) as container:
+        start_of_last = max(packet.pos or 0 for packet in container.demux())
+    cuts = [len(data) * 7 // 10 | 1, start_of_last + 1]
+    for cut in cuts if whole.suffix in (".flv", ".ts") else [*cuts, start_of_last]:
+        with pytest.raises(UserError, match=r"cut short|broke off"):
+            frames_of(write(f"cut{whole.suffix}", data[:cut]))
+
+
+def test_rtsp_is_asked_for_over_tcp():
+    def serve():
+        connection, _ = server.accept()
+        with connection, connection.makefile("rw", newline="\r\n") as talk:
+            for number in (1, 2, 3):  # OPTIONS, DESCRIBE, SETUP
+                requests.append("".join(iter(lambda: talk.readline().strip(), "")))
+                body = "m=video 0 RTP/AVP 26" if number == 2 else ""
+                status = "200 OK" if number < 3 else "404 Not Found"
+                talk.write(f"RTSP/1.0 {status}\nCSeq: {number}\nContent-Length: {len(body)}\n\n")
+                talk.write(body), talk.flush()
+
+    requests = []
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=serve, daemon=True).start()
+        with pytest.raises(UserError, match="cannot be opened"):
+            frames_of(f"rtsp://127.0.0.1:{server.getsockname()[1]}/live")
+    assert "Transport: RTP/AVP/TCP" in requests[2]
 
 
 def test_a_stream_is_read_and_its_secrets_are_kept_out(predict):

@@ -15,6 +15,7 @@ import numpy as np
 
 from utils.boxes import Array
 from yolov3.errors import UserError
+from yolov3.inference.cut_short import is_cut_short
 from yolov3.inference.predict import Frame
 from yolov3.runtimes import silenced
 
@@ -28,6 +29,14 @@ _USUAL_RATE = Fraction(25)
 _TICK = Fraction(1, 90_000)
 _TIMEOUT_SECONDS = 15
 _BT601 = 6
+# Written in fragments that play by themselves, and made a plain MP4 when it is closed.
+_SURVIVES_A_KILL = {
+    "movflags": "hybrid_fragmented",
+    "frag_duration": "100000",
+    "flush_packets": "1",
+}
+_ENCODING = {"preset": "veryfast", "tune": "zerolatency"}  # holds no frames back
+_REORDERED_FRAMES = 4
 
 
 @dataclass
@@ -60,9 +69,10 @@ def open_video(source: Path | str | int) -> Iterator[Video]:
 
     name = shown_name(source)
     address = f"file:{source}" if isinstance(source, Path) else source
-    checks = {"tls_verify": "1", "ca_file": certifi.where()}
+    # Over UDP, which FFmpeg tries first, RTSP loses whatever comes while we are busy.
+    options = {"tls_verify": "1", "ca_file": certifi.where(), "rtsp_flags": "prefer_tcp"}
     try:
-        container = av.open(address, options=checks, timeout=_TIMEOUT_SECONDS)
+        container = av.open(address, options=options, timeout=_TIMEOUT_SECONDS)
     except av.FFmpegError as error:
         way_out = "Copy it again" if isinstance(source, Path) else "Check the address"
         raise UserError(
@@ -73,7 +83,8 @@ def open_video(source: Path | str | int) -> Iterator[Video]:
         if stream is None or stream.codec_context is None:
             raise UserError(f"{name} holds no video that can be decoded.")
         rate = stream.average_rate or stream.guessed_rate or _USUAL_RATE
-        yield Video(_frames(stream, name, rate), rate, stream.frames or None)
+        cut = isinstance(source, Path) and is_cut_short(source, container.format.name)
+        yield Video(_frames(stream, name, rate, cut), rate, stream.frames or None)
 
 
 @contextmanager
@@ -81,9 +92,10 @@ def video_writer(path: Path, rate: Fraction) -> Iterator[Callable[[Array, float]
     """A function that adds an RGB frame at a time in seconds. However it ends, the file plays."""
     import av
 
-    with ExitStack() as stack:
-        container = stack.enter_context(av.open(f"file:{path}", "w", format="mp4"))
-        stream = container.add_stream("libx264", rate, {"preset": "veryfast"}, time_base=_TICK)
+    with _naming_failure(path), ExitStack() as stack:
+        container = av.open(f"file:{path}", "w", format="mp4", container_options=_SURVIVES_A_KILL)
+        stack.enter_context(container)
+        stream = container.add_stream("libx264", rate, _ENCODING, time_base=_TICK)
         stream.codec_context.colorspace = _BT601
         last_tick = -1
 
@@ -102,23 +114,44 @@ def video_writer(path: Path, rate: Fraction) -> Iterator[Callable[[Array, float]
         yield add
 
 
-def _frames(stream: Any, name: str, rate: Fraction) -> Iterator[Frame]:
+@contextmanager
+def _naming_failure(path: Path) -> Iterator[None]:
+    import av
+
+    try:
+        yield
+    except av.FFmpegError as error:
+        raise UserError(f"{path} cannot be written ({error.strerror}).") from None
+
+
+def _frames(stream: Any, name: str, rate: Fraction, cut: bool) -> Iterator[Frame]:
     """Upright, with square pixels, as a player shows them."""
     start, seconds = None, -1 / float(rate)
-    for number, frame in enumerate(_decoded(stream, name)):
+    for number, frame in enumerate(_decoded(stream, name, cut)):
+        if number == 0:
+            matrix = frame.side_data.get("DISPLAYMATRIX")
         start = frame.time if start is None else start
         stamped = start is not None and frame.time is not None and frame.time - start > seconds
         seconds = frame.time - start if stamped else seconds + 1 / float(rate)
         width = round(frame.width * (stream.sample_aspect_ratio or 1))
-        image = np.rot90(frame.to_ndarray(format="rgb24", width=width), round(frame.rotation / 90))
+        image = frame.to_ndarray(format="rgb24", width=width)
+        image = image if matrix is None else _displayed(image, bytes(matrix))
         yield Frame(name, np.ascontiguousarray(image), number, seconds)
 
 
-def _decoded(stream: Any, name: str) -> Iterator[Any]:
+def _displayed(image: Array, matrix: bytes) -> Array:
+    """Turned and mirrored by a display matrix, which takes x, y to ax + cy, bx + dy."""
+    a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
+    if abs(b) > abs(a):
+        image, a, d = image.swapaxes(0, 1), c, b
+    return image[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+
+
+def _decoded(stream: Any, name: str, damaged: bool) -> Iterator[Any]:
     """Every frame that can be decoded."""
     import av
 
-    decoded, damaged = 0, False
+    decoded, whole_at = 0, 0
     try:
         for packet in stream.container.demux(stream):
             try:
@@ -128,13 +161,15 @@ def _decoded(stream: Any, name: str) -> Iterator[Any]:
                 continue
             damaged |= packet.is_corrupt
             decoded += len(frames)
+            if any(frame.is_corrupt for frame in frames):  # near the end, this is a sign of a cut
+                whole_at = decoded + _REORDERED_FRAMES
             yield from frames
     except av.FFmpegError as error:
         with suppress(av.FFmpegError):
             yield from (frames := stream.decode(None))  # what the decoder still held
             decoded += len(frames)
         raise UserError(f"{name} broke off after {decoded:,} frames ({error.strerror}).") from None
-    if damaged or not decoded:
+    if damaged or not decoded or decoded < whole_at:
         raise UserError(f"{name} is cut short or damaged: {decoded:,} frames could be read.")
 
 
