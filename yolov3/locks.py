@@ -1,7 +1,9 @@
-"""Keeps two commands from writing into one folder."""
+"""Keeps two commands from writing into one folder or file."""
 
+import os
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -11,14 +13,33 @@ from yolov3.errors import UserError
 LOCK_FILE = ".yolov3-lock"
 
 
-@contextmanager
-def locked(folder: Path, holder: str) -> Iterator[None]:
+def locked(folder: Path, holder: str) -> AbstractContextManager[None]:
     """Hold a folder, or say that `holder` does. The system releases a killed process's lock."""
+    refusal = f"{holder} is still writing to {folder}. Wait for it, or give another --out."
+    return _holding(folder / LOCK_FILE, refusal)
+
+
+@contextmanager
+def locked_file(path: Path, holder: str) -> Iterator[None]:
+    """Hold one file, under whatever name it is reached. Devices and pipes need no lock."""
+    if path.exists() and not path.is_file():
+        yield
+        return
+    real = path.resolve()
+    lock = real.with_name(f"{LOCK_FILE}-{zlib.crc32(os.fsencode(real.name.casefold())):08x}")
+    with _holding(lock, f"{holder} is still writing {path}. Wait for it, or name another file."):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # on Windows, releasing it removes it
+                lock.unlink()
+
+
+@contextmanager
+def _holding(lock_file: Path, refusal: str) -> Iterator[None]:
     try:
-        lock = FileLock(folder / LOCK_FILE).acquire(blocking=False)
+        lock = FileLock(lock_file).acquire(blocking=False)
     except Timeout:
-        raise UserError(
-            f"{holder} is still writing to {folder}. Wait for it, or give another --out."
-        ) from None
+        raise UserError(refusal) from None
     with lock:
         yield

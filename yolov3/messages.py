@@ -6,6 +6,7 @@
 import logging
 import sys
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -16,7 +17,8 @@ log = logging.getLogger("yolov3")
 
 class _AboveProgressBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(self.format(record), file=sys.stderr)
+        with suppress(OSError):  # a closed terminal or pipe must not keep work from being saved
+            tqdm.write(self.format(record), file=sys.stderr)
 
 
 log.addHandler(_AboveProgressBars())

@@ -12,15 +12,31 @@ Result = TypeVar("Result")
 
 CORES = usable_cores()
 THREADS = min(8, CORES)
+# Seven 12-megapixel photos. Decoding or drawing one takes over twice its size again.
+BYTES_AHEAD = 256 * 2**20
 
 
-def map_ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map`, in order, holding only a few results at a time."""
+def map_ahead(
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    bytes_of: Callable[[Item], int] = lambda _: 0,
+) -> Iterator[Result]:
+    """`map`, in order, holding only a few results at a time, and fewer if they are large."""
     with ThreadPoolExecutor(THREADS) as pool:
         pending: deque[Future[Result]] = deque()
+        sizes: deque[int] = deque()
+
+        def oldest() -> Result:
+            sizes.popleft()
+            return pending.popleft().result()
+
         for item in items:
+            size = bytes_of(item)
+            while pending and sum(sizes) + size > BYTES_AHEAD:
+                yield oldest()
             pending.append(pool.submit(work, item))
-            if len(pending) > THREADS:
-                yield pending.popleft().result()
+            sizes.append(size)
+            if len(pending) > THREADS or size > BYTES_AHEAD:
+                yield oldest()
         while pending:
-            yield pending.popleft().result()
+            yield oldest()

@@ -13,6 +13,7 @@ from yolov3 import __version__
 from yolov3.errors import UserError
 from yolov3.messages import log
 from yolov3.runtimes import prefer_onednn
+from yolov3.stopping import stops_as_interrupts
 
 COMMANDS = (
     "annotate",
@@ -40,7 +41,8 @@ def main(command: str | None = None) -> NoReturn:
 def run(arguments: Sequence[str], command: str | None = None) -> int:
     """The exit status of a command line. A user's mistake is a sentence, not a traceback."""
     try:
-        return _app(command)(list(arguments), print_error=False, exit_on_error=False) or 0
+        with stops_as_interrupts():
+            return _app(command)(list(arguments), print_error=False, exit_on_error=False) or 0
     except CycloptsError as error:
         log.error(f"Error: {error} See --help.")
         return _MISUSED

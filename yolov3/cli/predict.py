@@ -33,5 +33,7 @@ def predict(
     if outcome.interrupted:
         raise KeyboardInterrupt
     if outcome.failures:
-        log.error(f"Error: {count(outcome.failures, 'input')} could not be read; see above.")
+        log.error(
+            f"Error: {count(outcome.failures, 'input')} could not be read or saved; see above."
+        )
     return 1 if outcome.failures else 0

@@ -1,21 +1,20 @@
 """Runs a detector over many pictures, reading ahead and carrying on past the bad ones."""
 
-from collections.abc import Callable, Collection, Iterator
-from itertools import islice
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from utils.boxes import Array
 from utils.detections import Detections
-from yolov3.data.images import read_image
+from yolov3.data.images import decoded_bytes, read_image
 from yolov3.errors import UserError
 from yolov3.inference.detector import BATCH_SIZE, Detector
 from yolov3.messages import progress
-from yolov3.parallel import map_ahead
+from yolov3.parallel import BYTES_AHEAD, map_ahead
 
 
 class Frame(NamedTuple):
-    """A picture, or one frame of a video."""
+    """A picture, or one frame of a video or page of a file."""
 
     source: str
     image: Array
@@ -44,10 +43,23 @@ def predict_files(
         except UserError as error:
             return error
 
-    items = iter(progress(map_ahead(attempt, paths), "Detecting", "image", total=len(paths)))
-    while group := list(islice(items, BATCH_SIZE)):
+    read_ahead = map_ahead(attempt, paths, decoded_bytes)
+    for group in _batches(progress(read_ahead, "Detecting", "image", total=len(paths))):
         results = predict_frames(detector, [item for item in group if isinstance(item, Frame)])
         yield from (next(results) if isinstance(item, Frame) else item for item in group)
+
+
+def _batches(items: Iterable[Frame | UserError]) -> Iterator[list[Frame | UserError]]:
+    """A few at a time, and fewer if they are large."""
+    batch = []
+    for item in items:
+        batch.append(item)
+        held = sum(each.image.nbytes for each in batch if isinstance(each, Frame))
+        if len(batch) == BATCH_SIZE or held > BYTES_AHEAD / 2:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
 
 
 def predict_frames(detector: Detector, batch: Collection[Frame]) -> Iterator[Prediction]:

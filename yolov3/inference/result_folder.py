@@ -1,19 +1,25 @@
 """The folder that a prediction's files go to."""
 
+import os
 import re
 from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from utils.boxes import Size
 from yolov3.data.paths import folded
 from yolov3.errors import UserError
-from yolov3.files import OUTPUT_MARK, numbered
-from yolov3.inference.predict import Prediction
+from yolov3.files import OwnFiles
+from yolov3.inference.predict import Frame, Prediction
 
 _KEPT_SUFFIXES = (".jpg", ".jpeg", ".png")
 _LONGEST_NAME = 40
+_LONGEST_JPEG_SIDE = 65_500
+# Tables and crops describe one run together. A drawn copy stands by itself.
+_ONE_RUN = "one prediction"
 
 
 class ResultFolder:
@@ -23,25 +29,44 @@ class ResultFolder:
         if any(folder.samefile(parent) for parent in {path.parent for path in inputs}):
             raise UserError(f"{folder} holds the input pictures. Give --out another folder.")
         self.folder = folder
-        self._is_ours = (folder / OUTPUT_MARK).exists()
-        self._taken = {folded(str(path.resolve())) for path in inputs}
+        self._own = OwnFiles(folder)
+        self._taken = set(map(_identity, inputs))
+
+    def reserve(self, path: Path) -> None:
+        """Keep results off a path."""
+        self._taken.add(_identity(path))
+
+    def remove_stale(self) -> None:
+        """Remove the tables and crops of the run before, unless they were changed or are inputs."""
+        inside = self.folder.resolve()
+        for path, receipt in self._own.receipts.items():
+            stale = receipt.group == _ONE_RUN and self._own.is_ours(path)
+            if stale and _identity(path) not in self._taken and inside in path.resolve().parents:
+                path.unlink()
+                with suppress(OSError):
+                    for parent in Path(receipt.name).parents[:-1]:
+                        (self.folder / parent).rmdir()
 
     def free_path(self, name: Path) -> Path:
         """The name in this folder, numbered if it is taken."""
-        path = next(
-            path
-            for path in numbered(self.folder / name)
-            if folded(str(path.resolve())) not in self._taken
-            and (self._is_ours or not path.exists())
-        )
-        self._taken.add(folded(str(path.resolve())))
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path = next(p for p in self._own.free_paths(name) if _identity(p) not in self._taken)
+        self.reserve(path)
         return path
 
-    def picture_path(self, name: Path) -> Path:
-        return self.free_path(
-            name if name.suffix.lower() in _KEPT_SUFFIXES else Path(f"{name}.jpg")
-        )
+    def writing(self, path: Path, one_run: bool = False) -> AbstractContextManager[Path]:
+        """Inside, write to a free path. If `one_run`, the next run here removes the file."""
+        return self._own.writing(path, _ONE_RUN if one_run else "")
+
+    def save(self, image: Image.Image, path: Path, one_run: bool = False) -> None:
+        with self.writing(path, one_run):
+            image.save(path, quality=92)
+
+    def picture_path(self, name: Path, frame: Frame) -> Path:
+        suffix = _suffix_for(frame.image.shape[:2])
+        if frame.number is not None:
+            return self.free_path(Path(f"{name}-{frame.number}{suffix}"))
+        keeps_name = name.suffix.lower() in (_KEPT_SUFFIXES if suffix == ".jpg" else (suffix,))
+        return self.free_path(name if keeps_name else Path(f"{name}{suffix}"))
 
     def video_path(self, name: Path) -> Path:
         return self.free_path(name if name.suffix.lower() == ".mp4" else Path(f"{name}.mp4"))
@@ -55,5 +80,13 @@ class ResultFolder:
             # The id keeps apart names that differ only in what a path cannot hold.
             label = re.sub(r"\W+", "_", found.labels[place])[:_LONGEST_NAME]
             folder = Path("crops", f"{found.class_ids[place]}-{label}") / name.parent
-            path = self.free_path(folder / f"{stem}-{place + 1}.jpg")
-            yield path, Image.fromarray(frame.image[y1:y2, x1:x2])
+            crop = Image.fromarray(frame.image[y1:y2, x1:x2])
+            yield self.free_path(folder / f"{stem}-{place + 1}{_suffix_for(crop.size)}"), crop
+
+
+def _suffix_for(size: Size) -> str:
+    return ".jpg" if max(size) <= _LONGEST_JPEG_SIDE else ".png"
+
+
+def _identity(path: Path) -> str:
+    return folded(os.path.realpath(path))

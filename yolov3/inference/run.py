@@ -10,16 +10,20 @@ from typing import NamedTuple, TextIO
 from yolov3.data.class_names import match_classes
 from yolov3.data.label_homes import LabelFormat
 from yolov3.errors import UserError
-from yolov3.files import output_folder
+from yolov3.files import results_folder
+from yolov3.inference.limit import Limit, without_limit
 from yolov3.inference.load import ModelOptions, open_detector
 from yolov3.inference.pipeline import Pipeline
 from yolov3.inference.prelabel import Prelabeller
-from yolov3.inference.records import CocoResults, Writing, csv_rows, json_lines
+from yolov3.inference.records import CocoResults, Recorder, Writing, csv_rows, json_lines
 from yolov3.inference.result_folder import ResultFolder
 from yolov3.inference.sources import Sources, find_sources
 from yolov3.inference.window import Window
+from yolov3.locks import locked, locked_file
 from yolov3.messages import log, some
 from yolov3.stopping import deferred_stop
+
+_RIVAL = "Another prediction"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +80,7 @@ def predict_sources(
 
     inputs, files = sources.files, dict[str, Writing]()
     if options.labels:
+        detector = without_limit(detector)
         labeller = Prelabeller(sources, options.labels, detector)
         sources = Sources(labeller.unlabelled, {}, sources.failures)
         files["least-sure.csv"] = labeller.writing
@@ -88,20 +93,49 @@ def predict_sources(
     if lines is None:
         files["detections.jsonl"] = json_lines
 
+    limit = Limit(detector.max_detections, each_tile=detector.tile is not None)
     with ExitStack() as stack:
         interrupted, folder, recorders = stack.enter_context(deferred_stop()).is_set, None, []
+        if isinstance(lines, Path):
+            stack.enter_context(locked_file(lines, _RIVAL))
         if files or options.out or options.crops or isinstance(lines, Path):
-            folder = ResultFolder(output_folder(options.out, Path("predictions")), inputs)
-            stack.callback(log.info, f"The results are in {folder.folder}.")
-            for name, writing in files.items():
-                recorders.append(stack.enter_context(writing(folder.free_path(Path(name)))))
+            folder = ResultFolder(results_folder(options.out, Path("predictions")), inputs)
+            recorders = _start_files(stack, folder, files, lines)
         if lines is not None:
             recorders.append(stack.enter_context(json_lines(lines)))
         window = stack.enter_context(closing(Window(interrupted))) if options.show else None
-        pipeline = Pipeline(detector, recorders, folder, options.crops, window, interrupted, tell)
+        pipeline = Pipeline(
+            limit.watching(detector),
+            recorders,
+            folder,
+            options.crops,
+            window,
+            interrupted,
+            tell,
+            pages=not (options.labels or options.coco),
+            limit=limit,
+        )
         pipeline.run(sources)
+        limit.report()
     total, failures = len(sources.pictures) + len(sources.videos), len(sources.failures)
-    return Outcome(pipeline.counts, total, failures + pipeline.failures, interrupted())
+    return Outcome(pipeline.counts, total, failures + len(pipeline.failed), interrupted())
+
+
+def _start_files(
+    stack: ExitStack, folder: ResultFolder, files: dict[str, Writing], lines: Path | TextIO | None
+) -> list[Recorder]:
+    stack.enter_context(locked(folder.folder, _RIVAL))
+    stack.callback(log.info, f"The results are in {folder.folder}.")
+    if isinstance(lines, Path):
+        folder.reserve(lines)
+    folder.remove_stale()
+    recorders = []
+    for name, writing in files.items():
+        path = folder.free_path(Path(name))
+        stack.enter_context(locked_file(path, _RIVAL))  # another run's --json may name it
+        stack.enter_context(folder.writing(path, one_run=True))
+        recorders.append(stack.enter_context(writing(path)))
+    return recorders
 
 
 def _class_ids(wanted: Iterable[str], classes: tuple[str, ...]) -> tuple[int, ...]:
