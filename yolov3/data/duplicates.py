@@ -6,6 +6,7 @@ places.
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from utils.boxes import Array, centres, sides
 from yolov3.data.dataset import Sample
-from yolov3.data.images import read_image
+from yolov3.data.images import decoded_bytes, read_image
 from yolov3.errors import UserError
 from yolov3.messages import count, progress, some
 from yolov3.parallel import map_ahead
@@ -45,7 +46,9 @@ def fingerprints(samples: Sequence[Sample]) -> tuple[Fingerprints, dict[Path, st
     classes = 1 + max((sample.class_ids.max(initial=0) for sample in samples), default=0)
     codes = _class_codes(classes)
     problems = {}
-    thumbnails = map_ahead(_thumbnail, [sample.image for sample in samples])
+    thumbnails = map_ahead(
+        _thumbnail, [s.image for s in samples], partial(decoded_bytes, at_least=2 * _SIDE)
+    )
     thumbnails = iter(progress(thumbnails, "Comparing", "image", total=len(samples)))
     for sample, thumbnail, pixels, objects in zip(samples, thumbnails, *prints, strict=True):
         objects[:] = _object_map(sample, codes)

@@ -111,7 +111,7 @@ def read_image(path: Path, at_least: int | None = None) -> Array:
     """
     with _opened(path) as image:
         _seek_only_page(image, path)
-        return to_rgb(_loaded(image, path, at_least) if image.format == "JPEG" else image)
+        return _pixels(image, path, at_least)
 
 
 def read_pages(path: Path) -> Iterator[tuple[Array, float]]:
@@ -119,7 +119,7 @@ def read_pages(path: Path) -> Iterator[tuple[Array, float]]:
     with _opened(path) as image:
         seconds = 0.0
         for page in pages(image):
-            yield to_rgb(_within_limit(page)), seconds
+            yield _pixels(_within_limit(page), path), seconds
             seconds += page.info.get("duration", 0) / 1000
 
 
@@ -236,6 +236,10 @@ def _seek_only_page(image: Image.Image, path: Path) -> None:
             " each as an image of its own."
         )
     _within_limit(image)
+
+
+def _pixels(image: Image.Image, path: Path, at_least: int | None = None) -> Array:
+    return to_rgb(_loaded(image, path, at_least) if image.format == "JPEG" else image)
 
 
 def _loaded(image: Image.Image, path: Path, at_least: int | None) -> Image.Image:

@@ -11,7 +11,7 @@ import numpy as np
 from utils.boxes import Array
 from yolov3.data.class_names import match_classes
 from yolov3.data.dataset import UNSPLIT, Dataset, Sample
-from yolov3.data.images import is_picture, read_image
+from yolov3.data.images import is_picture, read_pages
 from yolov3.data.load import load_dataset
 from yolov3.data.recognise import NoLabels
 from yolov3.errors import UserError
@@ -59,14 +59,18 @@ class Samples:
         )
 
     def calibration_inputs(self, detector: Detector) -> Iterator[Array]:
-        return _inputs(detector, map(read_image, self.calibration))
+        return _inputs(detector, map(_first_page, self.calibration))
 
     def compared_inputs(self, detector: Detector) -> Iterator[Array]:
-        return _inputs(detector, map(read_image, self.compared) if self.compared else _patterns())
+        return _inputs(detector, map(_first_page, self.compared) if self.compared else _patterns())
 
 
 def _first_split(dataset: Dataset, *names: str) -> tuple[list[Sample], str]:
     return next((dataset.splits[name], name) for name in names if dataset.splits.get(name))
+
+
+def _first_page(path: Path) -> Array:
+    return next(read_pages(path))[0]
 
 
 def _some_of(paths: list[Path], limit: int) -> list[Path]:
