@@ -26,7 +26,8 @@ def save_photos(folder: Path, size: tuple[int, int]) -> None:
 
 
 def main() -> None:
-    rows, peaks = [], []
+    rows = []
+    peaks: list[float] = []
     for width, height in SIZES:
         with tempfile.TemporaryDirectory() as photos, tempfile.TemporaryDirectory() as out:
             save_photos(Path(photos), (width, height))

@@ -79,3 +79,14 @@ print(yolov3.evaluate({str(trained.best)!r}, {str(shapes)!r}).images)
     assert result.out.split() == [os.fspath(tmp_path / "site/yolov3/__init__.py"), "True", "40"], (
         result.err
     )
+
+
+def test_check_and_evaluate_replace_only_their_own_results(command, trained, shapes):
+    names = "check.txt", "contact-sheet.jpg", "report.html", "scores.json"
+    own = [write(f"out/{name}", "the user's own") for name in names]
+    for _ in range(2):
+        assert command("check", shapes, "--out", "out").status == 0
+        assert command("evaluate", shapes, "--model", trained.best, "--out", "out").status == 0
+    assert {path.read_text() for path in own} == {"the user's own"}
+    results = set(Path("out").glob("[!.]*")).difference(own)
+    assert results == {path.with_stem(f"{path.stem}-2") for path in own}

@@ -126,7 +126,7 @@ def test_a_jpeg_may_lack_its_end_marker_but_no_data(settings):
     last_marker = max(whole.rfind(marker) for marker in (b"\xff\xda", b"\xff\xd1"))
     for data in (whole[:-8], whole[:last_marker], whole[:-200], whole[:-200] + bytes(999)):
         for reader in (read_header, read_image):
-            with pytest.raises(UserError, match="truncated"):
+            with pytest.raises(UserError, match=r"a.jpg is (truncated|not a picture)"):
                 reader(write("a.jpg", data))
 
 

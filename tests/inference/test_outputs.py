@@ -42,7 +42,7 @@ def test_a_filter_keeps_its_classes_and_the_totals_count_them(predict, photos):
 def test_names_stay_text_in_csv_and_steer_no_path(command, renamed, photos):
     names = "=cmd()", "../../up", '-a,"b"'
     (photos / "a.jpg").rename("@a.jpg")
-    arguments = "--csv", "--crops", "--out", "deep/out", "--confidence", 0.05
+    arguments = "--csv", "--crops", "--out", "deep/out", "--confidence", 0.005
     assert command("predict", "@a.jpg", "--model", renamed(*names), *arguments).status == 0
     found = detections_in(Path("deep/out/detections.jsonl").read_text())
     with Path("deep/out/detections.csv").open(encoding="utf-8-sig") as file:

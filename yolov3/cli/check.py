@@ -5,7 +5,7 @@ from yolov3.data.load import read_dataset
 from yolov3.data.verify import require_usable, why_unusable
 from yolov3.errors import UserError
 from yolov3.evaluation.check import describe, with_pixel_checks
-from yolov3.files import SHIPPED, output_folder, write_text
+from yolov3.files import SHIPPED, own_file, results_folder, write_text
 from yolov3.messages import count, log
 from yolov3.name_files import read_anchors
 from yolov3.options import parse_size
@@ -49,10 +49,12 @@ def check(
     report = "\n\n".join([*describe(dataset, input_size, anchor_sets), *dataset.notes, problems])
     print(report)
     if out or not quick:
-        folder = output_folder(out, Path("checks"))
-        write_text(folder / "check.txt", report + "\n")
+        folder = results_folder(out, Path("checks"))
+        with own_file(folder / "check.txt") as path:
+            write_text(path, report + "\n")
         if samples := next(filter(None, dataset.splits.values()), None):
-            contact_sheet(samples, dataset.classes).save(folder / "contact-sheet.jpg", quality=90)
+            with own_file(folder / "contact-sheet.jpg") as path:
+                contact_sheet(samples, dataset.classes).save(path, quality=90)
         log.info(f"The report and a contact sheet are in {folder}.")
     if reason := why_unusable(dataset):
         raise UserError(reason)

@@ -14,7 +14,7 @@ from yolov3.data.images import read_image
 from yolov3.errors import UserError
 from yolov3.evaluation.scores import Results, Scores, score
 from yolov3.evaluation.split import read_split
-from yolov3.files import write_text
+from yolov3.files import own_file, write_text
 from yolov3.inference.detector import DEFAULT_MAX_DETECTIONS, Detector
 from yolov3.inference.load import ModelOptions, adjusted, open_detector
 from yolov3.inference.predict import predict_files
@@ -81,8 +81,10 @@ def evaluate(
 
         out, (split,) = Path(settings.out), dataset.splits
         model_path = None if isinstance(model, Detector) else Path(model)
-        write_text(out / "scores.json", results.scores.to_json() + "\n")
-        write_report(out / "report.html", results, model_path, dataset.path, split)
+        with own_file(out / "scores.json") as path:
+            write_text(path, results.scores.to_json() + "\n")
+        with own_file(out / "report.html") as path:
+            write_report(path, results, model_path, dataset.path, split)
     return results.scores
 
 

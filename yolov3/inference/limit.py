@@ -1,6 +1,5 @@
 """Keeps a limit on the number of boxes from cutting a result in silence, or a label at all."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from utils.boxes import Array
@@ -42,7 +41,7 @@ class Limit:
 def without_limit(detector: Detector) -> Detector:
     """A detector for labels. It stops where an export's own NMS has no room for every object."""
 
-    def engine(batch: Array) -> Sequence[Array]:
+    def engine(batch: Array) -> list[Array]:
         outputs = detector.engine(batch)
         holds_nms = outputs[-1].ndim == 2
         if holds_nms and (outputs[1] > detector.confidence).all(axis=1).any():
