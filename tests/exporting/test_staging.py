@@ -31,6 +31,11 @@ def stop_an_export(model, number):
         process.wait(timeout=30)
 
 
+def test_sigterm_leaves_nothing(trained):
+    stop_an_export(trained.best, signal.SIGTERM)
+    assert not list(Path().iterdir())
+
+
 def test_the_next_export_removes_a_killed_ones_folder_and_no_running_ones(trained):
     stop_an_export(trained.best, signal.SIGKILL)
     (abandoned,) = Path().iterdir()
