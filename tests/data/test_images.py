@@ -137,6 +137,7 @@ def test_orientation_is_applied_as_pillow_applies_it(name, orientation, monkeypa
     with Image.open(path) as image:
         expected = ImageOps.exif_transpose(image)
     np.testing.assert_array_equal(read_image(path), expected)
+    monkeypatch.setattr(images, "_MOST_PIXELS_AT_ONCE", 0)
     monkeypatch.setattr(images, "_STRIP_PIXELS", 600)
     np.testing.assert_array_equal(read_image(path), expected)
     assert read_header(path).size == expected.size == ((48, 64) if orientation > 4 else (64, 48))

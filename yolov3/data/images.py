@@ -36,7 +36,7 @@ PICTURE_SUFFIXES = frozenset(
 )
 _OTHER_SUFFIXES = frozenset(".xml .txt .json .jsonl .csv .yaml .yml .md .db .ini .zip".split())
 _ORIENTATION_TAG, _EXTRA_SAMPLES_TAG = 0x0112, 0x0152
-_STRIP_PIXELS = 2**21
+_MOST_PIXELS_AT_ONCE, _STRIP_PIXELS = 25_000_000, 2**21
 # What Pillow's many decoders raise for a bad file.
 _DAMAGE = (
     OSError,
@@ -162,7 +162,7 @@ def to_rgb(image: Image.Image) -> Array:
         return np.asarray(part if part.mode == "RGB" else part.convert("RGB"))
 
     width, height = image.size
-    if width * height <= _STRIP_PIXELS:
+    if width * height <= _MOST_PIXELS_AT_ONCE:
         return finished(image)
     # Each step copies what it is given, so a large image goes through in strips.
     header = Header((height, width) if orientation >= 5 else (width, height), orientation)
