@@ -19,7 +19,7 @@ from yolov3.inference.load import load
 from yolov3.models.runs import Run
 from yolov3.training.train import train
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Dataset",
     "Detections",

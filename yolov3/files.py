@@ -131,12 +131,13 @@ def results_folder(chosen: Path | None, parent: Path) -> Path:
 def output_folder(chosen: Path | None, parent: Path) -> Path:
     """The folder that the user chose, else a new one in `parent`, named for the time.
 
-    A folder that starts empty is marked as ours, so that no scan takes its pictures for inputs.
+    A folder that we make is marked as ours, so that no scan takes its pictures for inputs.
     """
+    if chosen and chosen.is_dir():
+        return chosen
     folder = chosen or _new_folder(parent / time.strftime("%Y%m%d-%H%M%S"))
     folder.mkdir(parents=True, exist_ok=True)
-    if not any(folder.iterdir()):
-        (folder / OUTPUT_MARK).touch()
+    (folder / OUTPUT_MARK).touch()
     return folder
 
 

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import yolov3
-from tests.helpers import python, sample
+from tests.helpers import python, sample, write
 from tests.training.runs import history
 from yolov3.data import splits
 from yolov3.locks import locked
@@ -141,3 +141,10 @@ precision.training_precision("bf16")
     result = python("-c", code, ONEDNN_MAX_CPU_ISA="AVX2", TF_ENABLE_ONEDNN_OPTS="1")
     assert result.out == "fp32\n"
     assert "UserError: This processor cannot train in bf16" in result.err
+
+
+@pytest.mark.parametrize("name", ["last.keras", "history.csv", "report.html", "epoch-001.keras"])
+def test_a_users_file_in_the_folder_is_not_replaced(command, shapes, arguments, name):
+    mine = write(f"run/{name}", "mine")
+    assert f"run holds {name}" in command("train", shapes, *arguments).err
+    assert mine.read_text() == "mine"

@@ -23,7 +23,7 @@ def anchors(
     """Fit anchors to the training boxes, for train.py --anchors.
 
     Args:
-        data: A data set's folder, or its list, JSON or YAML file.
+        data: A data set's folder, or its label, list or YAML file.
         count: 9 for YOLOv3, 6 for YOLOv3-tiny.
         size: The network's input, N or WxH.
         seed: Decides where k-means starts.

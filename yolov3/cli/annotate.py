@@ -17,6 +17,6 @@ def annotate(
     Run it again after adding photos: no image ever changes split.
 
     Args:
-        data: A data set's folder, or its list, JSON or YAML file.
+        data: A data set's folder, or its label, list or YAML file.
     """
     print(split_and_list(data, options).count_table())

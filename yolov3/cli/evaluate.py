@@ -20,7 +20,7 @@ def evaluate(
     """Score a model on each class: COCO and VOC average precision, precision, recall and F1.
 
     Args:
-        data: A data set's folder, or its list, JSON or YAML file.
+        data: A data set's folder, or its label, list or YAML file.
         model: A preset, a model file or Darknet weights. Default: the newest finished run.
         json_target: A file for the scores as JSON, or - for standard output.
     """

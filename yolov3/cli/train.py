@@ -16,7 +16,7 @@ def train(
     """Train a detector, and print the path of the best model.
 
     Args:
-        data: A data set's folder, or its list, JSON or YAML file. Default: the lists that
+        data: A data set's folder, or its label, list or YAML file. Default: the lists that
             voc_annotation.py wrote here.
     """
     print(yolov3.train(data, **vars(options)).best)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 
 from utils.boxes import Array, Size
-from yolov3.devices import has_gpu, keras_policy, paired
+from yolov3.devices import device_name, has_gpu, keras_policy, paired, warn_of_unused_gpu
 from yolov3.inference.cache import cached_graph
 from yolov3.messages import log
 from yolov3.models.info import StoredModel
@@ -26,7 +26,11 @@ def make_engine(
     stored: StoredModel, only_size: Size | None, name: EngineName, precision: Precision
 ) -> Engine:
     """Keras on a GPU, else OpenVINO, unless `name` chooses. It gives raw logits."""
-    if name == "openvino" or (name == "auto" and not has_gpu()):
+    on_gpu = name != "openvino" and has_gpu()
+    log.info(f"Running on {device_name(on_gpu)}.")
+    if name != "openvino":
+        warn_of_unused_gpu()
+    if name != "keras" and not on_gpu:
         graph = cached_graph(stored)
         # Free sides cost a few percent, but spare a compiled copy of the weights for each shape.
         width, height = only_size or (-1, -1)

@@ -131,7 +131,10 @@ def _begin(
         locks.enter_context(locked(folder, _HOLDER))
         _require_no_run(folder)  # one may have begun since
     trainer = Trainer(Run(folder), dataset, info, options, loader, learner, cluster)
-    schedule, position = plan(trainer, started), Position()
+    with ExitStack() as undo:  # without a record, they would only block the folder
+        for path in (trainer.run.last, trainer.run.checkpoint) if cluster.is_chief else ():
+            undo.callback(path.unlink, missing_ok=True)
+        schedule, position = plan(trainer, started), Position()
     if cluster.is_chief:
         save_model(network, info, trainer.run.last)
         trainer.save_position(position)
@@ -151,10 +154,13 @@ def _begin(
 
 
 def _require_no_run(folder: Path) -> None:
-    if Run(folder).record_file.exists() or Run(folder).best.exists():
+    if (run := Run(folder)).record_file.exists():
         raise UserError(
             f"{folder} already holds a run. Give another --out, or --resume to carry it on."
         )
+    files = run.best, run.last, run.history, run.curves, run.report, run.checkpoint
+    if taken := [path.name for path in (*files, *folder.glob("epoch-*.keras")) if path.exists()]:
+        raise UserError(f"{folder} holds {some(taken)}, which a run writes. Give another --out.")
 
 
 def _resume(
