@@ -1,4 +1,4 @@
-"""Find objects in pictures."""
+"""Find objects in images."""
 
 from yolov3.cli import main
 

@@ -10,8 +10,8 @@ from PIL import Image
 
 import yolov3
 from benchmarks.common import SHARED, report
-from yolov3.data.scenes import Scenes
-from yolov3.parallel import map_ahead
+from yolov3.support.threads import map_ahead
+from yolov3.training.data.examples import AugmentedDataset
 
 SIZE, PHOTOS = (4032, 3024), 24
 # Over twice what YOLOv3-tiny trains on two cores with bfloat16.
@@ -30,10 +30,12 @@ def main() -> None:
             samples.append(replace(sample, image=path, size=SIZE, boxes=boxes))
         megabytes = np.mean([sample.image.stat().st_size for sample in samples]) / 2**20
 
-        scenes, rates = Scenes(samples, (416, 416), (416, 320), flip=True), []
+        examples, rates = AugmentedDataset(samples, (416, 416), (416, 320), flip=True), []
         for _ in range(2):
             start = time.monotonic()
-            list(map_ahead(lambda i: scenes.augmented(i, np.random.default_rng(i)), range(PHOTOS)))
+            list(
+                map_ahead(lambda i: examples.augmented(i, np.random.default_rng(i)), range(PHOTOS))
+            )
             rates.append(PHOTOS / (time.monotonic() - start))
     report(
         ["MB a photo", "Images a second, first epoch", "Later"],

@@ -9,8 +9,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
-from yolov3.messages import table
-from yolov3.runtimes import cpu_has, openvino_core
+from yolov3.support.messages import table
+from yolov3.support.runtimes import cpu_has, openvino_core
 
 Result = TypeVar("Result")
 

@@ -10,32 +10,32 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.common import report, seconds_and_megabytes
-from yolov3.data.labels import Mark
-from yolov3.data.voc import xml_text
+from yolov3.data.annotations import Annotation
+from yolov3.data.formats.voc import xml_text
 
 COUNTS = (10_000, 100_000)
-SIZE, BOXES, CLASSES, DISTINCT_PICTURES = (640, 480), 7, 20, 1000
+SIZE, BOXES, CLASSES, DISTINCT_IMAGES = (640, 480), 7, 20, 1000
 MAX_SECONDS, MAX_MEGABYTES, MAX_GROWTH = 60, 1024, 12
 
 
 def write_sets(folder: Path, images: int) -> dict[str, Path]:
-    """One set of labels in three formats. Pictures are hard links, to spare the disk."""
+    """One set of labels in three formats. Images are hard links, to spare the disk."""
     rng = np.random.default_rng(0)
-    for name in ("pictures", "voc/JPEGImages", "voc/Annotations", "yolo/labels"):
+    for name in ("images", "voc/JPEGImages", "voc/Annotations", "yolo/labels"):
         (folder / name).mkdir(parents=True)
     (folder / "coco").mkdir()
     for name in ("yolo", "coco"):
         (folder / name / "images").symlink_to(folder / "voc/JPEGImages")
-    for number in range(DISTINCT_PICTURES):
+    for number in range(DISTINCT_IMAGES):
         picture = Image.fromarray(rng.integers(0, 256, (24, 32, 3), np.uint8)).resize(SIZE)
-        picture.save(folder / f"pictures/{number}.jpg")
+        picture.save(folder / f"images/{number}.jpg")
 
     annotations = io.StringIO()
     for number in range(images):
         image = folder / f"voc/JPEGImages/{number}.jpg"
-        image.hardlink_to(folder / f"pictures/{number % DISTINCT_PICTURES}.jpg")
+        image.hardlink_to(folder / f"images/{number % DISTINCT_IMAGES}.jpg")
         rows = rng.integers((0, 0, 0, 10, 10), (CLASSES, 400, 300, 200, 150), (BOXES, 5)).tolist()
-        marks = [Mark(f"class {c}", (x, y, x + w, y + h)) for c, x, y, w, h in rows]
+        marks = [Annotation(f"class {c}", (x, y, x + w, y + h)) for c, x, y, w, h in rows]
         (folder / f"voc/Annotations/{number}.xml").write_text(xml_text(image, SIZE, marks))
         lines = (
             f"{c} {(x + w / 2) / SIZE[0]:f} {(y + h / 2) / SIZE[1]:f}"

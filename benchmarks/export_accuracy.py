@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yolov3
 from benchmarks.common import SHARED, report
-from yolov3.runtimes import prefer_onednn
+from yolov3.support.runtimes import prefer_onednn
 
 WEIGHTS, DATA = SHARED / "darknet/yolov3-tiny.weights", SHARED / "data/coco206"
 DEFAULT_TOLERANCE, INT8_TOLERANCE = 0.003, 0.01
@@ -18,7 +18,7 @@ def main() -> None:
     results = {"fp32, square": (exact, 0.0)}
     results["Default"] = yolov3.evaluate(WEIGHTS, DATA), DEFAULT_TOLERANCE
     with tempfile.TemporaryDirectory() as folder:
-        # Web photos that share no picture with coco206.
+        # Web photos that share no image with coco206.
         (others := Path(folder, "others")).mkdir()
         for sample in yolov3.load_dataset(SHARED / "data/raccoon").splits["train"][:100]:
             shutil.copy(sample.image, others)

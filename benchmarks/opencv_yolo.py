@@ -13,7 +13,7 @@ import numpy as np
 SIDE, CONFIDENCE, IOU = 416, 0.25, 0.45
 
 Network = Callable[[Any], tuple[Any, Any]]
-"""From a square RGB picture to boxes (x, y, width, height) and class scores."""
+"""From a square RGB image to boxes (x, y, width, height) and class scores."""
 
 
 def darknet_network(cfg: str, weights: str) -> Network:
@@ -28,7 +28,7 @@ def darknet_network(cfg: str, weights: str) -> Network:
 
 
 def detect(network: Network, path: str) -> tuple[Any, Any]:
-    """The picture and its boxes: decode, square letterbox, network, NMS."""
+    """The image and its boxes: decode, square letterbox, network, NMS."""
     image: Any = cv2.imread(path)
     scale = SIDE / max(image.shape)
     small = cv2.cvtColor(cv2.resize(image, None, fx=scale, fy=scale), cv2.COLOR_BGR2RGB)
@@ -43,7 +43,7 @@ def detect(network: Network, path: str) -> tuple[Any, Any]:
 
 
 if __name__ == "__main__":
-    picture, found = detect(darknet_network(*sys.argv[1:3]), sys.argv[3])
+    image, found = detect(darknet_network(*sys.argv[1:3]), sys.argv[3])
     for box in found.astype(int).tolist():
-        cv2.rectangle(picture, box, (0, 255, 0), 2)
-    cv2.imwrite(sys.argv[4], picture)
+        cv2.rectangle(image, box, (0, 255, 0), 2)
+    cv2.imwrite(sys.argv[4], image)

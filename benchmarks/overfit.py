@@ -8,8 +8,8 @@ from pathlib import Path
 
 import yolov3
 from benchmarks.common import SHARED, report
-from yolov3.evaluation.evaluate import examine
-from yolov3.runtimes import prefer_onednn
+from yolov3.evaluation.evaluate import evaluate_samples
+from yolov3.support.runtimes import prefer_onednn
 
 TARGET = 0.9
 # An epoch of several passes, so that the time goes to steps and not to saving 62 million weights.
@@ -27,7 +27,7 @@ def main() -> None:
         minutes = (time.monotonic() - start) / 60
         with run.history.open() as file:
             trained = float(list(csv.DictReader(file))[-1]["val_ap50"])
-        reloaded = examine(
+        reloaded = evaluate_samples(
             yolov3.load(run.last, precision="fp32"), eight, dataset.classes
         ).scores.ap50
     report(

@@ -8,12 +8,12 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.common import SHARED, report, seconds_and_megabytes
-from yolov3.parallel import THREADS
+from yolov3.support.threads import THREADS
 
 PHOTOS, MAX_MEGABYTES, MOST_THREADS = 12, 2000, 8
 SIZES = (4000, 3000), (6000, 4000), (7700, 5200), (10_900, 8100), (11_600, 8700)
 MODEL = SHARED / "darknet/yolov3-tiny.weights"
-_COMMAND = "import yolov3.parallel as p, yolov3.cli as c; p.THREADS = {}; c.main('predict')"
+_COMMAND = "import yolov3.support.threads as p, yolov3.cli as c; p.THREADS = {}; c.main('predict')"
 
 
 def save_photos(folder: Path, size: tuple[int, int]) -> None:

@@ -17,16 +17,16 @@ from benchmarks.common import ROOT, SHARED, in_own_process, report, seconds_and_
 from benchmarks.seeded import write_seeded_yolov3
 from utils.anchors import decode
 from utils.boxes import Array, sides
-from yolov3.inference.cache import cached_graph
-from yolov3.inference.engines import openvino_engine
-from yolov3.inference.predict import predict_files
-from yolov3.messages import table
-from yolov3.models.darknet_cfg import read_cfg
-from yolov3.models.locate import open_model
-from yolov3.runtimes import cpu_has, prefer_onednn
+from yolov3.inference.engines.cache import cached_graph
+from yolov3.inference.engines.engine import openvino_engine
+from yolov3.inference.stream import predict_files
+from yolov3.models.formats.darknet_cfg import read_cfg
+from yolov3.models.load import open_model
+from yolov3.support.messages import table
+from yolov3.support.runtimes import cpu_has, prefer_onednn
 
 SIDE, ROUNDS = opencv_yolo.SIDE, 3
-PICTURES = {"yolov3": 12, "yolov3-tiny": 48}
+IMAGES = {"yolov3": 12, "yolov3-tiny": 48}
 PEERS = ("OpenCV 4 DNN", "ONNX Runtime fp32", "PyTorch")
 SQUARE, DEFAULT, INT8, LOW = (
     "Ours, same square input",
@@ -55,7 +55,7 @@ def median_seconds(*works: Callable[[], object]) -> list[float]:
 
 
 def time_ours(name: str, weights: Path, paths: list[Path]) -> tuple[float, float, float]:
-    """Seconds and boxes a picture, and the share of the time that the network alone takes."""
+    """Seconds and boxes an image, and the share of the time that the network alone takes."""
     model = weights.with_suffix(".xml") if name == INT8 else weights
     confidence = 0.001 if name == LOW else None
     detector = yolov3.load(model, size=SIDE, full_padding=name == SQUARE, confidence=confidence)
@@ -109,16 +109,16 @@ def peer_network(name: str, weights: Path) -> opencv_yolo.Network:
     return run
 
 
-def prepare(model: str, folder: Path, pictures: list[Path]) -> Path:
+def prepare(model: str, folder: Path, images: list[Path]) -> Path:
     """Darknet, ONNX and int8 files of one model, and a warm cache."""
     prefer_onednn()
     weights = folder / f"{model}.weights"
     if model == "yolov3":
-        write_seeded_yolov3(weights, pictures[: PICTURES[model]])
+        write_seeded_yolov3(weights, images[: IMAGES[model]])
     else:
         yolov3.export(SHARED / f"darknet/{model}.weights", format="darknet", out=weights)
     (few := folder / f"{model}-calibration").mkdir()
-    for path in pictures[-8:]:
+    for path in images[-8:]:
         (few / path.name).write_bytes(path.read_bytes())
     yolov3.export(weights, format="onnx", size=SIDE, out=weights.with_suffix(".onnx"))
     yolov3.export(
@@ -185,19 +185,19 @@ def compare_folders(model: str, weights: Path, paths: list[Path]) -> bool:
 def main(*models: str) -> None:
     """Time yolov3, yolov3-tiny, or by default both."""
     samples = yolov3.load_dataset(SHARED / "data/coco206").samples
-    pictures = [sample.image for sample in samples if sample.size == (640, 480)]
+    images = [sample.image for sample in samples if sample.size == (640, 480)]
     rows, met = [], True
-    for model in models or PICTURES:
+    for model in models or IMAGES:
         with tempfile.TemporaryDirectory() as folder:
-            weights = in_own_process(prepare, model, Path(folder), pictures)
-            met &= compare_folders(model, weights, (pictures * 4)[: PICTURES[model]])
+            weights = in_own_process(prepare, model, Path(folder), images)
+            met &= compare_folders(model, weights, (images * 4)[: IMAGES[model]])
             commands: list[list[str | Path]] = [
-                [ROOT / "predict.py", pictures[0], "--model", weights, "--out", f"{folder}/out"],
+                [ROOT / "predict.py", images[0], "--model", weights, "--out", f"{folder}/out"],
                 [
                     opencv_yolo.__file__,
                     weights.with_suffix(".cfg"),
                     weights,
-                    pictures[0],
+                    images[0],
                     f"{folder}/a.jpg",
                 ],
             ]
@@ -210,7 +210,7 @@ def main(*models: str) -> None:
             [model, *(f"{seconds:.2f} s, {size:,.0f} MB" for seconds, size in (ours, peer))]
         )
         met &= model != "yolov3" or (ours[0] <= peer[0] and ours[1] < MAX_MEGABYTES)
-    report(["One picture, whole process", "predict.py", "OpenCV script"], rows, met)
+    report(["One image, whole process", "predict.py", "OpenCV script"], rows, met)
 
 
 if __name__ == "__main__":

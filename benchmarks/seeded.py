@@ -6,10 +6,10 @@ import numpy as np
 
 import yolov3
 from tests.helpers import write_seeded_weights
-from yolov3.data.images import read_image
-from yolov3.models.darknet_cfg import read_cfg
-from yolov3.models.darknet_weights import pack_units, read_units
-from yolov3.models.presets import PRESETS
+from yolov3.media.images import read_image
+from yolov3.models.formats.darknet_cfg import read_cfg
+from yolov3.models.formats.darknet_weights import pack_units, read_units
+from yolov3.models.zoo import PRESETS
 
 # The mean and spread of the logits for a box, for objectness, and for the classes.
 _MEANS = np.tile(np.repeat([0, 0, -7], [4, 1, 80]), 3)
@@ -19,7 +19,7 @@ _SURE_SLOTS_A_HEAD = 2
 
 
 def write_seeded_yolov3(path: Path, pictures: list[Path]) -> None:
-    """Weights that find a few dozen boxes in each of these pictures."""
+    """Weights that find a few dozen boxes in each of these images."""
     cfg = read_cfg(PRESETS["yolov3"].cfg)
     path.with_suffix(".cfg").write_bytes(cfg.path.read_bytes())
     detector = yolov3.load(write_seeded_weights(cfg, path), engine="keras", full_padding=True)

@@ -10,15 +10,15 @@ from PIL import Image
 import yolov3
 from benchmarks.common import SHARED, report
 from yolov3.data.dataset import Sample
-from yolov3.data.images import read_image
-from yolov3.evaluation.evaluate import examine
+from yolov3.evaluation.evaluate import evaluate_samples
+from yolov3.media.images import read_image
 
 ACROSS, CELL = 4, 640
 WAYS = {"Whole mosaic": {}, "--tile": {"tile": True}, "--tile-size 640": {"tile_size": "640"}}
 
 
 def mosaic(parts: list[Sample], path: Path) -> Sample:
-    """Each picture at its own size, in the corner of a cell."""
+    """Each image at its own size, in the corner of a cell."""
     sheet, boxes = Image.new("RGB", (ACROSS * CELL,) * 2, "gray"), []
     for place, part in enumerate(parts):
         corner = place % ACROSS * CELL, place // ACROSS * CELL
@@ -29,7 +29,7 @@ def mosaic(parts: list[Sample], path: Path) -> Sample:
         name: np.concatenate([getattr(part, name) for part in parts])
         for name in ("class_ids", "difficult", "crowd")
     }
-    return Sample(path, sheet.size, np.concatenate(boxes), **columns, by_model=False)
+    return Sample(path, sheet.size, np.concatenate(boxes), **columns, model_labelled=False)
 
 
 def main() -> None:
@@ -43,9 +43,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         mosaics = [mosaic(parts[n::count], Path(folder, f"{n}.jpg")) for n in range(count)]
         cases = [(name, options, mosaics) for name, options in WAYS.items()]
-        for name, options, samples in [*cases, ("The pictures one by one", {}, parts)]:
+        for name, options, samples in [*cases, ("The images one by one", {}, parts)]:
             detector, start = yolov3.load(weights, **options), time.monotonic()  # type: ignore[arg-type]
-            scores = examine(detector, samples, dataset.classes).scores
+            scores = evaluate_samples(detector, samples, dataset.classes).scores
             seconds = (time.monotonic() - start) / count
             rows.append([name, f"{scores.ap:.3f}", f"{scores.ap50:.3f}", f"{seconds:.2f}"])
     report(["", "AP", "AP50", "Seconds a mosaic"], rows, float(rows[1][2]) > float(rows[0][2]))

@@ -10,13 +10,13 @@ from torch import nn
 from torch.nn import functional
 
 from nets import sections
-from yolov3.models.darknet_cfg import Cfg
-from yolov3.models.darknet_weights import read_units
-from yolov3.runtimes import cpu_has
+from yolov3.models.formats.darknet_cfg import Cfg
+from yolov3.models.formats.darknet_weights import read_units
+from yolov3.support.runtimes import cpu_has
 
 
 class TorchYolo(nn.Module):
-    """Takes uint8 pictures and gives logits, channels-last, in bfloat16 where that is native."""
+    """Takes uint8 images and gives logits, channels-last, in bfloat16 where that is native."""
 
     def __init__(self, layout: Sequence[sections.Section]) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Whether training's memory stays flat over a run, and with ten times the pictures."""
+"""Whether training's memory stays flat over a run, and with ten times the images."""
 
 import tempfile
 import threading
@@ -9,9 +9,9 @@ import psutil
 
 import yolov3
 from benchmarks.common import in_own_process, report
-from yolov3.demo import draw_dataset
-from yolov3.files import MEGABYTE
-from yolov3.runtimes import prefer_onednn
+from yolov3.apps.demo import draw_dataset
+from yolov3.support.files import MEGABYTE
+from yolov3.support.runtimes import prefer_onednn
 
 EPOCHS = {200: 30, 2000: 3}
 MAX_GROWTH = 1.1
@@ -40,7 +40,7 @@ def main() -> None:
     rows = [[f"{images:,}", *(f"{each:,.0f}" for each in pair)] for images, pair in results.items()]
     figures = np.array(list(results.values()))
     report(
-        ["Pictures", "MB halfway", "MB near the end"],
+        ["Images", "MB halfway", "MB near the end"],
         rows,
         figures.max() < MAX_GROWTH * figures.min(),
     )

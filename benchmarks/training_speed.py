@@ -14,17 +14,17 @@ import cyclopts
 import yolov3
 from benchmarks.common import SHARED, in_own_process, report
 from nets.sections import Convolution
-from yolov3.devices import keras_policy
-from yolov3.models.darknet_cfg import read_cfg
-from yolov3.models.presets import PRESETS
-from yolov3.parallel import THREADS
-from yolov3.runtimes import load_keras, prefer_onednn
+from yolov3.models.formats.darknet_cfg import read_cfg
+from yolov3.models.zoo import PRESETS
+from yolov3.support.devices import keras_policy
+from yolov3.support.runtimes import load_keras, prefer_onednn
+from yolov3.support.threads import THREADS
 from yolov3.training.options import TrainOptions
 from yolov3.training.schedule import Rates
 
 if TYPE_CHECKING:
     from yolov3.models.info import ModelInfo
-    from yolov3.training.loader import Batch
+    from yolov3.training.data.loader import Batch
 
 STEPS = {"yolov3-tiny": 12, "yolov3": 3}
 WARM_UP, SIZE = 2, "416"
@@ -34,9 +34,9 @@ def measure(model: str, library: str, steps: int) -> float:
     """Images a second."""
     prefer_onednn()
     load_keras()
-    from yolov3.training.cluster import join_cluster
+    from yolov3.training.backends.cluster import join_cluster
+    from yolov3.training.data.loader import Loader
     from yolov3.training.learner import Learner
-    from yolov3.training.loader import Loader
     from yolov3.training.start import starting_network
 
     dataset = yolov3.load_dataset(SHARED / "data/bccd")

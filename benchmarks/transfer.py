@@ -10,7 +10,7 @@ import numpy as np
 
 import yolov3
 from benchmarks.common import SHARED, report
-from yolov3.runtimes import prefer_onednn
+from yolov3.support.runtimes import prefer_onednn
 
 TINY, EPOCHS, FEW = "yolov3-tiny", 40, "raccoon-20"
 TARGETS = {

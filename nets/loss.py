@@ -36,7 +36,7 @@ def _head_loss(logits: Tensor, target: Tensor, truth: Tensor, head: Head) -> Ten
     positive = target[..., 4] != BACKGROUND
     overlap = ops.stop_gradient(_best_overlap(ops.stop_gradient(boxes), truth))
     allowed = ops.where(overlap > IGNORE_OVERLAP, overlap, 0)
-    too_sure = ops.logical_not(positive) & (ops.sigmoid(objectness) > allowed)
+    negative_mask = ops.logical_not(positive) & (ops.sigmoid(objectness) > allowed)
 
     iou, generalised_iou = _paired_iou(boxes, target[..., :4])
     classes = ops.one_hot(ops.cast(target[..., 4], "int32"), class_logits.shape[-1])
@@ -44,7 +44,7 @@ def _head_loss(logits: Tensor, target: Tensor, truth: Tensor, head: Head) -> Ten
     parts = [
         ops.where(positive, BOX_WEIGHT * (1 - generalised_iou), 0),
         ops.where(positive, _cross_entropy(ops.stop_gradient(iou), objectness), 0),
-        ops.where(too_sure, _cross_entropy(allowed, objectness), 0),
+        ops.where(negative_mask, _cross_entropy(allowed, objectness), 0),
         ops.where(
             positive, CLASS_WEIGHT * ops.sum(_cross_entropy(classes, class_logits), axis=-1), 0
         ),

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import keras
 
+from nets.backbones.darknet import darknet53, darknet_tiny
 from nets.blocks import Blocks, Tensor
-from nets.darknet import darknet53, darknet_tiny
 
 ANCHORS_PER_HEAD = 3
 

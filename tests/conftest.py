@@ -1,5 +1,6 @@
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -7,8 +8,10 @@ import pytest
 import yolov3
 from tests.helpers import MICRO_CFG, ROOT, Result
 from yolov3 import cli
-from yolov3.demo import draw_dataset
-from yolov3.runtimes import prefer_onednn
+from yolov3.apps.demo import draw_dataset
+from yolov3.models.formats.keras_file import save_model
+from yolov3.models.load import open_model
+from yolov3.support.runtimes import prefer_onednn
 
 prefer_onednn()  # as the commands do
 
@@ -47,7 +50,7 @@ def command(capsys):
 
 @pytest.fixture(scope="session")
 def shapes(tmp_path_factory):
-    """A VOC folder of 40 drawn pictures with no split. Tests must not change it."""
+    """A VOC folder of 40 drawn images with no split. Tests must not change it."""
     folder = tmp_path_factory.mktemp("shapes")
     draw_dataset(folder, 40)
     return folder
@@ -72,3 +75,28 @@ def trained(tmp_path_factory, shapes, micro_cfg):
     out = tmp_path_factory.mktemp("trained") / "run"
     options = {"epochs": 12, "batch_size": 2, "learning_rate": 5e-3, "save_every": 6}
     return yolov3.train(shapes, model=micro_cfg, from_scratch=True, out=out, **options)
+
+
+@pytest.fixture
+def photos(shapes):
+    Path("photos/more").mkdir(parents=True)
+    for number, name in enumerate(["a.jpg", "more/a.jpg", "b [1].JPG"]):
+        shutil.copy(shapes / f"JPEGImages/{number:04}.jpg", f"photos/{name}")
+    return Path("photos")
+
+
+@pytest.fixture
+def predict(command, trained):
+    return lambda *arguments: command("predict", *arguments, "--model", trained.best)
+
+
+@pytest.fixture
+def renamed(trained):
+    """Saves the trained model with other names for its three classes."""
+
+    def save(*names):
+        stored = open_model(trained.best)
+        save_model(stored.build(), replace(stored.info, classes=names), Path("renamed.keras"))
+        return "renamed.keras"
+
+    return save

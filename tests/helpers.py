@@ -11,8 +11,8 @@ from PIL import Image
 from utils.boxes import as_boxes
 from utils.detections import Detections
 from yolov3.data.dataset import Sample
-from yolov3.inference.engines import openvino_engine
-from yolov3.runtimes import openvino_core
+from yolov3.inference.engines.engine import openvino_engine
+from yolov3.support.runtimes import openvino_core
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -77,7 +77,7 @@ MICRO_CFG = cfg_text(
 
 
 def write_seeded_weights(cfg, path, seed=0, convolutions=None):
-    """Random Darknet weights, scaled so that the picture still shows at the outputs."""
+    """Random Darknet weights, scaled so that the image still shows at the outputs."""
     rng = np.random.default_rng(seed)
     ends_block = {
         id(a)
@@ -101,18 +101,18 @@ def write_seeded_weights(cfg, path, seed=0, convolutions=None):
 
 
 def compiled_engine(network):
-    from yolov3.models.onnx_writer import to_onnx
+    from yolov3.models.formats.onnx_writer import to_onnx
 
     return openvino_engine(openvino_core().read_model(to_onnx(network).SerializeToString()), "fp32")
 
 
 def blotches(size=(64, 48), seed=0):
-    """A smooth random picture."""
+    """A smooth random image."""
     coarse = np.random.default_rng(seed).integers(0, 256, (7, 9, 3), np.uint8)
     return cv2.resize(coarse, size, interpolation=cv2.INTER_CUBIC)
 
 
-def save_picture(path, size=(64, 48), seed=0, orientation=None, **settings):
+def save_image(path, size=(64, 48), seed=0, orientation=None, **settings):
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     if orientation is not None:

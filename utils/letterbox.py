@@ -25,7 +25,7 @@ def resize(image: Array, size: Size) -> Array:
 
 
 @dataclass(frozen=True)
-class Placement:
+class Letterbox:
     """An image of size `image`, resized to `scaled`, with its corner at `offset` on a `canvas`."""
 
     image: Size

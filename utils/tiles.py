@@ -1,4 +1,4 @@
-"""Cutting a large picture into overlapping tiles, and joining what is found in them."""
+"""Cutting a large image into overlapping tiles, and joining what is found in them."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ _VOTING_SHARE = 0.3
 
 
 def tile_grid(image: Size, tile: Size) -> Array:
-    """Evenly spread tiles that cover a picture, as whole-pixel boxes (N, 4)."""
+    """Evenly spread tiles that cover an image, as whole-pixel boxes (N, 4)."""
 
     def spans(length: int, side: int) -> list[tuple[int, int]]:
         side = min(side, length)
@@ -39,14 +39,14 @@ def join_views(
 ) -> tuple[Array, Array]:
     """One box an object: the index of each one's best sighting, and its box.
 
-    `views` (V, 4) are the tiles and, last, the whole picture. Each box (N, 4) is in the picture's
+    `views` (V, 4) are the tiles and, last, the whole image. Each box (N, 4) is in the image's
     pixels, and was found in the view that `view_ids` gives. Sightings under two classes are of one
     object if their IoU exceeds `across_classes`.
     """
-    own, picture = views[view_ids], views[-1]
+    own, image = views[view_ids], views[-1]
     tile = sides(views[0])
-    cut = (np.abs(boxes - own) < _EDGE * np.tile(tile, 2)) & (own != picture)
-    # What fits in the overlap, some tile sees whole, and more sharply than the whole picture does.
+    cut = (np.abs(boxes - own) < _EDGE * np.tile(tile, 2)) & (own != image)
+    # What fits in the overlap, some tile sees whole, and more sharply than the whole image does.
     fits = sides(boxes) < (OVERLAP - 2 * _EDGE) * tile
     from_whole = view_ids == len(views) - 1
     seen_better = np.where(from_whole, fits.all(1), (fits & (cut[:, :2] | cut[:, 2:])).any(1))

@@ -7,16 +7,16 @@ yolov3.evaluate(run.best, "my-data/", split="test").ap50
 """
 
 from utils.detections import Detections
-from yolov3 import runtimes
 from yolov3.data.dataset import Dataset
 from yolov3.data.load import load_dataset
-from yolov3.errors import UserError
 from yolov3.evaluation.evaluate import evaluate
 from yolov3.evaluation.scores import Scores
 from yolov3.exporting.export import export
 from yolov3.inference.detector import Detector
 from yolov3.inference.load import load
 from yolov3.models.runs import Run
+from yolov3.support import runtimes
+from yolov3.support.errors import UserError
 from yolov3.training.train import train
 
 __version__ = "0.4.0"

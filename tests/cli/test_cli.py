@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import ROOT, python, save_picture, write
+from tests.helpers import ROOT, python, save_image, write
+from yolov3.apps.demo import run_demo
 from yolov3.cli import COMMANDS
-from yolov3.demo import run_demo
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -22,14 +22,14 @@ def test_every_command_has_help(command, name):
     [
         ("annotate", "There is no data set VOCdevkit"),
         ("annotate . --annotation-mode 3", "--annotation-mode"),
-        ("annotate .", "1 picture and no labels"),
+        ("annotate .", "1 image and no labels"),
         ("train", "Run voc_annotation.py"),
         ("train --epochs 0", "--epochs must be at least 1"),
         ("train --epochs 2 --minutes 2", "not both"),
         ("train --size 400", "multiples of 32"),
         ("train --resume", "no unfinished run"),
         ("train --epocs 3", "--epocs"),
-        ("predict", "Name a picture"),
+        ("predict", "Name an image"),
         ("predict a.jpg --model gone.keras", "There is no model gone.keras"),
         ("predict a.jpg --model a.jpg", "needs a.jpg.cfg beside it"),
         ("predict a.jpg --confidence 25", "--confidence must be from 0 to 1"),
@@ -42,7 +42,7 @@ def test_every_command_has_help(command, name):
     ],
 )
 def test_a_mistake_is_a_sentence(command, line, message):
-    save_picture("a.jpg")
+    save_image("a.jpg")
     result = command(*line.split())
     assert (result.status > 0, result.out) == (True, "")
     assert message in result.err
@@ -50,7 +50,7 @@ def test_a_mistake_is_a_sentence(command, line, message):
 
 def test_the_demo_runs_every_step_and_keeps_out_of_logs():
     result = run_demo(images=20, epochs=1)
-    assert result.scores.images == len(list(result.pictures.glob("*.jpg"))) == 2
+    assert result.scores.images == len(list(result.images.glob("*.jpg"))) == 2
     assert (result.model.is_file(), [path.name for path in Path().iterdir()]) == (
         True,
         ["yolov3-demo"],
@@ -72,7 +72,7 @@ def test_the_wheel_is_one_package_that_a_users_utils_does_not_shadow(tmp_path, t
 import importlib, pkgutil, yolov3
 for module in pkgutil.walk_packages(yolov3.__path__, "yolov3."):
     module.name.endswith("__main__") or importlib.import_module(module.name)
-print(yolov3.__file__, yolov3.models.presets.PRESETS["yolov3"].cfg.is_file())
+print(yolov3.__file__, yolov3.models.zoo.PRESETS["yolov3"].cfg.is_file())
 print(yolov3.evaluate({str(trained.best)!r}, {str(shapes)!r}).images)
 """
     result = python("-c", code, PYTHONPATH=str(tmp_path / "site"))

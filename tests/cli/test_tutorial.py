@@ -3,14 +3,14 @@ import shlex
 from pathlib import Path
 
 from tests.helpers import ROOT
-from tests.inference.test_video import played, save_video
-from yolov3.data.images import read_image
+from tests.media.test_video import played, save_video
+from yolov3.media.images import read_image
 
 
 def test_the_tutorials_commands(command, trained, devkit):
     for label in sorted((devkit / "Annotations").iterdir())[20:]:
         label.unlink()
-    save_video("clip.mp4", scene=read_image(devkit / "JPEGImages/0000.jpg"))
+    save_video("clip.mp4", example=read_image(devkit / "JPEGImages/0000.jpg"))
     lines = re.findall(r"^yolov3 (.*)", (ROOT / "docs/tutorial.md").read_text(), re.MULTILINE)
     for line in lines:
         quick = re.sub(

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.helpers import save_picture, voc_xml, write
+from tests.helpers import save_image, voc_xml, write
 
 SIZE = (200, 100)
 BOX = [120, 30, 160, 70]
@@ -12,7 +12,7 @@ CSV_HEADER = "filename,width,height,class,xmin,ymin,xmax,ymax\n"
 
 def images(*paths, size=SIZE):
     for seed, path in enumerate(paths):
-        save_picture(path, size, seed)
+        save_image(path, size, seed)
 
 
 def counts(dataset):

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.helpers import objects, save_picture, voc_xml, write
+from tests.helpers import objects, save_image, voc_xml, write
 from yolov3 import UserError, load_dataset
-from yolov3.data.images import read_image
 from yolov3.data.load import read_dataset
+from yolov3.media.images import read_image
 
 CAT = ("cat", [10, 5, 30, 25])
 CLEAN = voc_xml(CAT)
@@ -21,8 +21,8 @@ PART = (
 )
 
 
-def one_image(label, suffix=".xml", **picture):
-    save_picture("d/a.jpg", **picture)
+def one_image(label, suffix=".xml", **image):
+    save_image("d/a.jpg", **image)
     write(f"d/a{suffix}", label)
     write("d/classes.txt", "cat\ndog\n")
     return read_dataset("d")
@@ -79,18 +79,18 @@ def test_boxes_past_the_edge_are_clipped_and_empty_ones_counted():
 
 @pytest.mark.parametrize(("suffix", "empty"), [(".xml", voc_xml()), (".txt", ""), (".txt", "\r\n")])
 def test_only_an_empty_label_means_background(suffix, empty):
-    save_picture("d/unlabelled.jpg")
-    save_picture("d/no ending", format="PNG")
+    save_image("d/unlabelled.jpg")
+    save_image("d/no ending", format="PNG")
     dataset = one_image(empty, suffix)
     assert objects(dataset) == {"a": []}
-    assert dataset.notes[0].startswith("Skipped 2 unlabelled pictures")
+    assert dataset.notes[0].startswith("Skipped 2 unlabelled images")
     with pytest.raises(UserError, match="has no boxes"):
         load_dataset("d")
 
 
 def test_a_renamed_label_is_matched_by_filename_and_a_shared_stem_is_told_apart():
     for name in ("a.jpg", "b.jpg", "b.png"):
-        save_picture(f"d/{name}")
+        save_image(f"d/{name}")
     write("d/label-1.xml", voc_xml(CAT, extra="<filename>a.jpg</filename>"))
     write("d/b.xml", voc_xml(CAT, extra="<filename>b.png</filename>"))
     assert sorted(each.image.name for each in load_dataset("d").samples) == ["a.jpg", "b.png"]
@@ -179,14 +179,14 @@ def test_crowds_and_difficult_objects_are_kept_but_do_not_count():
         (
             "train.txt",
             "000005\n000007\n",
-            "line 1: '000005' is not a picture's path. If this is an id list",
+            "line 1: '000005' is not an image's path. If this is an id list",
         ),
         (
             "list.txt",
             "a.jpg 1,2,3,4,0\n\na.jpg 1,2,3,4",
             "list.txt, line 3: '1,2,3,4' is not 'x1,y1",
         ),
-        ("list.txt", "b.jpg 1,2,3,4,0", "list.txt, line 1: there is no picture b.jpg"),
+        ("list.txt", "b.jpg 1,2,3,4,0", "list.txt, line 1: there is no image b.jpg"),
         ("list.txt", "a.jpg 1,2,3,4,0".encode("utf-16"), "Save the file as UTF-8"),
         ("a.json", '{"images": [\n,]}', "a.json, line 2: malformed JSON"),
         ("a.json", "[" * 100_000, "a.json is not JSON"),
@@ -202,7 +202,7 @@ def test_crowds_and_difficult_objects_are_kept_but_do_not_count():
     ids=itertools.count(),
 )
 def test_a_faulty_index_is_named(name, content, message, command):
-    save_picture("a.jpg")
+    save_image("a.jpg")
     result = command("check", write(name, content), "--quick")
     assert message in result.out + result.err
 
@@ -235,12 +235,12 @@ def test_a_class_list_picks_named_classes_and_names_numbered_ones():
 
 
 def test_a_few_unusable_images_are_listed_and_many_stop_the_run(devkit, command, capsys):
-    pictures = sorted(devkit.glob("JPEGImages/*"))
-    for path in pictures[:2]:
+    images = sorted(devkit.glob("JPEGImages/*"))
+    for path in images[:2]:
         write(path, path.read_bytes()[:2000])
     assert len(load_dataset(devkit).samples) == 38
-    assert f"{pictures[1]} is truncated" in capsys.readouterr().err
-    write(pictures[2], "<html>")
+    assert f"{images[1]} is truncated" in capsys.readouterr().err
+    write(images[2], "<html>")
     result = command("train", devkit)
     assert (result.status, Path("logs").exists()) == (1, False)
     assert "3 of the 40 images" in result.err

@@ -9,7 +9,7 @@ import yolov3
 from tests.helpers import voc_xml, write
 from tests.training.runs import history
 from yolov3.data.class_names import match_classes
-from yolov3.name_files import read_anchors
+from yolov3.support.name_files import read_anchors
 
 
 def rename_class(folder, old, new):
@@ -31,7 +31,7 @@ def test_evaluate_gives_what_training_measured(command, trained, shapes):
         "-",
     )
     scores = json.loads(result.out)
-    best = history(trained)["val_ap"][-1]  # on so few pictures, no earlier epoch is clearly better
+    best = history(trained)["val_ap"][-1]  # on so few images, no earlier epoch is clearly better
     assert (scores["ap"], scores["images"]) == (pytest.approx(best, abs=2e-3), 8)
     assert {"ap50", "voc07", "voc12"} < scores["classes"]["circle"].keys()
 

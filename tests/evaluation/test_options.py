@@ -10,14 +10,14 @@ import yolov3
 from tests.evaluation.stubs import BLANK, answering, crowd
 from tests.helpers import sample, write
 from utils.boxes import centres, sides
-from yolov3.evaluation.evaluate import examine
+from yolov3.evaluation.evaluate import evaluate_samples
 
 
 @pytest.mark.parametrize("objects", [90, 240, 1000])
 def test_a_crowd_that_is_all_found_scores_as_voc_says(objects):
     boxes, scores = crowd(objects + 20), np.zeros((objects + 20, 2))
     scores[:, 0] = [0.9] * 20 + [0.8] * objects  # false boxes first
-    found = examine(
+    found = evaluate_samples(
         answering(boxes, scores), [sample(boxes[20:])], ["king"], lambda _: BLANK
     ).scores
     precision = objects / (objects + 20)

@@ -11,8 +11,8 @@ import pytest
 import yolov3
 from tests.helpers import write
 from tests.training.runs import history
-from yolov3.models.keras_file import save_model
-from yolov3.models.locate import open_model
+from yolov3.models.formats.keras_file import save_model
+from yolov3.models.load import open_model
 
 NASTY = '<img src=x onerror="document.title=1">{{7*7}}'
 
@@ -83,8 +83,8 @@ def test_the_page_in_a_browser(command, trained, devkit):
         text = label.read_text().replace("circle", NASTY.replace("<", "&lt;"))
         write(label.with_stem(label.stem + NASTY), text.replace("triangle", "x"))
         label.unlink()
-        picture = devkit / f"JPEGImages/{label.stem}.jpg"
-        picture.rename(picture.with_stem(label.stem + NASTY))
+        image = devkit / f"JPEGImages/{label.stem}.jpg"
+        image.rename(image.with_stem(label.stem + NASTY))
     assert command("evaluate", devkit, "--model", "a.keras", "--out", "out").status == 0
 
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]

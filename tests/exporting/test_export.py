@@ -9,29 +9,30 @@ import numpy as np
 import pytest
 
 import yolov3
-from nets import resnet, yolo
+from nets import yolo
+from nets.backbones import resnet
 from tests.helpers import ROOT, blotches, cfg_text, conv, head, python, write, write_seeded_weights
 from utils.boxes import iou
-from yolov3.data.images import read_image
 from yolov3.exporting import darknet_format, onnx_formats
-from yolov3.files import SHIPPED
-from yolov3.models.darknet_cfg import read_cfg
-from yolov3.models.keras_file import save_model
-from yolov3.models.layers import copy_network
-from yolov3.models.locate import open_model
-from yolov3.models.timm import BACKBONES
+from yolov3.media.images import read_image
+from yolov3.models.formats.darknet_cfg import read_cfg
+from yolov3.models.formats.keras_file import save_model
+from yolov3.models.formats.timm import BACKBONES
+from yolov3.models.keras_layers import copy_network
+from yolov3.models.load import open_model
+from yolov3.support.files import SHIPPED
 
 
 @pytest.fixture
-def picture(shapes):
+def image(shapes):
     return shapes / "JPEGImages/0000.jpg"
 
 
 @pytest.mark.parametrize("nms", [False, True])
 @pytest.mark.parametrize("name", ["onnx", "openvino", "litert"])
-def test_an_export_predicts_as_its_source(trained, shapes, picture, name, nms):
+def test_an_export_predicts_as_its_source(trained, shapes, image, name, nms):
     path = yolov3.export(trained.best, format=name, out="out/model", nms=nms).files[0]
-    oblong = read_image(picture)[:120]
+    oblong = read_image(image)[:120]
     source = yolov3.load(trained.best, precision="fp32", full_padding=name == "litert")
     expected, found = (
         each.predict(oblong, 0.05) for each in (source, yolov3.load(path, precision="fp32"))
@@ -56,15 +57,15 @@ def test_smaller_precisions_keep_the_score(trained, shapes, name, precision):
     assert weights < {"fp16": 3, "int8": 2}[precision]
 
 
-def test_the_manuals_lines_run_each_format_without_us(trained, picture):
+def test_the_manuals_lines_run_each_format_without_us(trained, image):
     for name in ("darknet", "onnx", "openvino", "litert", "savedmodel"):
         yolov3.export(trained.best, format=name, out="model", nms=name != "darknet")
     yolov3.export(trained.best, format="onnx", out="fixed", size=open_model(trained.best).info.size)
-    write("photo.jpg", picture.read_bytes())
+    write("photo.jpg", image.read_bytes())
     prepare, *runs, finish, opencv_onnx, opencv = re.findall(
         r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.DOTALL
     )
-    best = yolov3.load(trained.best, precision="fp32").predict(picture)[:1]
+    best = yolov3.load(trained.best, precision="fp32").predict(image)[:1]
     scope = {}
     for run in runs:
         scope = {"print": lambda *row, rows=(rows := []): rows.append(row)}
@@ -241,7 +242,7 @@ def test_a_wrong_export_is_not_kept(command, trained, monkeypatch, fault):
         ("--format onnx --out m --max-detections 5", "Add --nms"),
         ("--format darknet --out mine.weights", "mine.cfg exists"),
         ("--format savedmodel --out . --force", "a folder with other things"),
-        ("--format onnx --out m --data .", "holds no pictures"),
+        ("--format onnx --out m --data .", "holds no images"),
     ],
 )
 def test_a_mistake_loses_nothing(command, trained, line, message):
@@ -251,11 +252,11 @@ def test_a_mistake_loses_nothing(command, trained, line, message):
 
 
 @pytest.mark.parametrize("name", ["onnx", "openvino", "litert"])
-def test_a_damaged_or_misused_export_gets_a_sentence(command, trained, picture, name):
+def test_a_damaged_or_misused_export_gets_a_sentence(command, trained, image, name):
     files = yolov3.export(trained.best, format=name, out="m", size=96).files
-    assert "takes only 96x96" in command("predict", picture, "--model", files[0], "--size", 64).err
+    assert "takes only 96x96" in command("predict", image, "--model", files[0], "--size", 64).err
     assert "can only predict" in command("convert", files[0], "a.keras").err
     assert yolov3.load(files[0]).predict(blotches()).classes == ("circle", "square", "triangle")
     write(files[-1], files[-1].read_bytes()[:5000])
-    result = command("predict", picture, "--model", files[0])
+    result = command("predict", image, "--model", files[0])
     assert (result.status, "Copy it again" in result.err) == (1, True)

@@ -10,12 +10,12 @@ import pytest
 import yolov3
 from tests.helpers import MICRO_CFG, blotches, write, write_seeded_weights
 from utils.anchors import Head
-from yolov3.exporting.compare import difference
+from yolov3.exporting.verify import difference
 from yolov3.inference.detector import Detector
-from yolov3.models.darknet_cfg import read_cfg
+from yolov3.models.formats.darknet_cfg import read_cfg
+from yolov3.models.formats.keras_file import save_model
 from yolov3.models.info import ModelInfo
-from yolov3.models.keras_file import save_model
-from yolov3.models.locate import open_model
+from yolov3.models.load import open_model
 
 
 @pytest.fixture

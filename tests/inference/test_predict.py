@@ -8,16 +8,16 @@ import pytest
 from PIL import Image
 
 import yolov3
-from tests.helpers import ROOT, blotches, python, save_picture, write
+from tests.helpers import ROOT, blotches, python, save_image, write
 from utils.boxes import iou
-from yolov3.data.images import read_image
+from yolov3.media.images import read_image
 
 
 def images_in(text):
     return sorted(json.loads(line)["image"] for line in text.splitlines())
 
 
-def test_a_folder_gives_pictures_and_json_in_a_fresh_folder(predict, photos):
+def test_a_folder_gives_images_and_json_in_a_fresh_folder(predict, photos):
     assert [predict(".").status for _ in range(2)] == [0, 0]
     folders = list(Path("predictions").iterdir())
     assert len(folders) == 2
@@ -46,7 +46,7 @@ def test_a_bad_file_is_named_and_skipped(predict, photos):
     result = predict(photos, "gone.jpg", "--json", "-")
     assert (result.status, len(images_in(result.out))) == (1, 3)
     assert "photos/aa.jpg is truncated" in result.err
-    assert "no picture gone.jpg" in result.err
+    assert "no image gone.jpg" in result.err
 
 
 def test_finding_nothing_says_the_best_score(predict, photos):
@@ -100,7 +100,7 @@ def test_bfloat16_finds_the_same_object(trained, photos, engine):
     assert iou(exact.boxes[:1], rough.boxes).max() > 0.9
 
 
-def test_boxes_are_in_the_upright_picture(trained, photos):
+def test_boxes_are_in_the_upright_image(trained, photos):
     detector, exif = yolov3.load(trained.best), Image.Exif()
     exif[0x0112] = 6
     upright = read_image(photos / "a.jpg")[:200]
@@ -129,11 +129,11 @@ finally:
     assert (result.status, result.out.splitlines()[1:]) == (0, ["['openvino']", "1"])
 
 
-def test_pictures_are_padded_only_to_a_multiple_of_32(trained):
+def test_images_are_padded_only_to_a_multiple_of_32(trained):
     def input_shapes(**options):
         detector, shapes = yolov3.load(trained.best, size=128, **options), []
         spy = replace(detector, engine=lambda x: shapes.append(x.shape[1:3]) or detector.engine(x))
-        spy.sightings([blotches(size) for size in ((200, 100), (101, 200), (9, 300))], 0.5)
+        spy.predict_batch([blotches(size) for size in ((200, 100), (101, 200), (9, 300))], 0.5)
         return shapes
 
     assert input_shapes() == [(64, 128), (128, 96), (128, 32)]
@@ -154,7 +154,7 @@ def test_a_damaged_or_unwritable_cache_changes_nothing(trained, photos, monkeypa
     (other,) = set(entry.parent.iterdir()) - {entry}
     other.replace(entry)
     np.testing.assert_array_equal(boxes(), expected)
-    monkeypatch.setenv("YOLOV3_CACHE", str(save_picture("not a folder.png")))
+    monkeypatch.setenv("YOLOV3_CACHE", str(save_image("not a folder.png")))
     np.testing.assert_array_equal(boxes(), expected)
 
 

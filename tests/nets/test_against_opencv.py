@@ -18,13 +18,13 @@ from tests.helpers import (
 )
 from utils.anchors import decode
 from utils.boxes import centres, sides
-from yolov3.files import SHIPPED
-from yolov3.inference.engines import keras_engine
-from yolov3.models.darknet import open_darknet
-from yolov3.models.darknet_cfg import read_cfg
-from yolov3.models.darknet_weights import read_units
-from yolov3.models.hints import Hints
-from yolov3.models.layers import set_units
+from yolov3.inference.engines.engine import keras_engine
+from yolov3.models.formats.darknet import open_darknet
+from yolov3.models.formats.darknet_cfg import read_cfg
+from yolov3.models.formats.darknet_weights import read_units
+from yolov3.models.import_options import ImportOptions
+from yolov3.models.keras_layers import set_units
+from yolov3.support.files import SHIPPED
 
 SIZE = (128, 96)
 HAND_WRITTEN = {
@@ -52,7 +52,7 @@ def our_rows(engine, heads, image):
 def assert_agrees(cfg_path, hand_written=None):
     cfg = read_cfg(cfg_path)
     weights = write_seeded_weights(cfg, "seeded.weights")
-    stored = open_darknet(weights, Hints(for_training=True), cfg_path)
+    stored = open_darknet(weights, ImportOptions(for_training=True), cfg_path)
     networks = [stored.build()]
     if hand_written:
         networks.append(hand_written(80))
@@ -65,7 +65,7 @@ def assert_agrees(cfg_path, hand_written=None):
         compiled = compiled_engine(network)
         for engine in (keras_engine(network), compiled):
             np.testing.assert_allclose(our_rows(engine, heads, image), expected, atol=1e-3, rtol=0)
-    # Agreement means something only if another picture moves every head far more than that.
+    # Agreement means something only if another image moves every head far more than that.
     for one, other in zip(compiled(image[None]), compiled(blotches(SIZE, 1)[None]), strict=True):
         assert np.abs(one - other).max() > 0.05
 

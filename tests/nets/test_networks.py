@@ -13,13 +13,13 @@ from tests.helpers import (
     write,
     write_seeded_weights,
 )
-from yolov3.inference.engines import keras_engine
-from yolov3.models.darknet import open_darknet
-from yolov3.models.darknet_cfg import read_cfg
-from yolov3.models.hints import Hints
-from yolov3.models.keras_file import save_model
-from yolov3.models.layers import set_units
-from yolov3.models.locate import open_model
+from yolov3.inference.engines.engine import keras_engine
+from yolov3.models.formats.darknet import open_darknet
+from yolov3.models.formats.darknet_cfg import read_cfg
+from yolov3.models.formats.keras_file import save_model
+from yolov3.models.import_options import ImportOptions
+from yolov3.models.keras_layers import set_units
+from yolov3.models.load import open_model
 
 IDENTITY = [[np.eye(3).reshape(1, 1, 3, 3), np.zeros(3)]]
 
@@ -32,7 +32,7 @@ def test_yolov3_has_the_known_size_and_takes_any_multiple_of_32():
 
 
 def after(*sections, image):
-    """What some sections make of a picture, in both engines."""
+    """What some sections make of an image, in both engines."""
     text = cfg_text("convolutional filters=3 activation=linear", *sections, size=32)
     network = build(read_cfg(write("test.cfg", text)).sections)
     set_units(network, IDENTITY)
@@ -112,7 +112,7 @@ def test_every_kind_of_layer_saves_and_loads(name, tmp_path):
     )
     cfg = write("all.cfg", text)
     stored = open_darknet(
-        write_seeded_weights(read_cfg(cfg), "all.weights"), Hints(for_training=True)
+        write_seeded_weights(read_cfg(cfg), "all.weights"), ImportOptions(for_training=True)
     )
     network, image = stored.build(), blotches((96, 64))[None] / np.float32(255)
     save_model(network, stored.info, tmp_path / name)

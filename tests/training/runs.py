@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from yolov3.models.locate import open_model
+from yolov3.models.load import open_model
 
 
 def history(run):

@@ -2,8 +2,8 @@ import keras
 import numpy as np
 import pytest
 
+from yolov3.training.backends.fused_batch_norm import FusedBatchNorm
 from yolov3.training.checkpoint import Position
-from yolov3.training.fused_batch_norm import FusedBatchNorm
 from yolov3.training.optimizer import ScaledAdamW
 
 

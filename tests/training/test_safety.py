@@ -10,14 +10,14 @@ import tensorflow as tf
 import yolov3
 from tests.helpers import python, sample, write
 from tests.training.runs import history
-from yolov3.data import splits
-from yolov3.locks import locked
-from yolov3.models.locate import open_model
-from yolov3.training import learner, loop
-from yolov3.training.cluster import join_cluster
+from yolov3.data.splits import assign
+from yolov3.models.load import open_model
+from yolov3.support.locks import locked
+from yolov3.training import learner, trainer
+from yolov3.training.backends.cluster import join_cluster
+from yolov3.training.backends.tensorflow_step import TensorFlowStep
 from yolov3.training.schedule import Rates
 from yolov3.training.start import has_shared_boxes
-from yolov3.training.tensorflow_step import TensorFlowStep
 
 
 @pytest.fixture
@@ -30,13 +30,13 @@ def interrupt(*_):
 
 
 def test_a_live_run_is_not_taken_over(command, shapes, arguments, monkeypatch):
-    fit, rivals = loop.Trainer.fit, []
+    fit, rivals = trainer.Trainer.fit, []
 
     def fit_beside_a_rival(self, *rest):
         rivals.append(command("train", "--resume", "--out", "run"))
         fit(self, *rest)
 
-    monkeypatch.setattr(loop.Trainer, "fit", fit_beside_a_rival)
+    monkeypatch.setattr(trainer.Trainer, "fit", fit_beside_a_rival)
     result = command("train", shapes, *arguments)
     assert (result.status, rivals[0].status) == (0, 1)
     assert "Another training is still writing to run" in rivals[0].err
@@ -51,10 +51,12 @@ def test_of_two_runs_that_start_together_one_is_refused(command, shapes, argumen
 
 
 def test_a_run_resumes_with_the_images_that_it_held_out(command, shapes, arguments, monkeypatch):
-    deal = splits.deal
+    assign_splits = assign.assign_splits
     with monkeypatch.context() as another_release:
-        another_release.setattr(splits, "deal", lambda *given, seed: deal(*given, seed + 1))
-        another_release.setattr(loop.Trainer, "fit", interrupt)
+        another_release.setattr(
+            assign, "deal", lambda *given, seed: assign_splits(*given, seed + 1)
+        )
+        another_release.setattr(trainer.Trainer, "fit", interrupt)
         assert command("train", shapes, *arguments).status == 130
     assert command("train", "--resume", "--out", "run").status == 0
 
@@ -133,7 +135,7 @@ def test_cudnn_has_its_own_words_for_a_full_gpu(error, is_full):
 
 def test_a_processor_that_only_predicts_in_bfloat16_trains_in_float32():
     code = """
-from yolov3.training import precision
+from yolov3.training.backends import precision
 precision.cpu_has = lambda _: True
 print(precision.training_precision("auto"))
 precision.training_precision("bf16")

@@ -18,8 +18,8 @@ import yolov3
 from nets.yolo import yolov3 as full_network
 from tests.helpers import ROOT, child_environment, python, python_command
 from tests.training.runs import changed_layers, history, weights
+from yolov3.training.backends.tensorflow_step import TensorFlowStep
 from yolov3.training.memory import images_that_fit
-from yolov3.training.tensorflow_step import TensorFlowStep
 
 OPTIONS = {"epochs": 3, "freeze_epochs": 1, "batch_size": 8, "precision": "fp32"}
 
@@ -129,7 +129,7 @@ def test_a_batch_too_big_once_thawed_is_split_from_the_start(train, in_two_parts
 def test_only_a_lack_of_memory_counts_as_one_on_jax():
     code = """
 import jax
-from yolov3.training.jax_step import JaxStep
+from yolov3.training.backends.jax_step import JaxStep
 
 def fail(_):
     raise ValueError
@@ -149,7 +149,7 @@ def test_a_worker_lost_while_joining_gives_a_message(command, arguments, monkeyp
         raise tf.errors.UnavailableError(None, None, "Connection reset by peer")
 
     monkeypatch.setenv("TF_CONFIG", "{}")
-    monkeypatch.setattr("yolov3.training.cluster.join_cluster", lose_worker)
+    monkeypatch.setattr("yolov3.training.backends.cluster.join_cluster", lose_worker)
     result = command("train", *arguments)
     assert result.status != 0
     assert "Another worker stopped" in result.err

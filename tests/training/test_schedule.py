@@ -8,8 +8,8 @@ from tests.helpers import sample
 from utils.anchors import Head
 from utils.boxes import area
 from yolov3.models.info import ModelInfo
-from yolov3.training.cluster import Cluster
-from yolov3.training.loader import Loader, ending_strength
+from yolov3.training.backends.cluster import Cluster
+from yolov3.training.data.loader import Loader, ending_strength
 from yolov3.training.options import TrainOptions
 from yolov3.training.schedule import Schedule, default_images_per_device
 
@@ -31,15 +31,15 @@ def test_a_small_set_gets_smaller_batches(images, devices, each):
     assert default_images_per_device(images, devices) == each
 
 
-def square(side, class_id=0, picture=400, crowd=False):
-    return replace(sample([0, 0, side, side], [class_id], crowd=[crowd]), size=(picture, picture))
+def square(side, class_id=0, image=400, crowd=False):
+    return replace(sample([0, 0, side, side], [class_id], crowd=[crowd]), size=(image, image))
 
 
 @pytest.mark.parametrize(
     ("samples", "strength"),
     [
         ([square(40), square(60)], 0.5),
-        ([square(40), square(120, picture=800), square(400, crowd=True)], 0.5),
+        ([square(40), square(120, image=800), square(400, crowd=True)], 0.5),
         ([square(10), square(300)], 1),
         ([square(10), square(300, class_id=2)], 0.25),
         ([square(10, crowd=True)], 0.25),
@@ -49,7 +49,7 @@ def test_the_ending_is_as_strong_as_a_class_varies_in_size(samples, strength):
     assert ending_strength(samples) == pytest.approx(strength)
 
 
-def test_a_run_ends_on_gentler_pictures_wherever_it_resumes(shapes):
+def test_a_run_ends_on_gentler_images_wherever_it_resumes(shapes):
     dataset = yolov3.load_dataset(shapes)
     info = ModelInfo(dataset.classes, (Head(32, ((30, 30),)),), (96, 96), True, "conv_1")
     loader = Loader(dataset.samples[:1], info, TrainOptions(), Cluster())

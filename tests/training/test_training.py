@@ -21,15 +21,15 @@ from tests.helpers import (
     write_seeded_weights,
 )
 from tests.training.runs import changed_layers, history, weights
-from yolov3.data.splits import with_validation
+from yolov3.data.splits.assign import with_validation
 from yolov3.evaluation.voc import rank
-from yolov3.models.darknet_cfg import read_cfg
-from yolov3.models.locate import open_model
+from yolov3.models.formats.darknet_cfg import read_cfg
+from yolov3.models.load import open_model
 from yolov3.training import checkpoint
 from yolov3.training.learner import Learner
-from yolov3.training.loop import Trainer
 from yolov3.training.options import TrainOptions
 from yolov3.training.start import starting_network
+from yolov3.training.trainer import Trainer
 
 
 def test_a_run_learns_and_leaves_its_files(trained):

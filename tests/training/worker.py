@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from yolov3.runtimes import load_keras
+from yolov3.support.runtimes import load_keras
 
 if __name__ == "__main__":
     name, devices, *arguments = sys.argv[1:]

@@ -10,7 +10,7 @@ from yolov3.models.info import ModelInfo
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_tiles_cover_the_picture_and_overlap(seed):
+def test_tiles_cover_the_image_and_overlap(seed):
     width, height, *tile = np.random.default_rng(seed).integers(32, [900, 900, 300, 300]).tolist()
     tiles, covered = tile_grid((width, height), tile), np.zeros((height, width), bool)
     for x1, y1, x2, y2 in tiles:
@@ -35,9 +35,9 @@ def bright_patches(sees):
     return run
 
 
-@pytest.mark.parametrize("whole_picture_helps", [True, False])
+@pytest.mark.parametrize("whole_image_helps", [True, False])
 @pytest.mark.parametrize("seed", range(15))
-def test_an_object_on_a_seam_is_one_box(seed, whole_picture_helps):
+def test_an_object_on_a_seam_is_one_box(seed, whole_image_helps):
     rng, truth = np.random.default_rng(seed), as_boxes([])
     image = np.zeros((650, 900, 3), np.uint8)
     for _ in range(40):
@@ -52,8 +52,8 @@ def test_an_object_on_a_seam_is_one_box(seed, whole_picture_helps):
 
     def engine(images):
         boxes, scores = sharp(images)
-        return [boxes, scores * (whole_picture_helps or images.shape[1] == 128)]
+        return [boxes, scores * (whole_image_helps or images.shape[1] == 128)]
 
     found = Detector(info, engine, (128, 128), tile=(128, 128)).predict(image)
     assert len(found) == len(truth)
-    assert iou(truth, found.boxes).max(axis=1).min() > (0.4 if whole_picture_helps else 0.85)
+    assert iou(truth, found.boxes).max(axis=1).min() > (0.4 if whole_image_helps else 0.85)

@@ -10,10 +10,10 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from yolov3 import __version__
-from yolov3.errors import UserError
-from yolov3.messages import log
-from yolov3.runtimes import prefer_onednn
-from yolov3.stopping import stops_as_interrupts
+from yolov3.support.errors import UserError
+from yolov3.support.messages import log
+from yolov3.support.runtimes import prefer_onednn
+from yolov3.support.signals import stops_as_interrupts
 
 COMMANDS = (
     "annotate",

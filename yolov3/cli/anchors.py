@@ -1,13 +1,13 @@
 from pathlib import Path
 
 from utils.kmeans import fit_anchors
+from yolov3.data.checks.anchor_fit import box_sides, coverage
 from yolov3.data.load import load_dataset
-from yolov3.errors import UserError
-from yolov3.evaluation.anchors import box_sides, coverage
-from yolov3.files import write_text
-from yolov3.messages import log
-from yolov3.name_files import format_anchors
-from yolov3.options import parse_size, require_between
+from yolov3.support.errors import UserError
+from yolov3.support.files import write_text
+from yolov3.support.messages import log
+from yolov3.support.name_files import format_anchors
+from yolov3.support.options import parse_size, require_between
 
 
 def anchors(

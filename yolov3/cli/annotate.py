@@ -3,7 +3,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from yolov3.data.annotate import AnnotateOptions, split_and_list
+from yolov3.data.splits.annotate import AnnotateOptions, split_and_list
 
 
 def annotate(

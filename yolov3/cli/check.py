@@ -1,14 +1,14 @@
 from pathlib import Path
 
-from yolov3.data.contact_sheet import contact_sheet
+from yolov3.apps.contact_sheet import contact_sheet
+from yolov3.data.checks.summary import describe, with_pixel_checks
 from yolov3.data.load import read_dataset
-from yolov3.data.verify import require_usable, why_unusable
-from yolov3.errors import UserError
-from yolov3.evaluation.check import describe, with_pixel_checks
-from yolov3.files import SHIPPED, own_file, results_folder, write_text
-from yolov3.messages import count, log
-from yolov3.name_files import read_anchors
-from yolov3.options import parse_size
+from yolov3.data.validation import require_usable, why_unusable
+from yolov3.support.errors import UserError
+from yolov3.support.files import SHIPPED, own_file, results_folder, write_text
+from yolov3.support.messages import count, log
+from yolov3.support.name_files import read_anchors
+from yolov3.support.options import parse_size
 
 _STANDARD_ANCHORS = {
     "yolov3": SHIPPED / "yolo_anchors.txt",
@@ -33,7 +33,7 @@ def check(
         size: The network's input, N or WxH, for box sizes and anchors.
         classes: A class list: it names numbered classes, or picks named ones.
         anchors: Anchors to judge. Default: the standard ones.
-        quick: Only what training checks: no decoding, no search for duplicates, no pictures.
+        quick: Only what training checks: no decoding, no search for duplicates, no images.
         out: The folder for the report and the contact sheet. Default: a new one in checks/.
     """
     input_size = parse_size(size)

@@ -3,10 +3,10 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from yolov3.errors import UserError
-from yolov3.messages import log, some
-from yolov3.models.convert import convert_model
-from yolov3.models.hints import Hints
+from yolov3.apps.convert import convert_model
+from yolov3.models.import_options import ImportOptions
+from yolov3.support.errors import UserError
+from yolov3.support.messages import log, some
 
 
 def convert(
@@ -30,8 +30,8 @@ def convert(
     if len(files) not in (2, 3):
         raise UserError("Give CFG WEIGHTS OUT, such as: yolov3.cfg yolov3.weights yolo.keras")
     *cfg, weights, out = files
-    hints = Hints(classes, anchors, batch_norm_epsilon)
-    info = convert_model(weights, out, cfg[0] if cfg else None, hints, force)
+    import_options = ImportOptions(classes, anchors, batch_norm_epsilon)
+    info = convert_model(weights, out, cfg[0] if cfg else None, import_options, force)
     if info.backbone_only:
         log.info("This is only a backbone: a start for train.py, not yet a detector.")
     else:

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from yolov3.demo import run_demo
+from yolov3.apps.demo import run_demo
 
 
 def demo(*, out: Path | None = None) -> None:
@@ -11,6 +11,6 @@ def demo(*, out: Path | None = None) -> None:
     """
     result = run_demo(out)
     print(result.scores)
-    print(f"\nAP50 {result.scores.ap50:.2f} on {result.scores.images} held-out pictures.")
+    print(f"\nAP50 {result.scores.ap50:.2f} on {result.scores.images} held-out images.")
     print(f"The model is {result.model}")
-    print(f"The pictures are in {result.pictures}")
+    print(f"The images are in {result.images}")

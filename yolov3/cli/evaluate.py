@@ -6,7 +6,7 @@ from cyclopts import Parameter
 import yolov3
 from yolov3.cli.json_target import STANDARD_OUTPUT, JsonTarget, json_file
 from yolov3.evaluation.evaluate import EvaluateOptions
-from yolov3.files import write_text
+from yolov3.support.files import write_text
 
 
 def evaluate(

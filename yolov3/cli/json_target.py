@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from yolov3.errors import UserError
+from yolov3.support.errors import UserError
 
 JsonTarget = Annotated[str | None, Parameter(name="--json", allow_leading_hyphen=True)]
 STANDARD_OUTPUT = "-"

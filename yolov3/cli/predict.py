@@ -4,9 +4,9 @@ from typing import Annotated
 from cyclopts import Parameter
 from tqdm import tqdm
 
+from yolov3.apps.predict import PredictOptions, predict_sources
 from yolov3.cli.json_target import STANDARD_OUTPUT, JsonTarget, json_file
-from yolov3.inference.run import PredictOptions, predict_sources
-from yolov3.messages import count, log, table
+from yolov3.support.messages import count, log, table
 
 
 def predict(
@@ -14,12 +14,12 @@ def predict(
     json_target: JsonTarget = None,
     options: Annotated[PredictOptions, Parameter(name="*")] = PredictOptions(),
 ) -> int:
-    """Find objects in pictures and videos, and save them drawn and as JSON.
+    """Find objects in images and videos, and save them drawn and as JSON.
 
     Args:
-        sources: Pictures, videos, folders, glob patterns, a stream's address or a camera's number.
+        sources: Images, videos, folders, glob patterns, a stream's address or a camera's number.
         json_target: A file for one JSON line an image, or - for standard output, in which case
-            nothing is drawn unless --out is given. Default: detections.jsonl with the pictures.
+            nothing is drawn unless --out is given. Default: detections.jsonl with the images.
     """
     if json_target == STANDARD_OUTPUT:
         outcome = predict_sources(sources, options, sys.stdout)

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from utils.boxes import Array
-from yolov3.errors import UserError
-from yolov3.messages import some
+from yolov3.support.errors import UserError
+from yolov3.support.messages import some
 
 _COCO_SPELLINGS = {
     "motorbike": "motorcycle",

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from utils.boxes import Array, Size
-from utils.letterbox import Placement
-from yolov3.messages import table
+from utils.letterbox import Letterbox
+from yolov3.support.messages import table
 
 SPLITS = ("train", "val", "test")
 UNSPLIT = "all"
@@ -30,7 +30,7 @@ class Sample:
     """Neither learned nor scored: finding such an object is not right, and not wrong."""
     crowd: Array
     """A region of many objects, in which any number of detections go unscored."""
-    by_model: bool = False
+    model_labelled: bool = False
     """Whether these are a model's labels that nobody has checked. They are never scored."""
 
     @property
@@ -39,8 +39,8 @@ class Sample:
         return ~(self.difficult | self.crowd)
 
     def resized(self, size: Size) -> Self:
-        """The sample, with its boxes where they lie once the picture has another size."""
-        boxes = Placement.fit(self.size, size, letterbox=False).to_canvas(self.boxes)
+        """The sample, with its boxes where they lie once the image has another size."""
+        boxes = Letterbox.fit(self.size, size, letterbox=False).to_canvas(self.boxes)
         return replace(self, size=size, boxes=boxes)
 
 
@@ -75,13 +75,13 @@ class Dataset:
         """Images, and boxes of each class, by split."""
         counts = np.transpose([self.box_counts(split) for split in self.splits])
         groups = self.splits.values()
-        by_model = [sum(sample.by_model for sample in group) for group in groups]
+        model_labelled = [sum(sample.model_labelled for sample in group) for group in groups]
         return table(
             [
                 ["", *self.splits],
                 ["Images", *map(len, groups)],
                 ["  background", *(sum(not len(s.boxes) for s in group) for group in groups)],
-                *([["  model-labelled", *by_model]] if any(by_model) else []),
+                *([["  model-labelled", *model_labelled]] if any(model_labelled) else []),
                 ["Boxes", *counts.sum(axis=0)],
                 *([f"  {name}", *row] for name, row in zip(self.classes, counts, strict=True)),
             ]

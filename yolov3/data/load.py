@@ -4,11 +4,11 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from yolov3.data.dataset import UNSPLIT, Dataset
-from yolov3.data.recognise import read_labels
-from yolov3.data.verify import by_split, require_usable, verify
-from yolov3.errors import UserError
-from yolov3.messages import some
-from yolov3.name_files import read_classes
+from yolov3.data.formats.recognise import read_labels
+from yolov3.data.validation import by_split, require_usable, verify
+from yolov3.support.errors import UserError
+from yolov3.support.messages import some
+from yolov3.support.name_files import read_classes
 
 ChooseSplits = Callable[[Sequence[str]], Collection[str]]
 
@@ -26,14 +26,14 @@ def read_dataset(
     The class list `classes` picks and orders classes by name, or names those that have none.
     """
     given = read_classes(Path(classes)) if classes else None
-    labelling = read_labels(Path(path), given)
-    own = labelling.classes()
+    raw = read_labels(Path(path), given)
+    own = raw.classes()
     if given and own and set(given).isdisjoint(own):
         raise UserError(
             f"{path} names its own classes ({some(own)}), and {classes} picks none of them."
             " To rename classes, edit the set's own list."
         )
-    return verify(labelling, given or own, choose(list(by_split(labelling))))
+    return verify(raw, given or own, choose(list(by_split(raw))))
 
 
 def load_dataset(

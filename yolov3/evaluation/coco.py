@@ -10,7 +10,7 @@ from yolov3.data.dataset import Sample
 from yolov3.evaluation.voc import RIGHT, UNSCORED, WRONG, Ranking, best_first_by_class
 
 SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, 1e10)}
-"""COCO's bands of area, in the picture's pixels."""
+"""COCO's bands of area, in the image's pixels."""
 NOTHING = -1
 
 _ANY_SIZE = (0, 1e10)
@@ -68,22 +68,22 @@ class Matcher:
 
         targets = np.full(len(self._scores), NOTHING)
         targets[list(claims)] = list(claims.values())
-        verdicts = np.where((areas[0] <= self._areas) & (self._areas <= areas[1]), WRONG, UNSCORED)
-        verdicts[list(claims)] = np.where(wanted[list(claims.values())], RIGHT, UNSCORED)
-        return verdicts, targets
+        matches = np.where((areas[0] <= self._areas) & (self._areas <= areas[1]), WRONG, UNSCORED)
+        matches[list(claims)] = np.where(wanted[list(claims.values())], RIGHT, UNSCORED)
+        return matches, targets
 
     def rankings(
         self, min_iou: float = 0.5, areas: tuple[float, float] = _ANY_SIZE, for_ap: bool = False
     ) -> dict[int, Ranking]:
         """One for each class id that has objects of any size to find, in rising order."""
-        verdicts, _ = self.match(min_iou, areas)
-        scored = (verdicts != UNSCORED) & (self.in_ap | (not for_ap))
+        matches, _ = self.match(min_iou, areas)
+        scored = (matches != UNSCORED) & (self.in_ap | (not for_ap))
         objects = np.bincount(self._object_classes, self.wanted(areas)).astype(int).tolist()
         rankings = {}
         for class_id, every_row in self._rows.items():
             rows = every_row[scored[every_row]]
             rankings[class_id] = Ranking(
-                self._scores[rows], verdicts[rows] == RIGHT, objects[class_id]
+                self._scores[rows], matches[rows] == RIGHT, objects[class_id]
             )
         return rankings
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from yolov3.evaluation.anchors import box_sides
+from yolov3.data.checks.anchor_fit import box_sides
 from yolov3.evaluation.scores import Results
 from yolov3.evaluation.voc import rank
 
@@ -27,7 +27,7 @@ def likely_cause(results: Results) -> str | None:
     side = np.median(box_sides(list(results.samples), results.detector.size).min(axis=1))
     if side < _TINY_SIDE and not results.detector.tile:
         return (
-            f"The objects are too small: about {side:.0f} pixels across, once a picture is shrunk"
+            f"The objects are too small: about {side:.0f} pixels across, once an image is shrunk"
             " to the network's size. Raise --size, or cut the photos into smaller ones to train on"
             " and predict with --tile."
         )
@@ -35,7 +35,7 @@ def likely_cause(results: Results) -> str | None:
     if best < _UNSURE:
         return (
             f"The model is sure of nothing: its best score is {best:.2f}. It has probably trained"
-            " too little, or on pictures unlike these. Train for longer, from pretrained weights."
+            " too little, or on images unlike these. Train for longer, from pretrained weights."
         )
     if _ap_of_any_class(results, min_iou=0.1) > _CLEARLY_BETTER:
         return (
@@ -44,9 +44,9 @@ def likely_cause(results: Results) -> str | None:
             " labels are drawn to another convention."
         )
     return (
-        "The model's boxes are nowhere near the labels. Look at the worst pictures: if the labels"
+        "The model's boxes are nowhere near the labels. Look at the worst images: if the labels"
         " miss their objects, the photos were turned or resized after labelling. If not, the model"
-        " has trained too little, or on pictures unlike these."
+        " has trained too little, or on images unlike these."
     )
 
 

@@ -10,21 +10,21 @@ import numpy as np
 from utils.boxes import Array
 from yolov3.data.class_names import match_classes, require_shared_class
 from yolov3.data.dataset import Dataset, Sample
-from yolov3.data.images import read_image
-from yolov3.errors import UserError
 from yolov3.evaluation.scores import Results, Scores, score
 from yolov3.evaluation.split import read_split
-from yolov3.files import own_file, write_text
 from yolov3.inference.detector import DEFAULT_MAX_DETECTIONS, Detector
 from yolov3.inference.load import ModelOptions, adjusted, open_detector
-from yolov3.inference.predict import predict_files
-from yolov3.messages import count, log, some
-from yolov3.models.exported import is_exported
-from yolov3.models.hints import Hints
-from yolov3.models.locate import default_model, open_model, require_agreement
-from yolov3.models.trained_on import marks
-from yolov3.name_files import read_classes
-from yolov3.options import require_between
+from yolov3.inference.stream import predict_files
+from yolov3.media.images import read_image
+from yolov3.models.formats.exported import is_exported
+from yolov3.models.import_options import ImportOptions
+from yolov3.models.load import default_model, open_model, require_agreement
+from yolov3.models.trained_on import image_hashes
+from yolov3.support.errors import UserError
+from yolov3.support.files import own_file, write_text
+from yolov3.support.messages import count, log, some
+from yolov3.support.name_files import read_classes
+from yolov3.support.options import require_between
 
 # Low, because AP counts every detection that a user could ever ask for.
 SCORING_CONFIDENCE = 0.001
@@ -38,7 +38,7 @@ class EvaluateOptions(ModelOptions):
     """A class list for whichever has none: labels that only number their classes, Darknet weights
     or a Keras 2 file, or both."""
     confidence: float | None = None
-    """The threshold for precision, recall, F1 and the report's counts and pictures. AP does not
+    """The threshold for precision, recall, F1 and the report's counts and images. AP does not
     depend on it. Default: the model's own, else 0.25."""
     split: str | None = None
     """train, val, test or all. Default: test, else val, else the whole set."""
@@ -60,19 +60,23 @@ def evaluate(
     model = model or default_model()
     if given and numbered:
         log.info(f"{settings.classes} names the classes of {dataset.path}.")
-    if given == dataset.classes and not _takes_names(model, settings.hints()):
+    if given == dataset.classes and not _takes_names(model, settings.import_options()):
         settings = replace(settings, classes=None)
     if isinstance(model, Detector):
-        require_agreement(Path("the Detector"), model.info, Hints(settings.hints().classes))
+        require_agreement(
+            Path("the Detector"), model.info, ImportOptions(settings.import_options().classes)
+        )
         own = {name: options[name] for name in options.keys() - {"classes", "split", "out"}}
         detector = adjusted(model, **own)
     else:
         detector = open_detector(model, settings, settings.confidence)
-    results = examine(
+    results = evaluate_samples(
         detector, scorable(dataset.samples, dataset, detector.classes), dataset.classes
     )
     if known := set(detector.info.trained_on):
-        seen = sum(mark in known for mark in marks([sample.image for sample in results.samples]))
+        seen = sum(
+            mark in known for mark in image_hashes([sample.image for sample in results.samples])
+        )
         if seen:
             log.warning(flattery := _flattery(seen, len(results.samples)))
             results = replace(results, warnings=(flattery,))
@@ -88,7 +92,7 @@ def evaluate(
     return results.scores
 
 
-def examine(
+def evaluate_samples(
     detector: Detector,
     samples: Sequence[Sample],
     classes: Sequence[str],
@@ -119,33 +123,33 @@ def examine(
 def _flattery(seen: int, images: int) -> str:
     return (
         f"The model was trained on {seen:,} of these {count(images, 'image')}, so the scores"
-        " flatter it. Score pictures that it has not seen."
+        " flatter it. Score images that it has not seen."
     )
 
 
-def _takes_names(model: str | Path | Detector, hints: Hints) -> bool:
+def _takes_names(model: str | Path | Detector, import_options: ImportOptions) -> bool:
     """Whether a class list that suits the data is for the model too."""
-    if isinstance(model, Detector) or is_exported(model) or not hints.classes:
+    if isinstance(model, Detector) or is_exported(model) or not import_options.classes:
         return False
-    given, beside = read_classes(hints.classes), Path(model).parent.glob("[!.]*.names")
+    given, beside = read_classes(import_options.classes), Path(model).parent.glob("[!.]*.names")
     if any(len(own) == len(given) and set(own) & set(given) for own in map(read_classes, beside)):
         return False  # it has its own list, perhaps in another order
 
-    def opens(hints: Hints) -> bool:
+    def opens(import_options: ImportOptions) -> bool:
         try:
-            open_model(model, hints)
+            open_model(model, import_options)
         except UserError:
             return False
         return True
 
-    return opens(hints) or not opens(replace(hints, classes=None))
+    return opens(import_options) or not opens(replace(import_options, classes=None))
 
 
 def scorable(
     samples: Sequence[Sample], dataset: Dataset, model_classes: Sequence[str]
 ) -> list[Sample]:
     """The samples that people labelled, with classes that the model lacks left unscored."""
-    if not (checked := [sample for sample in samples if not sample.by_model]):
+    if not (checked := [sample for sample in samples if not sample.model_labelled]):
         raise UserError(
             f"A model wrote all these labels of {dataset.path}, so they cannot judge one. Correct"
             " or confirm some first."

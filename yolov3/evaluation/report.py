@@ -14,17 +14,17 @@ from PIL import Image
 
 from utils.boxes import Array
 from yolov3.data.dataset import UNSPLIT
-from yolov3.data.images import read_image
 from yolov3.evaluation.coco import SIZES, Matcher
 from yolov3.evaluation.diagnosis import likely_cause
-from yolov3.evaluation.mistakes import MISTAKES, SPARE_BOXES, Kind, Verdicts
+from yolov3.evaluation.error_analysis import MISTAKES, SPARE_BOXES, Kind, Matches
 from yolov3.evaluation.scores import Results, means_over
 from yolov3.evaluation.voc import HUNDREDTHS
-from yolov3.files import write_text
-from yolov3.messages import log
+from yolov3.media.images import read_image
 from yolov3.models.runs import Run
+from yolov3.support.files import write_text
+from yolov3.support.messages import log
 
-_PICTURES, _PICTURE_SIDE = 8, 640
+_IMAGES, _IMAGE_SIDE = 8, 640
 _MATRIX_CLASSES = 16
 _OTHERS = "OTHER_CLASSES"
 
@@ -45,8 +45,8 @@ class Box(NamedTuple):
 
 def write_report(path: Path, results: Results, model: Path | None, data: Path, split: str) -> None:
     """Write the page. It names files without their folders, since reports get passed around."""
-    verdicts = Verdicts.of(results.samples, results.found, results.scores.confidence)
-    unmended = verdicts.mean_ap()
+    matches = Matches.of(results.samples, results.found, results.scores.confidence)
+    unmended = matches.mean_ap()
     matcher = Matcher(results.samples, results.found)
     precision, recall, f1 = means_over(matcher.rankings().values(), HUNDREDTHS)
     best = 1 + f1[1:].argmax()  # 0 is under what is scored
@@ -68,8 +68,8 @@ def write_report(path: Path, results: Results, model: Path | None, data: Path, s
         scores=results.scores,
         warnings=results.warnings,
         cause=cause,
-        interval=verdicts.interval(),
-        right=verdicts.tally(Kind.RIGHT),
+        interval=matches.interval(),
+        right=matches.tally(Kind.RIGHT),
         peak={"threshold": HUNDREDTHS[best], "f1": f1[best]},
         sizes=_by_size(matcher),
         curves={
@@ -81,12 +81,12 @@ def write_report(path: Path, results: Results, model: Path | None, data: Path, s
             for name, ys in (("F1", f1), ("precision", precision), ("recall", recall))
         ],
         losses=[
-            (kind.name.lower(), verdicts.tally(kind), verdicts.mean_ap(kind) - unmended)
+            (kind.name.lower(), matches.tally(kind), matches.mean_ap(kind) - unmended)
             for kind in MISTAKES
         ],
-        confusion=_confusion(verdicts, results.classes),
+        confusion=_confusion(matches, results.classes),
         history=history,
-        **_pictures(results, verdicts),
+        **_images(results, matches),
     )
     write_text(path, page.encode(errors="backslashreplace").decode())  # a name may not be Unicode
     log.info(f"The report is {path}")
@@ -102,9 +102,9 @@ def _by_size(matcher: Matcher) -> dict[str, Any]:
     return bands
 
 
-def _confusion(verdicts: Verdicts, classes: tuple[str, ...]) -> dict[str, Any]:
+def _confusion(matches: Matches, classes: tuple[str, ...]) -> dict[str, Any]:
     """The matrix. Of many classes, those mixed up most stand alone and the rest together."""
-    pairs = verdicts.confusion()
+    pairs = matches.confusion()
     trouble: Counter[int] = Counter()
     for pair, times in pairs.items():
         class_ids = [each for each in pair if isinstance(each, int)]
@@ -145,33 +145,33 @@ def _history(run: Run) -> dict[str, list[Line]]:
         return {}
 
 
-def _pictures(results: Results, verdicts: Verdicts) -> dict[str, Any]:
+def _images(results: Results, matches: Matches) -> dict[str, Any]:
     """The images with the most mistakes, and those with the surest boxes on no label."""
-    mistakes = verdicts.mistakes_by_image()
-    worst = [i for i in np.argsort(-mistakes, kind="stable")[:_PICTURES].tolist() if mistakes[i]]
-    unlabelled = verdicts.images[verdicts.shown & (verdicts.kinds == Kind.BACKGROUND)]
-    suspects = list(dict.fromkeys(unlabelled.tolist()))[:_PICTURES]
+    mistakes = matches.mistakes_by_image()
+    worst = [i for i in np.argsort(-mistakes, kind="stable")[:_IMAGES].tolist() if mistakes[i]]
+    unlabelled = matches.images[matches.shown & (matches.kinds == Kind.BACKGROUND)]
+    suspects = list(dict.fromkeys(unlabelled.tolist()))[:_IMAGES]
     folder = os.path.commonpath([sample.image.absolute().parent for sample in results.samples])
     return {
         "worst": worst,
         "suspects": suspects,
-        "pictures": {
-            image: _picture(results, verdicts, image, Path(folder)) for image in {*worst, *suspects}
+        "images": {
+            image: _image(results, matches, image, Path(folder)) for image in {*worst, *suspects}
         },
     }
 
 
-def _picture(results: Results, verdicts: Verdicts, image: int, folder: Path) -> dict[str, Any]:
+def _image(results: Results, matches: Matches, image: int, folder: Path) -> dict[str, Any]:
     sample, jpeg = results.samples[image], io.BytesIO()
-    small = Image.fromarray(read_image(sample.image, at_least=_PICTURE_SIDE))
-    small.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE))
+    small = Image.fromarray(read_image(sample.image, at_least=_IMAGE_SIDE))
+    small.thumbnail((_IMAGE_SIDE, _IMAGE_SIDE))
     small.save(jpeg, "JPEG", quality=80)
-    scale = _PICTURE_SIDE / max(sample.size)
+    scale = _IMAGE_SIDE / max(sample.size)
 
-    missed = verdicts.missed[verdicts.objects.images == image]
+    missed = matches.missed[matches.objects.images == image]
     styles = np.select([missed, sample.counted], ["missed", "right"], "unscored").tolist()
     truth = zip(sample.class_ids, styles, (sample.boxes * scale).tolist(), strict=True)
-    rows = np.flatnonzero(verdicts.shown & (verdicts.images == image))[::-1]
+    rows = np.flatnonzero(matches.shown & (matches.images == image))[::-1]
     return {
         "name": sample.image.absolute().relative_to(folder).as_posix(),
         "size": [round(side * scale) for side in sample.size],
@@ -179,9 +179,9 @@ def _picture(results: Results, verdicts: Verdicts, image: int, folder: Path) -> 
         "truth": [Box(results.classes[class_id], *rest) for class_id, *rest in truth],
         "found": [
             Box(
-                f"{results.classes[verdicts.class_ids[row]]} {verdicts.scores[row]:.2f}",
-                Kind(verdicts.kinds[row]).name.lower(),
-                (verdicts.boxes[row] * scale).tolist(),
+                f"{results.classes[matches.class_ids[row]]} {matches.scores[row]:.2f}",
+                Kind(matches.kinds[row]).name.lower(),
+                (matches.boxes[row] * scale).tolist(),
             )
             for row in rows
         ],

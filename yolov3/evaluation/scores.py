@@ -12,7 +12,7 @@ from yolov3.data.dataset import Sample
 from yolov3.evaluation.coco import Matcher
 from yolov3.evaluation.voc import HUNDREDTHS, Ranking, rank
 from yolov3.inference.detector import DEFAULT_CONFIDENCE, Detector
-from yolov3.messages import table
+from yolov3.support.messages import table
 
 _THRESHOLDS = HUNDREDTHS[5:71]
 _COLUMNS = {
@@ -67,7 +67,7 @@ class Scores(ClassScores):
 
 @dataclass(frozen=True)
 class Results:
-    """What a detector found in some labelled pictures. Both index `classes`."""
+    """What a detector found in some labelled images. Both index `classes`."""
 
     samples: Sequence[Sample]
     found: Sequence[Detections]

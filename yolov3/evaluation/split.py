@@ -4,13 +4,13 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from yolov3.data.annotations import split_named
 from yolov3.data.dataset import UNSPLIT, Dataset
-from yolov3.data.labels import split_named
-from yolov3.data.recognise import read_labels
-from yolov3.data.splits import with_validation
-from yolov3.data.verify import by_split, require_usable, verify
-from yolov3.errors import UserError
-from yolov3.messages import count, log
+from yolov3.data.formats.recognise import read_labels
+from yolov3.data.splits.assign import with_validation
+from yolov3.data.validation import by_split, require_usable, verify
+from yolov3.support.errors import UserError
+from yolov3.support.messages import count, log
 
 
 def read_split(
@@ -18,12 +18,12 @@ def read_split(
 ) -> tuple[Dataset, bool]:
     """A data set of one split, and whether it only numbers its classes, which `classes` names."""
     if not isinstance(data, Dataset):
-        labelling = read_labels(Path(data), classes)
+        raw = read_labels(Path(data), classes)
 
         def load(splits: Collection[str]) -> Dataset:
-            return require_usable(verify(labelling, labelling.classes(), splits))
+            return require_usable(verify(raw, raw.classes(), splits))
 
-        return _chosen(Path(data), list(by_split(labelling)), load, split), labelling.numbered
+        return _chosen(Path(data), list(by_split(raw)), load, split), raw.numbered
 
     numbered = data.classes == tuple(map(str, range(len(data.classes))))
     if numbered and classes and len(classes) < len(data.classes):

@@ -70,11 +70,11 @@ def rank(
     samples: Sequence[Sample], found: Sequence[Detections], min_iou: float = 0.5
 ) -> dict[int, Ranking]:
     """A ranking for each class id that has objects to find."""
-    verdicts = np.concatenate([judge(*pair, min_iou) for pair in zip(samples, found, strict=True)])
+    outcomes = np.concatenate([judge(*pair, min_iou) for pair in zip(samples, found, strict=True)])
     scores = np.concatenate([each.scores for each in found])
     class_ids = np.concatenate([each.class_ids for each in found])
-    scored = verdicts != UNSCORED
-    scores, right = scores[scored], verdicts[scored] == RIGHT
+    scored = outcomes != UNSCORED
+    scores, right = scores[scored], outcomes[scored] == RIGHT
 
     wanted = np.concatenate([sample.class_ids[sample.counted] for sample in samples])
     objects = np.bincount(wanted).tolist()
@@ -86,19 +86,19 @@ def rank(
 
 def judge(sample: Sample, found: Detections, min_iou: float) -> Array:
     """Each detection tries only its nearest object of the same class; the best score claims it."""
-    verdicts = np.full(len(found), WRONG, np.int8)
+    outcomes = np.full(len(found), WRONG, np.int8)
     if not len(sample.boxes):
-        return verdicts
+        return outcomes
     boxes, truth = found.boxes + _INCLUSIVE, sample.boxes + _INCLUSIVE
     same_class = found.class_ids[:, None] == sample.class_ids
     overlap = iou(boxes, truth) * (same_class & ~sample.crowd)
     nearest, matched = overlap.argmax(axis=1), overlap.max(axis=1) >= min_iou
 
     inside_crowd = intersection(boxes, truth) / area(boxes)[:, None] * (same_class & sample.crowd)
-    verdicts[np.where(matched, sample.difficult[nearest], inside_crowd.max(axis=1) >= min_iou)] = (
+    outcomes[np.where(matched, sample.difficult[nearest], inside_crowd.max(axis=1) >= min_iou)] = (
         UNSCORED
     )
     claims = np.argsort(-found.scores, kind="stable")
     claims = claims[matched[claims] & ~sample.difficult[nearest[claims]]]
-    verdicts[claims[np.unique(nearest[claims], return_index=True)[1]]] = RIGHT
-    return verdicts
+    outcomes[claims[np.unique(nearest[claims], return_index=True)[1]]] = RIGHT
+    return outcomes

@@ -14,16 +14,16 @@ from nets.builder import GREY_LAYER, LUMA
 from nets.sections import MaxPool, Yolo
 from utils.anchors import Head, all_anchors
 from utils.boxes import Array
-from yolov3.errors import UserError
 from yolov3.exporting.job import Job
-from yolov3.inference.engines import Engine, keras_engine, one_by_one
-from yolov3.models.darknet import open_darknet
-from yolov3.models.darknet_cfg import OUR_KEY, Cfg, read_cfg
-from yolov3.models.darknet_weights import pack_units, read_units
-from yolov3.models.hints import Hints
+from yolov3.inference.engines.engine import Engine, keras_engine, one_by_one
+from yolov3.models.formats.darknet import open_darknet
+from yolov3.models.formats.darknet_cfg import OUR_KEY, Cfg, read_cfg
+from yolov3.models.formats.darknet_weights import pack_units, read_units
+from yolov3.models.import_options import ImportOptions
 from yolov3.models.info import ModelInfo
-from yolov3.models.layers import Unit, inputs_of, kernel_and_groups, producer
-from yolov3.name_files import write_classes
+from yolov3.models.keras_layers import Unit, inputs_of, kernel_and_groups, producer
+from yolov3.support.errors import UserError
+from yolov3.support.name_files import write_classes
 
 _ACTIVATIONS = {"relu": "relu", "sigmoid": "logistic", "silu": "swish", "mish": "mish"}
 _CONVOLUTIONS = (layers.Conv2D, layers.DepthwiseConv2D)
@@ -42,7 +42,7 @@ def write_darknet(job: Job, path: Path) -> None:
 
 def open_darknet_export(path: Path) -> tuple[ModelInfo, Engine, str]:
     """What the files say, an engine that gives their logits, and that engine's name."""
-    stored, cfg = open_darknet(path, Hints()), read_cfg(path.with_suffix(".cfg"))
+    stored, cfg = open_darknet(path, ImportOptions()), read_cfg(path.with_suffix(".cfg"))
     if not hasattr(cv2.dnn, "readNetFromDarknet"):
         return stored.info, keras_engine(stored.build()), "our importer (OpenCV 5 has none)"
     if any(convolution.dilation > 1 for convolution in cfg.convolutions):

@@ -4,22 +4,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from yolov3.errors import UserError
-from yolov3.evaluation.evaluate import examine
+from yolov3.evaluation.evaluate import evaluate_samples
 from yolov3.evaluation.scores import Scores
-from yolov3.exporting.compare import difference
 from yolov3.exporting.formats import FORMATS, Format
 from yolov3.exporting.job import Job
 from yolov3.exporting.samples import Samples
 from yolov3.exporting.staging import staged
+from yolov3.exporting.verify import difference
 from yolov3.inference.detector import DEFAULT_IOU, DEFAULT_MAX_DETECTIONS, Detector
-from yolov3.inference.engines import keras_engine
-from yolov3.messages import log, table
-from yolov3.models.exported import NMS_CANDIDATES, ExportInfo
-from yolov3.models.hints import HintOptions
-from yolov3.models.locate import default_model, open_detecting_model
-from yolov3.options import require_between, require_choice
-from yolov3.runtimes import exact_float32
+from yolov3.inference.engines.engine import keras_engine
+from yolov3.models.formats.exported import NMS_CANDIDATES, ExportInfo
+from yolov3.models.import_options import HintOptions
+from yolov3.models.load import default_model, open_detecting_model
+from yolov3.support.errors import UserError
+from yolov3.support.messages import log, table
+from yolov3.support.options import require_between, require_choice
+from yolov3.support.runtimes import exact_float32
 
 FormatName: TypeAlias = Literal["onnx", "openvino", "litert", "savedmodel", "darknet"]
 ExportPrecision: TypeAlias = Literal["auto", "fp32", "fp16", "bf16", "int8"]
@@ -38,7 +38,7 @@ class ExportOptions(HintOptions):
     precision: ExportPrecision = "auto"
     """auto is fp32. fp16 halves the file. int8 quarters it and runs faster, and needs --data."""
     data: Path | None = None
-    """A data set or a folder of pictures, to compare, score and calibrate on."""
+    """A data set or a folder of images, to compare, score and calibrate on."""
     size: str | None = None
     """Fix the input at N or WxH. Default: free sides, or for litert the model's own size."""
     nms: bool = False
@@ -60,7 +60,7 @@ class ExportOptions(HintOptions):
                 f" {' or '.join(precisions)}."
             )
         if self.precision == "int8" and not self.data:
-            raise UserError("int8 is calibrated on pictures like yours. Name some with --data.")
+            raise UserError("int8 is calibrated on images like yours. Name some with --data.")
         if self.nms and self.format == "darknet":
             raise UserError("Darknet's files cannot hold NMS. Leave out --nms.")
         if not self.nms and (self.iou is not None or self.max_detections is not None):
@@ -100,7 +100,7 @@ def export(model: str | Path | None = None, **options: Any) -> Exported:
     """Write a model for another runtime. The options are those of `ExportOptions`."""
     settings = ExportOptions(**options)
     kind = FORMATS[settings.format]
-    stored = open_detecting_model(model or default_model(), settings.hints())
+    stored = open_detecting_model(model or default_model(), settings.import_options())
     files = _free_targets(Path(settings.out), kind, stored.path, settings.force)
     iou = DEFAULT_IOU if settings.iou is None else settings.iou
     description = ExportInfo(
@@ -137,7 +137,9 @@ def _verified(
     on_average = precision == "int8"
     score_gap, box_gap = difference(source, copy, samples.compared_inputs(source), on_average)
     before, after = (
-        examine(each, samples.labelled, samples.classes).scores if samples.labelled else None
+        evaluate_samples(each, samples.labelled, samples.classes).scores
+        if samples.labelled
+        else None
         for each in (source, copy)
     )
     result = Exported(files, runtime, score_gap, box_gap, on_average, before, after)

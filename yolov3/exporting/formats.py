@@ -4,13 +4,13 @@ import importlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from yolov3.errors import UserError
 from yolov3.exporting.job import Job
-from yolov3.inference.engines import Engine
-from yolov3.inference.exported import open_exported
-from yolov3.models.exported import ExportInfo
+from yolov3.inference.engines.engine import Engine
+from yolov3.inference.engines.exported import open_exported
+from yolov3.models.formats.exported import ExportInfo
 from yolov3.models.info import ModelInfo
-from yolov3.runtimes import import_extra, load_keras
+from yolov3.support.errors import UserError
+from yolov3.support.runtimes import import_extra, load_keras
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from utils.boxes import Array
-from yolov3.models.exported import ExportInfo
+from yolov3.models.formats.exported import ExportInfo
 
 if TYPE_CHECKING:
     import keras

@@ -11,8 +11,8 @@ from onnx import numpy_helper
 
 from yolov3.exporting.job import Job
 from yolov3.exporting.onnx_tail import add_tail
-from yolov3.models.onnx_writer import to_onnx
-from yolov3.runtimes import import_extra, openvino_core
+from yolov3.models.formats.onnx_writer import to_onnx
+from yolov3.support.runtimes import import_extra, openvino_core
 
 
 def write_onnx(job: Job, path: Path) -> None:

@@ -6,8 +6,8 @@ from onnx import TensorProto, helper
 
 from utils.anchors import MAX_LOG_SIZE, Head
 from utils.boxes import Array
-from yolov3.models.exported import KEY, NMS_CANDIDATES, ExportInfo
-from yolov3.models.onnx_writer import Graph
+from yolov3.models.formats.exported import KEY, NMS_CANDIDATES, ExportInfo
+from yolov3.models.formats.onnx_writer import Graph
 
 _TYPES = {"boxes": TensorProto.FLOAT, "scores": TensorProto.FLOAT, "class_ids": TensorProto.INT64}
 

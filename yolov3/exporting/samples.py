@@ -1,4 +1,4 @@
-"""The pictures that an export is calibrated on, compared on and scored on."""
+"""The images that an export is calibrated on, compared on and scored on."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,21 +11,21 @@ import numpy as np
 from utils.boxes import Array
 from yolov3.data.class_names import match_classes
 from yolov3.data.dataset import UNSPLIT, Dataset, Sample
-from yolov3.data.images import is_picture, read_pages
+from yolov3.data.formats.recognise import NoLabels
 from yolov3.data.load import load_dataset
-from yolov3.data.recognise import NoLabels
-from yolov3.errors import UserError
 from yolov3.evaluation.evaluate import scorable
-from yolov3.files import walk
 from yolov3.inference.detector import Detector
-from yolov3.messages import count, log
+from yolov3.media.images import is_image, read_pages
+from yolov3.support.errors import UserError
+from yolov3.support.files import walk
+from yolov3.support.messages import count, log
 
 _MAX_CALIBRATION, _MAX_COMPARED = 200, 8
 
 
 @dataclass(frozen=True)
 class Samples:
-    """Without a user's pictures, the comparison is on patterns that we draw."""
+    """Without a user's images, the comparison is on patterns that we draw."""
 
     calibration: list[Path] = field(default_factory=list)
     compared: list[Path] = field(default_factory=list)
@@ -34,15 +34,13 @@ class Samples:
 
     @classmethod
     def read(cls, data: Path, model_classes: tuple[str, ...]) -> Self:
-        """From a data set, calibrating on its training split, or from any folder of pictures."""
+        """From a data set, calibrating on its training split, or from any folder of images."""
         try:
             dataset = load_dataset(data)
         except NoLabels:
-            if not (pictures := list(filter(is_picture, walk(data)))):
-                raise UserError(
-                    f"{data} holds no pictures. Give --data a folder of some."
-                ) from None
-            return cls(_some_of(pictures, _MAX_CALIBRATION), _some_of(pictures, _MAX_COMPARED))
+            if not (images := list(filter(is_image, walk(data)))):
+                raise UserError(f"{data} holds no images. Give --data a folder of some.") from None
+            return cls(_some_of(images, _MAX_CALIBRATION), _some_of(images, _MAX_COMPARED))
         train, _ = _first_split(dataset, "train", UNSPLIT, "val", "test")
         held_out, name = _first_split(dataset, "test", "val", UNSPLIT, "train")
         labelled = []

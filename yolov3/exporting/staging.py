@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from yolov3.errors import UserError
-from yolov3.locks import locked
+from yolov3.support.errors import UserError
+from yolov3.support.locks import locked
 
 _PREFIX = ".yolov3-export-"
 # Made only under the lock, so a folder that holds it and is not locked has lost its process.

@@ -1,4 +1,4 @@
-"""SavedModel and LiteRT: one TensorFlow function, from uint8 pictures to boxes."""
+"""SavedModel and LiteRT: one TensorFlow function, from uint8 images to boxes."""
 
 import re
 import zipfile
@@ -11,10 +11,10 @@ from keras import ops
 from nets.decode import decode_boxes, split_anchors
 from utils.boxes import Array
 from yolov3.exporting.job import Job
-from yolov3.inference.engines import Engine, one_by_one
-from yolov3.models.exported import MEMBER, NMS_CANDIDATES, ExportInfo
-from yolov3.models.layers import producer
-from yolov3.runtimes import import_extra, silenced
+from yolov3.inference.engines.engine import Engine, one_by_one
+from yolov3.models.formats.exported import MEMBER, NMS_CANDIDATES, ExportInfo
+from yolov3.models.keras_layers import producer
+from yolov3.support.runtimes import import_extra, silenced
 
 _TAIL = "tail"
 
@@ -77,7 +77,7 @@ def _quantised(in_float: bytes, job: Job) -> bytes:
 
 def _serving_module(job: Job) -> tf.Module:
     export = job.export
-    one_picture = export.fixed_size or export.nms_iou is not None
+    one_image = export.fixed_size or export.nms_iou is not None
     sides = export.model.size[::-1] if export.fixed_size else (None, None)
 
     def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -88,7 +88,7 @@ def _serving_module(job: Job) -> tf.Module:
                 results = _suppress(results[0][0], results[1][0], export)
         return dict(zip(export.outputs, results, strict=True))
 
-    images = tf.TensorSpec((1 if one_picture else None, *sides, 3), tf.uint8, "images")
+    images = tf.TensorSpec((1 if one_image else None, *sides, 3), tf.uint8, "images")
     module = tf.Module()
     module.weights = [variable.value for variable in job.network.weights]
     module.serve = tf.function(serve, [images], autograph=False)

@@ -1,1 +1,1 @@
-"""From pictures to detections."""
+"""From images to detections."""

@@ -11,15 +11,15 @@ import numpy as np
 from utils.anchors import decode
 from utils.boxes import Array, Size, area, clip
 from utils.detections import Detections
-from utils.letterbox import Placement, size_of
+from utils.letterbox import Letterbox, size_of
 from utils.nms import nms
 from utils.tiles import join_views, tile_grid
-from yolov3.data.images import Picture, as_rgb
-from yolov3.inference.engines import Engine
+from yolov3.inference.engines.engine import Engine
 from yolov3.inference.pictured import PicturedDetections
-from yolov3.messages import log
+from yolov3.media.images import ImageLike, as_rgb
 from yolov3.models.info import ModelInfo
-from yolov3.options import require_between
+from yolov3.support.messages import log
+from yolov3.support.options import require_between
 
 DEFAULT_CONFIDENCE, DEFAULT_IOU = 0.25, 0.45
 DEFAULT_MAX_DETECTIONS = 300
@@ -43,7 +43,7 @@ class Detector:
     """For an image, or for each of its tiles. None reports all that is over the threshold."""
     full_padding: bool = False
     tile: Size | None = None
-    """In the picture's pixels."""
+    """In the image's pixels."""
     only: tuple[int, ...] = ()
     """The class ids to report, if not all."""
     agnostic_nms: bool = False
@@ -53,26 +53,26 @@ class Detector:
     def classes(self) -> tuple[str, ...]:
         return self.info.classes
 
-    def predict(self, picture: Picture, confidence: float | None = None) -> PicturedDetections:
+    def predict(self, image: ImageLike, confidence: float | None = None) -> PicturedDetections:
         """The objects in a file, a Pillow image, or a uint8 RGB array."""
         require_between("confidence", confidence, 0, 1)
         threshold = self.confidence if confidence is None else confidence
-        (found,) = self.sightings([as_rgb(picture)], threshold)
-        return PicturedDetections.of(found[found.scores > threshold], picture)
+        (found,) = self.predict_batch([as_rgb(image)], threshold)
+        return PicturedDetections.of(found[found.scores > threshold], image)
 
-    def sightings(self, images: Sequence[Array], threshold: float) -> list[Detections]:
+    def predict_batch(self, images: Sequence[Array], threshold: float) -> list[Detections]:
         """For each RGB array, what scores over the threshold, and the near misses below it."""
         if self.tile:
             return [self._in_tiles(image, self.tile, threshold) for image in images]
         return list(self._in_whole(images, threshold))
 
-    def place(self, image: Array) -> Placement:
-        """Where a picture lies in the engine's input."""
-        placement = Placement.fit(size_of(image), self.size, self.info.letterbox)
+    def place(self, image: Array) -> Letterbox:
+        """Where an image lies in the engine's input."""
+        placement = Letterbox.fit(size_of(image), self.size, self.info.letterbox)
         return placement if self.full_padding else placement.snug(self.info.coarsest_stride)
 
     def candidates(self, outputs: Sequence[Array], floor: float) -> tuple[Array, Array, Array]:
-        """Boxes, scores and class ids over `floor`, from the engine's outputs for one picture.
+        """Boxes, scores and class ids over `floor`, from the engine's outputs for one image.
 
         An exported file has done the decoding, or NMS as well, and joins after those steps.
         """
@@ -99,7 +99,7 @@ class Detector:
             placed = [(self.place(image), image) for image in images[start : start + BATCH_SIZE]]
             for _, alike in groupby(placed, lambda each: each[0].canvas):
                 placements, pictures = zip(*alike, strict=True)
-                batch = self.engine(np.stack(list(map(Placement.draw, placements, pictures))))
+                batch = self.engine(np.stack(list(map(Letterbox.draw, placements, pictures))))
                 for placement, *outputs in zip(placements, *batch, strict=True):
                     if outputs[-1].ndim == 1:
                         self._watch_own_limit(outputs[1], threshold)

@@ -5,26 +5,26 @@ from pathlib import Path
 from typing import Any
 
 from utils.boxes import Size
-from yolov3.errors import UserError
 from yolov3.inference.detector import DEFAULT_CONFIDENCE, DEFAULT_IOU, Detector
-from yolov3.inference.engines import EngineName, make_engine
-from yolov3.inference.exported import open_exported
-from yolov3.models.exported import SUFFIXES, is_exported
-from yolov3.models.hints import HintOptions
-from yolov3.models.locate import default_model, open_detecting_model, require_agreement
-from yolov3.options import Precision, parse_size, require_between, require_choice
+from yolov3.inference.engines.engine import EngineName, make_engine
+from yolov3.inference.engines.exported import open_exported
+from yolov3.models.formats.exported import SUFFIXES, is_exported
+from yolov3.models.import_options import HintOptions
+from yolov3.models.load import default_model, open_detecting_model, require_agreement
+from yolov3.support.errors import UserError
+from yolov3.support.options import Precision, parse_size, require_between, require_choice
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions(HintOptions):
     size: str | None = None
-    """What pictures are scaled to fit, N or WxH in multiples of 32. Default: the model's own."""
+    """What images are scaled to fit, N or WxH in multiples of 32. Default: the model's own."""
     full_padding: bool = False
-    """Pad each picture to the whole size, as Darknet does, not just to a multiple of 32."""
+    """Pad each image to the whole size, as Darknet does, not just to a multiple of 32."""
     tile: bool = False
-    """Also look at overlapping tiles of each picture, to find small objects in large photos."""
+    """Also look at overlapping tiles of each image, to find small objects in large photos."""
     tile_size: str | None = None
-    """A tile's sides in the picture's pixels, N or WxH. It implies --tile. Default: --size."""
+    """A tile's sides in the image's pixels, N or WxH. It implies --tile. Default: --size."""
     iou: float | None = None
     """NMS drops a box that overlaps a better one of its class by more than this. Default: 0.45,
     or that of the NMS inside an export."""
@@ -109,7 +109,7 @@ def _tile(options: ModelOptions, size: Size) -> Size | None:
 
 
 def _from_network(model: str | Path, options: ModelOptions) -> Detector:
-    stored = open_detecting_model(model, options.hints())
+    stored = open_detecting_model(model, options.import_options())
     size = stored.info.input_size(options.size)
     only_size = size if options.full_padding or not stored.info.letterbox else None
     engine = make_engine(stored, only_size, options.engine, options.precision)
@@ -118,7 +118,7 @@ def _from_network(model: str | Path, options: ModelOptions) -> Detector:
 
 def _from_export(model: str | Path, options: ModelOptions) -> Detector:
     export, engine = open_exported(Path(model), options.engine, options.precision)
-    require_agreement(Path(model), export.model, options.hints())
+    require_agreement(Path(model), export.model, options.import_options())
     size = export.model.input_size(options.size)
     if export.fixed_size and size != export.model.size:
         width, height = export.model.size

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Self
 
 from utils.anchors import Head
 from utils.boxes import Size
-from yolov3.errors import UserError
-from yolov3.options import parse_size
-from yolov3.runtimes import load_keras
+from yolov3.support.errors import UserError
+from yolov3.support.options import parse_size
+from yolov3.support.runtimes import load_keras
 
 if TYPE_CHECKING:
     import keras
@@ -35,7 +35,7 @@ class ModelInfo:
     backbone_only: bool = False
     """The heads are untrained, so the model is only a start for training."""
     trained_on: tuple[str, ...] = field(default=(), repr=False)
-    """The marks of its training pictures, those of the model that it started from included."""
+    """The marks of its training images, those of the model that it started from included."""
     multi_label: bool = True
     """Whether one object may be reported under several classes, as in Darknet."""
     side_multiple: int = 32

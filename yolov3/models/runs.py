@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from yolov3.errors import UserError
-from yolov3.files import MEGABYTE, read_bytes, write_text
-from yolov3.messages import some
+from yolov3.support.errors import UserError
+from yolov3.support.files import MEGABYTE, read_bytes, write_text
+from yolov3.support.messages import some
 
 LOGS = Path("logs")
 

@@ -1,16 +1,16 @@
-"""Marks by which a model knows its training pictures again, whatever they are called by then."""
+"""Marks by which a model knows its training images again, whatever they are called by then."""
 
 from collections.abc import Collection
 from pathlib import Path
 
-from yolov3.files import sha256
-from yolov3.messages import progress
-from yolov3.parallel import map_ahead
+from yolov3.support.files import sha256
+from yolov3.support.messages import progress
+from yolov3.support.threads import map_ahead
 
 _DIGITS = 12
 
 
-def marks(images: Collection[Path]) -> list[str]:
+def image_hashes(images: Collection[Path]) -> list[str]:
     """The start of each file's hash."""
     digests = progress(map_ahead(sha256, images), "Hashing", "image", total=len(images))
     return [digest[:_DIGITS] for digest in digests]

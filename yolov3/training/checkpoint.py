@@ -11,8 +11,8 @@ import numpy as np
 
 from nets.loss import PARTS
 from utils.boxes import Array
-from yolov3.errors import UserError
-from yolov3.files import replacing
+from yolov3.support.errors import UserError
+from yolov3.support.files import replacing
 
 FORMAT_VERSION = 1
 # About two standard errors of the AP of one object.
@@ -38,7 +38,7 @@ class Position:
     def best(self, val_objects: int) -> dict[str, float]:
         """The latest row that is behind the peak by no more than luck, and never by much.
 
-        On a few pictures some early epoch always peaks, and does worse on any others.
+        On a few images some early epoch always peaks, and does worse on any others.
         """
         peak = self.peak["val_ap"]
         good_enough = peak - min(_LUCK / math.sqrt(val_objects), _MOST_OF_PEAK * peak)

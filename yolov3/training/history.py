@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from nets.loss import PARTS
-from yolov3.files import replacing
 from yolov3.models.runs import Run
+from yolov3.support.files import replacing
 
 _PANELS = {
     "Training loss per image": {f"{part}_loss": part.replace("_", " ") for part in PARTS},

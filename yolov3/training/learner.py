@@ -9,17 +9,17 @@ import numpy as np
 
 from utils.boxes import Array
 from utils.letterbox import size_of
-from yolov3.devices import has_gpu, paired
-from yolov3.errors import UserError
-from yolov3.messages import log
 from yolov3.models.info import ModelInfo
-from yolov3.models.layers import backbone_layers, copy_network, weights_by_name
-from yolov3.training.cluster import Cluster, TensorFlowCluster
-from yolov3.training.loader import Batch
+from yolov3.models.keras_layers import backbone_layers, copy_network, weights_by_name
+from yolov3.support.devices import has_gpu, paired
+from yolov3.support.errors import UserError
+from yolov3.support.messages import log
+from yolov3.training.backends.cluster import Cluster, TensorFlowCluster
+from yolov3.training.backends.step import Accumulated, Group, MicroBatch, Step
+from yolov3.training.data.loader import Batch
 from yolov3.training.memory import images_that_fit
 from yolov3.training.optimizer import ScaledAdamW
 from yolov3.training.schedule import Rates
-from yolov3.training.step import Group, Share, Step, Sums
 
 _MOST_LOSS_SCALE, _LEAST_LOSS_SCALE, _STEPS_BETWEEN_RISES = 2.0**8, 2.0**-8, 50
 
@@ -109,10 +109,10 @@ class Learner:
             self._steps[frozen] = self._make_step(self._model, self.average, groups, self._heads)
         return self._steps[frozen]
 
-    def _sums(self, step: Step, batch: Batch) -> Sums:
-        def share(places: Array) -> Share:
+    def _sums(self, step: Step, batch: Batch) -> Accumulated:
+        def share(places: Array) -> MicroBatch:
             part = keras.tree.map_structure(lambda each: paired(each[places]), batch)
-            return Share(part, np.array(len(places) / self._batch_size, np.float32))
+            return MicroBatch(part, np.array(len(places) / self._batch_size, np.float32))
 
         sums = None
         for places in np.array_split(np.arange(len(batch.images)), self.passes):
@@ -136,10 +136,10 @@ def _with_optimizer(layers: Sequence[keras.Layer]) -> Group:
 def _backend_parts(cluster: Cluster) -> tuple[Callable[..., Step], type[keras.Layer]]:
     """What makes a step on this backend, and the batch norm that trains fastest there."""
     if isinstance(cluster, TensorFlowCluster):
-        from yolov3.training.fused_batch_norm import FusedBatchNorm
-        from yolov3.training.tensorflow_step import TensorFlowStep
+        from yolov3.training.backends.fused_batch_norm import FusedBatchNorm
+        from yolov3.training.backends.tensorflow_step import TensorFlowStep
 
         return partial(TensorFlowStep, cluster), FusedBatchNorm
-    from yolov3.training.jax_step import JaxStep
+    from yolov3.training.backends.jax_step import JaxStep
 
     return JaxStep, keras.layers.BatchNormalization

@@ -8,7 +8,7 @@ import math
 import keras
 
 from utils.boxes import Size
-from yolov3.resources import usable_memory
+from yolov3.support.resources import usable_memory
 
 _USABLE_SHARE = 0.6
 _RUNTIME_BYTES = 2**30

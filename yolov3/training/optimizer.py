@@ -2,7 +2,7 @@
 
 Batch norm makes a kernel's scale meaningless, and Darknet's weights are 40 times larger in the
 first layer than in the deepest. At one rate for all, the deep layers forget what objects look
-like before the first have begun to adapt to a new kind of picture.
+like before the first have begun to adapt to a new kind of image.
 """
 
 from collections.abc import Sequence

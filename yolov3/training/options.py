@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from yolov3.errors import UserError
-from yolov3.options import Precision, parse_size, require_between, require_choice
+from yolov3.support.errors import UserError
+from yolov3.support.options import Precision, parse_size, require_between, require_choice
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +35,7 @@ class TrainOptions:
     learning_rate: float = 1e-3
     """The peak rate. A pretrained backbone gets a fraction of it."""
     flip: bool = True
-    """Mirror half the pictures. Turn it off if left and right matter, as for text."""
+    """Mirror half the images. Turn it off if left and right matter, as for text."""
     save_every: int | None = None
     """Also keep the model of every N-th epoch."""
     classes: Path | None = None

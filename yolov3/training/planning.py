@@ -3,12 +3,12 @@
 import time
 from collections.abc import Callable
 
-from yolov3.messages import log
-from yolov3.models.keras_file import save_model
+from yolov3.models.formats.keras_file import save_model
+from yolov3.support.messages import log
 from yolov3.training import schedule
 from yolov3.training.checkpoint import Position
-from yolov3.training.loop import Trainer
 from yolov3.training.schedule import Rates, Schedule
+from yolov3.training.trainer import Trainer
 
 
 def plan(trainer: Trainer, started: float) -> Schedule:

@@ -4,8 +4,8 @@ import time
 from contextlib import AbstractContextManager
 
 from nets.loss import PARTS
-from yolov3.devices import has_gpu
-from yolov3.messages import duration, log, progress
+from yolov3.support.devices import has_gpu
+from yolov3.support.messages import duration, log, progress
 from yolov3.training.schedule import Schedule
 
 _STEPS_TO_TIME = 5

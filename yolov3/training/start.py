@@ -10,26 +10,26 @@ import keras
 import numpy as np
 
 from nets import builder, yolo
-from nets.darknet import darknet53
+from nets.backbones.darknet import darknet53
 from utils.anchors import all_anchors, with_anchors
 from utils.boxes import iou
 from utils.kmeans import fit_anchors
+from yolov3.data.checks.anchor_fit import box_sides, coverage
 from yolov3.data.class_names import match_classes
 from yolov3.data.dataset import Dataset, Sample
-from yolov3.errors import UserError
-from yolov3.evaluation.anchors import box_sides, coverage
-from yolov3.messages import log
-from yolov3.models.darknet import describe
-from yolov3.models.darknet_cfg import read_cfg
-from yolov3.models.hints import Hints
+from yolov3.models.formats.darknet import describe
+from yolov3.models.formats.darknet_cfg import read_cfg
+from yolov3.models.formats.timm import BACKBONES
+from yolov3.models.import_options import ImportOptions
 from yolov3.models.info import ModelInfo
-from yolov3.models.layers import copy_network, producer
-from yolov3.models.locate import default_start, open_model
-from yolov3.models.presets import PRESETS
-from yolov3.models.timm import BACKBONES
-from yolov3.models.trained_on import marks
-from yolov3.name_files import format_anchors, read_anchors
-from yolov3.options import optional_path
+from yolov3.models.keras_layers import copy_network, producer
+from yolov3.models.load import default_start, open_model
+from yolov3.models.trained_on import image_hashes
+from yolov3.models.zoo import PRESETS
+from yolov3.support.errors import UserError
+from yolov3.support.messages import log
+from yolov3.support.name_files import format_anchors, read_anchors
+from yolov3.support.options import optional_path
 from yolov3.training.options import TrainOptions
 
 SLIM = "yolov3-slim"
@@ -52,7 +52,7 @@ def starting_network(dataset: Dataset, options: TrainOptions) -> tuple[keras.Mod
         source, known = _untrained(str(options.model or "yolov3"), options)
     else:
         source, known = _pretrained(str(options.model or default_start()), options)
-    seen = marks({sample.image for sample in dataset.splits["train"]})
+    seen = image_hashes({sample.image for sample in dataset.splits["train"]})
     info = replace(
         known,
         classes=dataset.classes,
@@ -84,7 +84,7 @@ def _pretrained(model: str, options: TrainOptions) -> tuple[keras.Model, ModelIn
         raise UserError(
             f"{model} has no weights. Name weights with --model, or add --from-scratch."
         )
-    stored = open_model(model, _hints(options))
+    stored = open_model(model, _import_options(options))
     log.info(f"Starting from {stored.path}.")
     return stored.build(), stored.info
 
@@ -103,14 +103,14 @@ def _untrained(model: str, options: TrainOptions) -> tuple[keras.Model, ModelInf
         network = builder.build(cfg.sections, grey=cfg.grey)
         info = describe(cfg, (), len(cfg.convolutions))
     else:
-        stored = open_model(model, _hints(options))
+        stored = open_model(model, _import_options(options))
         network, info = keras.models.clone_model(stored.build()), stored.info
     return network, replace(info, backbone_only=True, trained_on=())
 
 
-def _hints(options: TrainOptions) -> Hints:
+def _import_options(options: TrainOptions) -> ImportOptions:
     # The class list is the data set's. The anchors are also an old model's, if it is one.
-    return Hints(
+    return ImportOptions(
         None, optional_path(options.anchors), options.batch_norm_epsilon, for_training=True
     )
 

@@ -11,36 +11,36 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from yolov3.data.checks.duplicates import fingerprints, leak_warning
 from yolov3.data.dataset import UNSPLIT, Dataset, Sample
-from yolov3.data.duplicates import fingerprints, leak_warning
+from yolov3.data.formats.list_record import LIST_FILES
 from yolov3.data.load import load_dataset
-from yolov3.data.provenance import LIST_FILES
-from yolov3.data.splits import with_validation
-from yolov3.devices import device_name, has_gpu, keras_policy, warn_of_unused_gpu
-from yolov3.errors import UserError
-from yolov3.evaluation.evaluate import examine
-from yolov3.files import output_folder
+from yolov3.data.splits.assign import with_validation
+from yolov3.evaluation.evaluate import evaluate_samples
 from yolov3.inference.load import load
-from yolov3.locks import locked
-from yolov3.messages import count, log, some
+from yolov3.models.formats.keras_file import save_model
 from yolov3.models.info import ModelInfo
-from yolov3.models.keras_file import save_model
-from yolov3.models.locate import open_model
+from yolov3.models.load import open_model
 from yolov3.models.runs import LOGS, Run, runs_in_logs
-from yolov3.models.trained_on import marks
-from yolov3.options import optional_path, parse_size
-from yolov3.runtimes import load_keras
+from yolov3.models.trained_on import image_hashes
+from yolov3.support.devices import device_name, has_gpu, keras_policy, warn_of_unused_gpu
+from yolov3.support.errors import UserError
+from yolov3.support.files import output_folder
+from yolov3.support.locks import locked
+from yolov3.support.messages import count, log, some
+from yolov3.support.options import optional_path, parse_size
+from yolov3.support.runtimes import load_keras
 from yolov3.training.options import TrainOptions
 from yolov3.training.schedule import Schedule
 
 if TYPE_CHECKING:
     import keras
 
+    from yolov3.training.backends.cluster import Cluster
     from yolov3.training.checkpoint import Position
-    from yolov3.training.cluster import Cluster
+    from yolov3.training.data.loader import Loader
     from yolov3.training.learner import Learner
-    from yolov3.training.loader import Loader
-    from yolov3.training.loop import Trainer
+    from yolov3.training.trainer import Trainer
 
 _HOLDER = "Another training"
 _FREE_ON_RESUMING = {"resume", "out", "accumulate"}
@@ -93,7 +93,7 @@ def _finish(run: Run, best: dict[str, float], dataset: Dataset) -> None:
     )
     from yolov3.evaluation.report import write_report
 
-    results = examine(load(run.best), dataset.splits["val"], dataset.classes)
+    results = evaluate_samples(load(run.best), dataset.splits["val"], dataset.classes)
     results = replace(results, warnings=tuple(record.get("warnings", ())))
     write_report(run.report, results, run.best, dataset.path, "val")
 
@@ -120,9 +120,9 @@ def _begin(
     cluster = _join(options)
     _require_same_task(cluster, dataset, options, step=0)
     from yolov3.training.checkpoint import Position
-    from yolov3.training.loop import Trainer
     from yolov3.training.planning import plan
     from yolov3.training.start import starting_network
+    from yolov3.training.trainer import Trainer
 
     network, info = starting_network(dataset, options)
     loader, learner = _loader_and_learner(dataset, network, info, options, cluster)
@@ -182,7 +182,7 @@ def _resume(
     if cluster.is_chief:
         locks.enter_context(locked(run.folder, _HOLDER))
     from yolov3.training.checkpoint import load_checkpoint
-    from yolov3.training.loop import Trainer
+    from yolov3.training.trainer import Trainer
 
     last = open_model(run.last)
     dataset = _as_begun(source, run, last.info)
@@ -202,7 +202,9 @@ def _as_begun(source: Dataset, run: Run, info: ModelInfo) -> Dataset:
 
     def as_trained(samples: Sequence[Sample]) -> list[str]:
         known = set(info.trained_on)
-        return ["train" if mark in known else "val" for mark in marks([s.image for s in samples])]
+        return [
+            "train" if mark in known else "val" for mark in image_hashes([s.image for s in samples])
+        ]
 
     labels = run.read_record()["labels"]
     if _digest(dataset := with_validation(source)) == labels:
@@ -238,7 +240,7 @@ def _training_set(data: str | Path | Dataset, options: TrainOptions) -> Dataset:
 def _join(options: TrainOptions) -> "Cluster":
     """Wait for any other workers."""
     load_keras()
-    from yolov3.training.cluster import join_cluster
+    from yolov3.training.backends.cluster import join_cluster
 
     cluster = join_cluster()
     if cluster.workers > 1 and not options.out:
@@ -263,9 +265,9 @@ def _loader_and_learner(
     options: TrainOptions,
     cluster: "Cluster",
 ) -> tuple["Loader", "Learner"]:
+    from yolov3.training.backends.precision import training_precision
+    from yolov3.training.data.loader import Loader
     from yolov3.training.learner import Learner
-    from yolov3.training.loader import Loader
-    from yolov3.training.precision import training_precision
 
     precision = training_precision(options.precision)
     devices = f", on {cluster.replicas} devices" if cluster.replicas > 1 else ""

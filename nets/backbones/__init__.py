@@ -1,0 +1,1 @@
+"""Feature extractors. Each returns its feature maps, finest first."""

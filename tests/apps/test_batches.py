@@ -1,0 +1,123 @@
+"""One input spoils no other, and a results folder loses nothing of the user's."""
+
+import json
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import yolov3
+from tests.helpers import blotches, save_image, write
+from yolov3.apps.limit import without_limit
+from yolov3.support.files import walk
+from yolov3.support.locks import locked, locked_file
+
+
+def lines(path="out/detections.jsonl"):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def names(folder="out"):
+    return sorted(path.relative_to(folder).as_posix() for path in walk(Path(folder)))
+
+
+def test_a_very_wide_image_and_very_long_names_get_results(predict):
+    save_image("in/wide.tif", (70_000, 40)), save_image("in/tall.png", (3, 66_000))
+    for name in ("a" * 250 + ".bmp", "a" * 250 + ".tif", "\N{CAT}" * 62 + ".tiff"):
+        save_image(f"in/{name}")
+    result = predict("in", "--out", "out", "--crops", "--confidence", 0.02)
+    assert (result.status, len(lines())) == (0, 5)
+    assert len([*Path("out").glob("*.jpg"), *Path("out").glob("*.png")]) == 5
+    with Image.open("out/wide.tif.png") as drawn:
+        assert drawn.size == (70_000, 40)
+
+
+def test_a_result_that_cannot_be_saved_stops_no_other(predict, photos):
+    write("out/more", "a file where a folder is needed")
+    save_image(photos / "z/z.jpg")
+    result = predict("x" * 300, "~nobody-at-all.jpg", photos, "--out", "out")
+    assert "A result for photos/more/a.jpg could not be saved" in result.err
+    assert (result.status, len(lines())) == (1, 4)
+    assert names() == ["a.jpg", "b [1].JPG", "detections.jsonl", "more", "z/z.jpg"]
+
+
+def test_each_page_gets_a_result_but_never_a_label(predict, photos):
+    first, *others = (Image.fromarray(blotches(seed=seed)) for seed in range(3))
+    for name in ("c.gif", "d.tif"):
+        first.save(photos / name, save_all=True, append_images=others)
+    assert predict(photos, "--out", "out").status == 0
+    assert [line.get("frame") for line in lines()] == [None, None, 0, 1, 2, 0, 1, 2, None]
+    assert {"c.gif-0.jpg", "d.tif-2.jpg"} < set(names())
+    result = predict(photos, "--labels", "voc", "--confidence", 0.01)
+    assert "d.tif holds several pages" in result.err
+    assert {path.stem for path in Path().rglob("*.xml")} == {"a", "b [1]"}
+
+
+def test_a_photo_put_among_results_is_kept_and_found(predict, photos):
+    predict(photos, "--out", "out")
+    own = {p: save_image(p, seed=5).read_bytes() for p in map(Path, ["out/a.jpg", "out/new.jpg"])}
+    shutil.copy(photos / "a.jpg", photos / "new.jpg")
+    for _ in range(2):
+        predict(photos, "--out", "out")
+    assert {path: path.read_bytes() for path in own} == own
+    assert [name for name in names() if "-" in name] == ["a-2.jpg", "new-2.jpg"]
+    shutil.rmtree(photos)
+    for source in (".", "out", "**/*.jpg", "out/*", "*"):
+        found = predict(source, "--json", "-").out.splitlines()
+        assert [json.loads(line)["image"] for line in found] == ["out/a.jpg", "out/new.jpg"]
+
+
+def test_a_new_run_removes_stale_tables_and_crops_unless_they_were_changed(predict, photos):
+    predict(photos, "--out", "out", "--csv", "--crops", "--confidence", 0.05)
+    edited, given, *_ = sorted(Path("out/crops").glob("*/*.jpg"))
+    write(edited, edited.read_bytes()[::-1])
+    predict(given, "--out", "out")
+    kept = [os.path.relpath(path, "out") for path in (edited, given)]
+    drawn = ["a.jpg", "b [1].JPG", "more/a.jpg", given.name]
+    assert names() == sorted([*kept, *drawn, "detections.jsonl"])
+    assert len(lines()) == 1
+
+
+def test_a_folder_or_json_file_in_use_is_refused_untouched(predict, photos):
+    predict(photos, "--out", "out")
+    before = lines()
+    with locked(Path("out"), "A test"):
+        assert "still writing to out" in predict(photos / "a.jpg", "--out", "out").err
+    Path("link.json").symlink_to("out/detections.jsonl")
+    with locked_file(Path("out/detections.jsonl"), "A test"):
+        assert "still writing link.json" in predict(photos / "a.jpg", "--json", "link.json").err
+    assert lines() == before
+    assert predict(photos, "--json", "new/folder/a.json", "--out", "new/folder").status == 0
+
+
+def test_a_cut_result_is_reported_and_a_label_is_never_cut(predict, photos):
+    def run(*more):
+        result = predict(photos / "a.jpg", "--out", "out", "--confidence", 0.02, *more)
+        return lines()[0]["detections"], result.err
+
+    everything, _ = run()
+    assert "--max-detections" not in run("--max-detections", len(everything))[1]
+    found, said = run("--max-detections", 1)
+    assert found == everything[:1] != everything
+    assert "--max-detections 1 cut 1 result" in said
+    assert run("--max-detections", 1, "--labels", "voc")[0] == everything
+    assert next(Path().rglob("a.xml")).read_text().count("<object>") > 1
+
+
+def test_labelling_stops_where_an_export_s_own_nms_is_full(trained):
+    def detector(*scores):
+        rows = (
+            np.float32([[[0, 0, 9, 9], [20, 20, 30, 30]]]),
+            np.float32([scores]),
+            np.zeros((1, 2)),
+        )
+        loaded = yolov3.load(trained.best, confidence=0.5)
+        return without_limit(replace(loaded, engine=lambda _: rows))
+
+    assert len(detector(0.9, 0.1).predict(blotches())) == 1
+    with pytest.raises(yolov3.UserError, match="stops at 2 boxes"):
+        detector(0.9, 0.8).predict(blotches())

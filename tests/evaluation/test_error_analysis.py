@@ -1,0 +1,88 @@
+from itertools import permutations
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests.helpers import detections, random_boxes, sample
+from yolov3.evaluation.diagnosis import likely_cause
+from yolov3.evaluation.error_analysis import MISTAKES, Kind, Matches
+from yolov3.evaluation.scores import Results, score
+
+A, B, FAR = [0, 0, 100, 100], [200, 200, 300, 300], [500, 500, 600, 600]
+LOOSE_B = [250, 200, 350, 300]
+HALF = 51 / 101  # of COCO's points of recall
+
+
+@pytest.mark.parametrize(
+    ("kind", "found", "ap"),
+    [
+        (Kind.LOOSE_BOX, detections([A, LOOSE_B], [0.9, 0.8]), HALF),
+        (Kind.WRONG_CLASS, detections([A, B], [0.9, 0.8], [0, 1]), HALF),
+        (Kind.SECOND_CLASS, detections([B, A, B], [0.9, 0.8, 0.7], [1, 0, 0]), 1),
+        (Kind.DUPLICATE, detections([A, A, B], [0.9, 0.8, 0.7]), HALF + (1 - HALF) * 2 / 3),
+        (Kind.BACKGROUND, detections([FAR, A, B], [0.9, 0.8, 0.7]), 2 / 3),
+        (Kind.MISSED, detections([A, LOOSE_B], [0.9, 0.1]), HALF),
+    ],
+)
+def test_each_mistake_is_named_and_mending_it_alone_gains_all(kind, found, ap):
+    matches = Matches.of([sample([A, B])], [found], threshold=0.5)
+    assert [matches.tally(each) for each in MISTAKES] == [each == kind for each in MISTAKES]
+    assert [matches.mean_ap(each) for each in MISTAKES] == pytest.approx(
+        [1 if each == kind else ap for each in MISTAKES]
+    )
+
+
+def noisy_set(seed, images):
+    rng, samples, found = np.random.default_rng(seed), [], []
+    for _ in range(images):
+        truth = random_boxes(rng, count := rng.integers(0, 5))
+        class_ids = rng.integers(0, 3, count)
+        samples.append(sample(truth, class_ids, *(rng.random((2, count)) < 0.1)))
+        boxes = np.vstack([truth + rng.normal(0, 2, truth.shape), random_boxes(rng, 2)])
+        guesses = np.append(np.where(rng.random(count) < 0.8, class_ids, 0), [1, 2])
+        found.append(detections(boxes, rng.random(count + 2), guesses))
+    return samples, found
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_analysis_agrees_with_the_scores_and_counts_everything_once(seed):
+    samples, found = noisy_set(seed, 15)
+    matches, scores = Matches.of(samples, found, 0.3), score(samples, found, "abc", 0.3)
+    assert matches.mean_ap() == pytest.approx(scores.ap50)
+    assert all(scores.ap50 - 1e-9 <= matches.mean_ap(kind) <= 1 for kind in MISTAKES)
+    pairs = matches.confusion()
+    assert sum(n for (truth, _), n in pairs.items() if truth in range(3)) == scores.objects
+    assert sum(n for (_, shown), n in pairs.items() if shown in range(3)) == matches.shown.sum()
+    assert sum(pairs[c, c] for c in range(3)) == matches.tally(Kind.RIGHT)
+    mixed_up = sum(pairs[truth, shown] for truth, shown in permutations(range(3), 2))
+    assert mixed_up == matches.tally(Kind.WRONG_CLASS)
+    assert sum(pairs[c, "MISSED"] for c in range(3)) == matches.tally(Kind.MISSED)
+    for c, each in enumerate(scores.classes.values()):
+        boxes = np.sum(matches.shown & (matches.class_ids == c))
+        assert (each.precision, each.recall) == (pairs[c, c] / boxes, pairs[c, c] / each.objects)
+
+
+def test_the_interval_is_as_wide_as_fresh_test_sets_vary():
+    fresh = [Matches.of(*noisy_set(seed, 40), 0.3).mean_ap() for seed in range(60)]
+    low, high = Matches.of(*noisy_set(0, 40), 0.3).interval()
+    assert low < fresh[0] < high
+    assert high - low == pytest.approx(3.92 * np.std(fresh), rel=0.3)
+
+
+@pytest.mark.parametrize(
+    ("truth", "found", "cause"),
+    [
+        (A, detections([A], [0.9]), None),
+        (A, detections([A], [0.9], [1]), "wrong names"),
+        ([0, 0, 9, 9], detections([FAR], [0.9]), "too small: about 4 pixels"),
+        (A, detections([FAR], [0.02]), "sure of nothing"),
+        (A, detections([], []), "sure of nothing"),
+        (B, detections([LOOSE_B], [0.9]), "about the right places"),
+        (A, detections([FAR], [0.9]), "nowhere near"),
+    ],
+)
+def test_a_score_near_zero_gets_its_cause(truth, found, cause):
+    samples, detector = [sample([truth])], SimpleNamespace(size=(416, 416), tile=None)
+    told = likely_cause(Results(samples, [found], "abc", score(samples, [found], "abc"), detector))
+    assert told is None if cause is None else cause in told

@@ -1,0 +1,93 @@
+"""The folder that a prediction's files go to."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from utils.boxes import Size
+from yolov3.data.formats.paths import folded
+from yolov3.inference.stream import Prediction
+from yolov3.media.frame import Frame
+from yolov3.support.errors import UserError
+from yolov3.support.files import OwnFiles
+
+_KEPT_SUFFIXES = (".jpg", ".jpeg", ".png")
+_LONGEST_NAME = 40
+_LONGEST_JPEG_SIDE = 65_500
+# Tables and crops describe one run together. A drawn copy stands by itself.
+_ONE_RUN = "one prediction"
+
+
+class ResultFolder:
+    """A folder in which only our own earlier results are ever replaced."""
+
+    def __init__(self, folder: Path, inputs: Collection[Path]) -> None:
+        if any(folder.samefile(parent) for parent in {path.parent for path in inputs}):
+            raise UserError(f"{folder} holds the input images. Give --out another folder.")
+        self.folder = folder
+        self._own = OwnFiles(folder)
+        self._taken = set(map(_identity, inputs))
+
+    def reserve(self, path: Path) -> None:
+        """Keep results off a path."""
+        self._taken.add(_identity(path))
+
+    def remove_stale(self) -> None:
+        """Remove the tables and crops of the run before, unless they were changed or are inputs."""
+        inside = self.folder.resolve()
+        for path, receipt in self._own.receipts.items():
+            stale = receipt.group == _ONE_RUN and self._own.is_ours(path)
+            if stale and _identity(path) not in self._taken and inside in path.resolve().parents:
+                path.unlink()
+                with suppress(OSError):
+                    for parent in Path(receipt.name).parents[:-1]:
+                        (self.folder / parent).rmdir()
+
+    def free_path(self, name: Path) -> Path:
+        """The name in this folder, numbered if it is taken."""
+        path = next(p for p in self._own.free_paths(name) if _identity(p) not in self._taken)
+        self.reserve(path)
+        return path
+
+    def writing(self, path: Path, one_run: bool = False) -> AbstractContextManager[Path]:
+        """Inside, write to a free path. If `one_run`, the next run here removes the file."""
+        return self._own.writing(path, _ONE_RUN if one_run else "")
+
+    def save(self, image: Image.Image, path: Path, one_run: bool = False) -> None:
+        with self.writing(path, one_run):
+            image.save(path, quality=92)
+
+    def image_path(self, name: Path, frame: Frame) -> Path:
+        suffix = _suffix_for(frame.image.shape[:2])
+        if frame.number is not None:
+            return self.free_path(Path(f"{name}-{frame.number}{suffix}"))
+        keeps_name = name.suffix.lower() in (_KEPT_SUFFIXES if suffix == ".jpg" else (suffix,))
+        return self.free_path(name if keeps_name else Path(f"{name}{suffix}"))
+
+    def video_path(self, name: Path) -> Path:
+        return self.free_path(name if name.suffix.lower() == ".mp4" else Path(f"{name}.mp4"))
+
+    def crops(self, name: Path, result: Prediction) -> Iterator[tuple[Path, Image.Image]]:
+        """Each detection's own image, and a path for it in its class's folder."""
+        frame, found = result.frame, result.found
+        stem = name.name[-_LONGEST_NAME:] + ("" if frame.number is None else f"-{frame.number}")
+        corners = np.hstack([np.floor(found.boxes[:, :2]), np.ceil(found.boxes[:, 2:])]).astype(int)
+        for place, (x1, y1, x2, y2) in enumerate(corners):
+            # The id keeps apart names that differ only in what a path cannot hold.
+            label = re.sub(r"\W+", "_", found.labels[place])[:_LONGEST_NAME]
+            folder = Path("crops", f"{found.class_ids[place]}-{label}") / name.parent
+            crop = Image.fromarray(frame.image[y1:y2, x1:x2])
+            yield self.free_path(folder / f"{stem}-{place + 1}{_suffix_for(crop.size)}"), crop
+
+
+def _suffix_for(size: Size) -> str:
+    return ".jpg" if max(size) <= _LONGEST_JPEG_SIDE else ".png"
+
+
+def _identity(path: Path) -> str:
+    return folded(os.path.realpath(path))

@@ -1,0 +1,110 @@
+"""Detections as text: JSON lines, CSV, and COCO's results."""
+
+import csv
+import json
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, TextIO, TypeAlias
+
+from utils.detections import Detections
+from utils.letterbox import size_of
+from yolov3.data.class_names import match_classes
+from yolov3.data.formats.coco import read_ids
+from yolov3.inference.stream import Prediction
+from yolov3.support.errors import UserError
+from yolov3.support.files import write_text
+from yolov3.support.messages import count, log, some
+
+Recorder: TypeAlias = Callable[[Prediction], None]
+Writing: TypeAlias = Callable[[Path], AbstractContextManager[Recorder]]
+
+
+@contextmanager
+def json_lines(target: Path | TextIO) -> Iterator[Recorder]:
+    """One line an image or frame, written at once."""
+
+    def record(result: Prediction) -> None:
+        frame = result.frame
+        width, height = size_of(frame.image)
+        line = {"image": frame.source, "width": width, "height": height}
+        if frame.number is not None:
+            line |= {"frame": frame.number, "seconds": round(frame.seconds, 4)}
+        print(json.dumps(line | {"detections": _entries(result.found)}), file=file, flush=True)
+
+    if isinstance(target, Path):
+        target.parent.mkdir(parents=True, exist_ok=True)
+    with target.open("w") if isinstance(target, Path) else nullcontext(target) as file:
+        yield record
+
+
+@contextmanager
+def csv_rows(path: Path) -> Iterator[Recorder]:
+    """One row a detection."""
+    with spreadsheet(path, "image frame label class_id score x1 y1 x2 y2".split()) as add_row:
+
+        def record(result: Prediction) -> None:
+            for entry in _entries(result.found):
+                box = entry.pop("box")
+                add_row([result.frame.source, result.frame.number, *entry.values(), *box])
+
+        yield record
+
+
+@contextmanager
+def spreadsheet(path: Path, header: Sequence[str]) -> Iterator[Callable[[Sequence[Any]], None]]:
+    """A function that adds a row to a CSV file, in which no name can pass for a formula."""
+
+    def as_text(cell: Any) -> Any:
+        is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if is_formula else cell
+
+    # Excel takes a file without a byte order mark to be in the local code page.
+    with path.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(header)
+        yield lambda row: writer.writerow(map(as_text, row))
+
+
+class CocoResults:
+    """Results under the image and category ids of an annotation file."""
+
+    def __init__(self, annotations: Path, images: Collection[Path], classes: Sequence[str]) -> None:
+        self._image_ids, category_ids = read_ids(annotations, images)
+        if not self._image_ids:
+            raise UserError(f"{annotations} lists none of these images. Name the JSON that does.")
+        if unlisted := len(images) - len(self._image_ids):
+            log.warning(f"Left out of the COCO results: {count(unlisted, 'unlisted image')}.")
+        ids, places = list(category_ids.values()), match_classes(classes, list(category_ids))
+        self._category_ids = {own: ids[place] for own, place in enumerate(places) if place >= 0}
+        if unknown := [name for name, place in zip(classes, places, strict=True) if place < 0]:
+            log.warning(f"Left out of the COCO results, which have no such class: {some(unknown)}")
+
+    @contextmanager
+    def writing(self, path: Path) -> Iterator[Recorder]:
+        rows: list[str] = []
+
+        def record(result: Prediction) -> None:
+            image_id = self._image_ids.get(Path(result.frame.source))
+            for entry in _entries(result.found) if image_id is not None else ():
+                if (category_id := self._category_ids.get(entry["class_id"])) is not None:
+                    x1, y1, x2, y2 = entry["box"]
+                    box = [x1, y1, round(x2 - x1, 2), round(y2 - y1, 2)]
+                    row = {"image_id": image_id, "category_id": category_id, "bbox": box}
+                    rows.append(json.dumps(row | {"score": entry["score"]}))
+
+        yield record
+        write_text(path, "[" + ",\n".join(rows) + "]\n")
+
+
+def _entries(found: Detections) -> list[dict[str, Any]]:
+    columns = found.labels, found.class_ids.tolist(), found.scores.tolist(), found.boxes.tolist()
+    return [
+        {
+            "label": label,
+            "class_id": class_id,
+            "score": round(score, 5),
+            "box": [round(value, 2) for value in box],
+        }
+        for label, class_id, score, box in zip(*columns, strict=True)
+    ]

@@ -1,0 +1,164 @@
+"""Puts a label's boxes on its image as that is now, or says why they cannot be meant for it."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from utils.boxes import Array, Size, as_boxes, centres, sides
+from yolov3.data.annotations import Annotation, ImageRecord, place
+from yolov3.data.formats.shapes import Reordered
+from yolov3.media.images import Header, boxes_upright
+from yolov3.support.errors import UserError
+
+_TAKEN_UPRIGHT = "Took the labels of {} with an EXIF turn to be for the upright image:"
+_SCALED = "Scaled the boxes of {}, whose labels declare another size of the same shape:"
+_WRONG_SIZE = "Ignored the size that the labels of {} declare, which their boxes do not fit in:"
+
+# Shares of an image's side by which a box passes its edge.
+_FITS, _FAR, _VERY_FAR = 0.01, 0.05, 0.25
+_ENOUGH_BOXES, _ENOUGH_SHARE = 5, 0.1
+
+
+def upright_boxes(
+    label: ImageRecord, annotations: Sequence[Annotation], header: Header
+) -> tuple[Array, list[str]]:
+    """Boxes in pixels of the upright image, and remarks on how they got there."""
+    boxes = as_boxes([annotation.box for annotation in annotations])
+    size, declared, remarks = header.size, label.declared_size, list[str]()
+    if not annotations:
+        return boxes, remarks
+    if label.in_fractions:
+        boxes *= np.array(size * 2, np.float32)
+    # Only a quarter turn of an oblong image shows in the declared size which frame is meant.
+    size_tells = as_stored = False
+    if declared and header.orientation >= 5 and size[0] != size[1]:
+        size_tells, as_stored = True, _misfit(declared, size[::-1]) < _misfit(declared, size)
+    frame = size[::-1] if as_stored else size
+    if declared and declared != frame:
+        if _overhang(boxes, declared).max() > _FAR >= _overhang(boxes, frame).max():
+            remarks.append(_WRONG_SIZE)
+        elif _misfit(declared, frame) <= max(0.01, 1.5 / min(*declared, *frame)):
+            boxes = as_boxes(boxes * np.divide(frame * 2, declared * 2))
+            remarks.append(_SCALED)
+        else:
+            raise UserError(
+                f"{label.source} is for an image of {declared[0]}x{declared[1]}, but"
+                f" {label.image.name} is {size[0]}x{size[1]}, another shape. Was it cropped,"
+                " stretched or turned after labelling? Restore it, or correct the label."
+            )
+    if header.orientation > 1 and not size_tells:
+        remarks.append(_TAKEN_UPRIGHT)
+    return boxes_upright(boxes, header) if as_stored else boxes, remarks
+
+
+def refuse_misplaced(
+    label: ImageRecord, annotations: Sequence[Annotation], boxes: Array, size: Size
+) -> bool:
+    """Refuse a box that cannot be meant for the image. Returns whether any is far past its edge."""
+    width, height = size
+    reach = 0.0
+    for annotation, (x1, y1, x2, y2) in zip(annotations, boxes.tolist(), strict=True):
+        reach = max(reach, -x1 / width, -y1 / height, x2 / width - 1, y2 / height - 1)
+        if x2 < x1 or y2 < y1:
+            cause = (
+                "has a negative width or height. Does the file give a width and height where a"
+                " corner belongs, or its numbers in another order?"
+            )
+        elif x1 == x2 or y1 == y2:
+            continue
+        elif (
+            not label.in_fractions
+            and max(annotation.box) <= 1
+            and any(value % 1 for value in annotation.box)
+        ):
+            cause = "looks like fractions, but this format holds pixels."
+        elif max(x2 / width, y2 / height) > 1 + _FAR and (x1 >= width or y1 >= height):
+            cause = (
+                f"lies outside {label.image.name}, which is {width}x{height}. Was the image"
+                " resized or turned after labelling?"
+            )
+        else:
+            continue
+        box = ", ".join(f"{value:g}" for value in annotation.box)
+        raise UserError(f"{place(label.source, annotation.line)}: the box {box} {cause}")
+    return reach > _FAR
+
+
+def mixed_up(
+    labels: Sequence[ImageRecord], sizes: Sequence[Size], far: Sequence[int]
+) -> dict[int, str]:
+    """By place among a split's labels, why one's numbers cannot mean what its format says.
+
+    `far` are those with a box far past the edge. A mix-up in the whole split spoils even the boxes
+    that happen to stay inside their images; one image alone must show it more plainly.
+    """
+    if cause := _sides_for_corner(labels, sizes) or (far and _mix_up(labels, sizes, _FAR)):
+        causes = dict.fromkeys(range(len(labels)), cause)
+    else:
+        causes = {i: _mix_up([labels[i]], [sizes[i]], _VERY_FAR) for i in far}
+    return {
+        i: f"{labels[i].source} seems to give {cause}, for {labels[i].image.name}: only when taken"
+        " that way do all the boxes make sense. Correct the file."
+        for i, cause in causes.items()
+        if cause
+    }
+
+
+def _sides_for_corner(labels: Sequence[ImageRecord], sizes: Sequence[Size]) -> str:
+    """Corners out of order were dragged that way, unless all would fit as a width and height."""
+    reordered = sum(
+        isinstance(annotation.box, Reordered)
+        for label in labels
+        for annotation in label.annotations
+    )
+    if reordered < 2:
+        return ""
+    boxes = as_boxes(
+        [getattr(m.box, "written", m.box) for label in labels for m in label.annotations]
+    )
+    boxes[:, 2:] += boxes[:, :2]
+    fit = _overhang(boxes / _frames(labels, sizes)).max() <= _FITS
+    is_common = reordered >= _ENOUGH_SHARE * len(boxes)
+    return "a width and height in place of the far corner" if fit and is_common else ""
+
+
+def _frames(labels: Sequence[ImageRecord], sizes: Sequence[Size]) -> Array:
+    """For each box, what its four numbers are divided by to become fractions."""
+    frames = [
+        (1, 1) if label.in_fractions else label.declared_size or size
+        for label, size in zip(labels, sizes, strict=True)
+    ]
+    return np.tile(np.repeat(frames, [len(label.annotations) for label in labels], axis=0), 2)
+
+
+def _mix_up(labels: Sequence[ImageRecord], sizes: Sequence[Size], limit: float) -> str:
+    """Another way to take the numbers by which all the boxes fit, though some now overhang."""
+    boxes = as_boxes([annotation.box for label in labels for annotation in label.annotations])
+    in_fractions, frame = labels[0].in_fractions, _frames(labels, sizes)
+    far = int((_overhang(boxes / frame) > limit).sum())
+    shift = np.tile(sides(boxes) / 2, 2)
+    start = centres(boxes) if in_fractions else boxes[:, :2]
+    readings = {"corners in place of a width and height": np.hstack([start, sides(boxes)])}
+    # These fit many an honest box at the edge, so they take more to believe.
+    if far >= max(_ENOUGH_BOXES, _ENOUGH_SHARE * len(boxes)):
+        if in_fractions:
+            readings["a corner in place of the centre"] = boxes + shift
+        else:
+            readings["the centre in place of a corner"] = boxes - shift
+            readings["y before x"] = boxes[:, [1, 0, 3, 2]]
+    for cause, reread in readings.items() if far else ():
+        if (sides(reread) > 0).all() and _overhang(reread / frame).max() <= _FITS:
+            return cause
+    return ""
+
+
+def _misfit(first: Size, second: Size) -> float:
+    """How much two sizes differ in shape; 0 if not at all."""
+    return abs(math.log(first[0] * second[1] / (first[1] * second[0])))
+
+
+def _overhang(boxes: Array, size: Size = (1, 1)) -> Array:
+    """How far each box passes the image's edge, as a share of the image's side."""
+    fractions = boxes / np.array(size * 2)
+    return np.maximum(-fractions[:, :2], fractions[:, 2:] - 1).max(axis=1)

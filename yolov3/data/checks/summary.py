@@ -1,0 +1,42 @@
+"""Describes a data set and what is wrong with it, before any time is spent on training."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from utils.boxes import Array, Size
+from yolov3.data.checks.anchor_fit import box_sides, coverage
+from yolov3.data.checks.duplicates import fingerprints, leak_warning
+from yolov3.data.dataset import Dataset
+from yolov3.support.messages import count, table
+
+_TOO_SMALL = 4
+
+
+def describe(dataset: Dataset, size: Size, anchors: dict[str, Array]) -> Iterator[str]:
+    """Paragraphs on the counts, the box sizes, and how well each named set of anchors fits."""
+    yield dataset.count_table()
+    if not len(boxes := box_sides(dataset.samples, size)):
+        return
+    quantiles = np.percentile(boxes, [0, 10, 50, 90, 100], axis=0).round().astype(int).T
+    header = [f"Box sides at {size[0]}x{size[1]}", "least", "10%", "median", "90%", "most"]
+    yield table([header, ["  width", *quantiles[0]], ["  height", *quantiles[1]]])
+    if small := int((boxes.min(axis=1) < _TOO_SMALL).sum()):
+        yield f"Under {_TOO_SMALL} pixels across: {count(small, 'box')}. A larger --size helps."
+    yield "\n".join(
+        f"Anchors of {name}: {coverage(boxes, each)[1]}." for name, each in anchors.items()
+    )
+
+
+def with_pixel_checks(dataset: Dataset) -> Dataset:
+    """The set with what only decoding shows: damage inside files, and look-alikes across splits."""
+    prints, failures = fingerprints(dataset.samples)
+    notes = [*dataset.notes, *filter(None, [leak_warning(dataset.splits, prints)])]
+    splits = {
+        name: [s for s in samples if s.image not in failures]
+        for name, samples in dataset.splits.items()
+    }
+    return replace(
+        dataset, splits=splits, problems=[*dataset.problems, *failures.values()], notes=notes
+    )

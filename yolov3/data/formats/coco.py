@@ -1,0 +1,204 @@
+"""COCO JSON: one file a split."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from yolov3.data.annotations import (
+    MAX_INDEX_BYTES,
+    Annotation,
+    ImageRecord,
+    RawDataset,
+    seal_of_annotations,
+)
+from yolov3.data.formats import shapes
+from yolov3.data.formats.image_search import ImageSearch
+from yolov3.data.formats.json_files import read_json
+from yolov3.data.formats.paths import folded
+from yolov3.support.errors import UserError
+from yolov3.support.name_files import clean_name
+
+MODEL_LABELS = Path("model-labels.json")
+
+_SEAL_KEY = "model_labelled"
+_KEPT_KEYS = frozenset(
+    "images annotations categories id file_name width height image_id category_id bbox iscrowd name"
+    f" supercategory counts size rotation {_SEAL_KEY}".split()
+)
+_NO_BOX: tuple[object, ...] = (None, [], [0, 0, 0, 0])
+
+
+def read_coco(file: Path, search: ImageSearch) -> RawDataset:
+    """The labels in one file."""
+    document = _load(file, "images", "annotations", "categories")
+    with _checking(file):
+        names = _class_names(document, file)
+        labels = _labels(document, names, file, search)
+    return RawDataset(search.path, labels, tuple(dict.fromkeys(names.values())))
+
+
+def read_ids(file: Path, images: Collection[Path]) -> tuple[dict[Path, Any], dict[str, Any]]:
+    """The id of each of some images that a file lists, and the id of each class name."""
+    document = _load(file, "images", "categories")
+    with _checking(file):
+        by_name = defaultdict(list)
+        for image in document["images"]:
+            parts = PurePosixPath(folded(image["file_name"]).replace("\\", "/")).parts
+            by_name[parts[-1:]].append((parts, image["id"]))
+        categories = {_name(category, file): category["id"] for category in document["categories"]}
+    image_ids = {}
+    for picture in images:
+        own = tuple(map(folded, picture.absolute().parts))
+        namesakes = by_name[own[-1:]]
+        fitting = [each for parts, each in namesakes if own[-len(parts) :] == parts]
+        if len(ids := fitting or [each for _, each in namesakes]) == 1:
+            image_ids[picture] = ids[0]
+    if len(set(image_ids.values())) < len(image_ids):
+        raise UserError(f"Several of these images have one name in {file}. Name only its own.")
+    return image_ids, categories
+
+
+def model_labels_text(labels: Sequence[ImageRecord], classes: Sequence[str], folder: Path) -> str:
+    """A model's labels, as a file in `folder`."""
+    category_ids = {name: number for number, name in enumerate(classes, 1)}
+    images, annotations = [], list[dict[str, Any]]()
+    for image_id, label in enumerate(labels, 1):
+        image = {"id": image_id, "file_name": label.image.relative_to(folder).as_posix()}
+        image |= zip(("width", "height"), label.declared_size or (), strict=True)
+        images.append(image | {_SEAL_KEY: seal_of_annotations(label.annotations)})
+        for annotation in label.annotations:
+            x1, y1, x2, y2 = annotation.box
+            ids = {"image_id": image_id, "category_id": category_ids[annotation.name]}
+            shape = {
+                "bbox": [x1, y1, x2 - x1, y2 - y1],
+                "area": (x2 - x1) * (y2 - y1),
+                "iscrowd": 0,
+            }
+            annotations.append({"id": len(annotations) + 1, **ids, **shape})
+    categories = [{"id": number, "name": name} for name, number in category_ids.items()]
+    document = {"info": {}, "images": images, "annotations": annotations, "categories": categories}
+    return json.dumps(document, indent=1) + "\n"
+
+
+@contextmanager
+def _checking(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, AttributeError) as error:
+        cause = f"an entry has no {error}" if isinstance(error, KeyError) else error
+        raise UserError(f"{file} is not valid COCO JSON: {cause}.") from error
+
+
+def _load(file: Path, *lists: str) -> dict[str, Any]:
+    document = read_json(file, MAX_INDEX_BYTES, _without_bulk)
+    for key in lists:
+        if not isinstance(document, dict) or not isinstance(document.get(key), list):
+            raise UserError(f"{file} is not COCO JSON: it has no '{key}' list.")
+    return document
+
+
+def _without_bulk(entry: dict[str, Any]) -> dict[str, Any]:
+    """Outlines are most of a file, and matter only where there is no box."""
+    kept = {key: value for key, value in entry.items() if key in _KEPT_KEYS}
+    if outline := entry.get("segmentation"):
+        if entry.get("bbox") in _NO_BOX:
+            kept["segmentation"] = outline
+    # CVAT gives a turned box as it was before the turn; an outline's box is already the right one.
+    elif isinstance(attributes := entry.get("attributes"), dict) and attributes.get("rotation"):
+        kept["rotation"] = attributes["rotation"]
+    return kept
+
+
+def _key(identifier: Any) -> str:
+    """Ids are compared as text: tools write the same one as 7, 7.0 and "7"."""
+    return str(identifier).removesuffix(".0")
+
+
+def _class_names(document: dict[str, Any], file: Path) -> dict[str, str]:
+    used = {_key(annotation["category_id"]) for annotation in document["annotations"]}
+    categories = sorted(document["categories"], key=lambda each: _key(each["id"]).zfill(20))
+    parents = {category.get("supercategory") for category in categories[1:]}
+    # Roboflow puts an unused category 0 first, as the parent of all the others.
+    if categories and _key(categories[0]["id"]) == "0" and "0" not in used:
+        categories = categories[1:] if parents == {categories[0]["name"]} else categories
+    return {_key(category["id"]): _name(category, file) for category in categories}
+
+
+def _name(category: dict[str, Any], file: Path) -> str:
+    if category["name"] is None or not (name := clean_name(str(category["name"]))):
+        raise UserError(f"{file}: category {category['id']} has no name. Give it one.")
+    return name
+
+
+def _labels(
+    document: dict[str, Any], names: dict[str, str], file: Path, search: ImageSearch
+) -> list[ImageRecord]:
+    split = search.split_of_file(file)
+    labels: dict[str, ImageRecord] = {}
+    marks: dict[str, list[Annotation]] = {}
+    for image in document["images"]:
+        if (key := _key(image["id"])) in labels:
+            raise UserError(f"{file}: two images have the id {key}, so their boxes are mixed up.")
+        if not isinstance(image["file_name"], str):
+            raise UserError(f"{file}: image {key} has no file_name. Give it one.")
+        label = labels[key] = search.label(image["file_name"], file, split)
+        label.annotations = marks[key] = []
+        label.declared_size = shapes.declared_size(image.get("width"), image.get("height"))
+    search.settle(list(labels.values()), [image["file_name"] for image in document["images"]])
+
+    annotations = document["annotations"]
+    annotations.reverse()
+    while annotations:  # taken off one by one, so that the parsed file shrinks as the labels grow
+        annotation = annotations.pop()
+        where = f"{file}, annotation {annotation.get('id', 'without an id')}"
+        if (key := _key(annotation["image_id"])) not in labels:
+            raise UserError(f"{where}: no image has the id {key}.")
+        try:
+            marks[key].append(_annotation(annotation, names))
+        except ValueError as error:
+            labels[key].problem = f"{where}: {error}."
+    for image, label in zip(document["images"], labels.values(), strict=True):
+        label.model_labelled = _SEAL_KEY in image and image[_SEAL_KEY] == seal_of_annotations(
+            label.annotations
+        )
+    return list(labels.values())
+
+
+def _annotation(annotation: dict[str, Any], names: dict[str, str]) -> Annotation:
+    if (name := names.get(_key(annotation["category_id"]))) is None:
+        raise ValueError(f"category id {annotation['category_id']} is not among the categories")
+    return Annotation(name, _box(annotation), crowd=annotation.get("iscrowd") in (1, "1"))
+
+
+def _box(annotation: dict[str, Any]) -> shapes.Box:
+    if outline := annotation.get("segmentation"):
+        return _around_outline(outline)
+    try:
+        x, y, width, height = shapes.numbers(annotation["bbox"])
+    except (KeyError, ValueError):
+        raise ValueError("its bbox is not four numbers") from None
+    box = x, y, x + width, y + height
+    if degrees := annotation.get("rotation"):
+        return shapes.around_turned(box, *shapes.numbers([degrees]))
+    return box
+
+
+def _around_outline(outline: Any) -> shapes.Box:
+    """Around polygons, or a mask in either kind of run-length encoding."""
+    try:
+        if not isinstance(outline, dict):
+            polygons = outline if isinstance(outline[0], list) else [outline]
+            corners = [shapes.around_points(polygon) for polygon in polygons]
+            return shapes.around_points(chain.from_iterable(corners))
+        from faster_coco_eval.core import mask
+
+        if isinstance(outline["counts"], list):
+            outline = mask.frPyObjects(outline, *outline["size"])
+        x, y, width, height = mask.toBbox(outline).tolist()
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise ValueError("it has no bbox, and its segmentation is no polygon or mask") from error
+    return x, y, x + width, y + height

@@ -1,0 +1,201 @@
+"""TensorFlow-style CSV: a row a box, under `filename,width,height,class,xmin,ymin,xmax,ymax`."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from utils.boxes import Size
+from yolov3.data.annotations import (
+    MAX_INDEX_BYTES,
+    Annotation,
+    ImageRecord,
+    RawDataset,
+    parse_number,
+    split_named,
+)
+from yolov3.data.formats import shapes
+from yolov3.data.formats.image_search import ImageSearch
+from yolov3.support.errors import UserError
+from yolov3.support.files import read_bytes
+from yolov3.support.messages import some
+from yolov3.support.name_files import clean_name
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_SIDES = ("width", "height")
+_NEEDED = ("filename", "class", *_CORNERS)
+# Each column's headings in letters and digits alone, the most telling first.
+_HEADINGS = {
+    "filename": "filename imagepath filepath path imagename image file imageid",
+    "class": "class classname label labelname category name",
+    "xmin": "xmin x1",
+    "ymin": "ymin y1",
+    "xmax": "xmax x2",
+    "ymax": "ymax y2",
+    "width": "width imagewidth",
+    "height": "height imageheight",
+    "split": "split subset set",
+    "difficult": "difficult",
+    "score": "score confidence",
+}
+_DELIMITERS = ",;\t|"
+_MAX_TITLE_LINES = 20
+_POINT_THOUSANDS = re.compile(r"[1-9]\.\d{3}")
+_MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d?,\d{3}")
+
+
+class _Entry(NamedTuple):
+    label: ImageRecord
+    annotations: list[Annotation]
+    sizes: set[Size]
+
+
+def holds_labels(start: str) -> bool:
+    """Whether a table that begins so has boxes, and not a detector's: those have scores."""
+    columns = _header(start)[2]
+    return columns.keys() >= set(_CORNERS) and "score" not in columns
+
+
+def read_csv(file: Path, search: ImageSearch) -> RawDataset:
+    """The labels in one file."""
+    raw = RawDataset(search.path, [])
+    file_split = search.split_of_file(file)
+    entries: dict[tuple[str, str | None], _Entry] = {}
+    sizes_are_of_boxes = True
+    for line, row in _rows(file, raw.notes):
+        if not row["filename"]:
+            raise UserError(f"{file}, line {line}: there is no filename. Give one in every row.")
+        written, split = key = row["filename"], split_named(row.get("split", "")) or file_split
+        if key not in entries:
+            entries[key] = _Entry(search.label(written, file, split), [], set())
+        label, annotations, sizes = entries[key]
+        try:
+            if annotation := _annotation(row, file, line):
+                annotations.append(annotation)
+                if size := _size(row, file, line):
+                    sizes.add(size)
+                    sizes_are_of_boxes &= _is_size_of(annotation.box, size)
+        except UserError as error:
+            label.problem = label.problem or str(error)
+    for (written, _), (label, annotations, sizes) in entries.items():
+        label.annotations = annotations
+        if len(sizes) > 1 and not sizes_are_of_boxes:
+            label.problem = label.problem or f"{file} gives {written} several sizes. Correct them."
+        label.declared_size = None if sizes_are_of_boxes else min(sizes, default=None)
+        raw.labels.append(label)
+    search.settle(raw.labels, [written for written, _ in entries])
+    return raw
+
+
+def _header(text: str) -> tuple[int, str, dict[str, int]]:
+    """The number and the delimiter of the line most like a header, and its columns' places."""
+    lines = islice(io.StringIO(text[: 2**16], newline=""), _MAX_TITLE_LINES)
+    readings = [
+        (number, delimiter, _columns(line.split(delimiter)))
+        for number, line in enumerate(lines, 1)
+        for delimiter in _DELIMITERS
+    ]
+    return max(readings, key=lambda reading: len(reading[2]), default=(1, ",", {}))
+
+
+def _plain(heading: str) -> str:
+    return re.sub(r"\(.*\)|[\W_]", "", heading.casefold())
+
+
+def _columns(headings: Sequence[str]) -> dict[str, int]:
+    plain = list(map(_plain, headings))
+    return {
+        column: plain.index(heading)
+        for column, known in _HEADINGS.items()
+        for heading in reversed(known.split())
+        if heading in plain
+    }
+
+
+def _rows(file: Path, notes: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    """The line and the cells of each row that is not empty."""
+    try:
+        text = read_bytes(file, MAX_INDEX_BYTES).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{file} is not UTF-8 text. Save the file as CSV UTF-8.") from error
+    first, delimiter, _ = _header(text)
+    lines = islice(io.StringIO(text, newline=""), first - 1, None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        headings = [cell.strip() for cell in next(reader, [])]
+        columns = _checked_columns(headings, file, notes)
+        has_decimal_commas = _has_decimal_commas(text, delimiter)
+        for cells in reader:
+            line = first - 1 + reader.line_num
+            cells = [cell.strip() for cell in cells] + [""] * (len(headings) - len(cells))
+            if any(cells[len(headings) :]):
+                raise UserError(
+                    f"{file}, line {line}: more cells than headings. Is a quote missing?"
+                )
+            row = {column: cells[place] for column, place in columns.items()}
+            if has_decimal_commas:
+                row |= {c: row[c].replace(",", ".") for c in (*_CORNERS, *_SIDES) if c in row}
+            # Files that were joined repeat their header.
+            if any(row.values()) and row["xmin"] != headings[columns["xmin"]]:
+                yield line, row
+    except csv.Error as error:
+        line = first - 1 + reader.line_num
+        raise UserError(f"{file}, line {line}: malformed CSV ({error}).") from error
+
+
+def _checked_columns(headings: Sequence[str], file: Path, notes: list[str]) -> dict[str, int]:
+    columns = _columns(headings)
+    if missing := [column for column in _NEEDED if column not in columns]:
+        raise UserError(
+            f"{file} has no column for {some(missing, 6)}. A table of labels begins with a line"
+            " such as 'filename,width,height,class,xmin,ymin,xmax,ymax'."
+        )
+    used = {_plain(headings[place]) for column, place in columns.items() if column != "score"}
+    if len(kept := [each for each in headings if _plain(each) in used]) > len(used):
+        raise UserError(f"{file} has two columns of one name, among {some(kept, 12)}. Remove one.")
+    if unused := [each for each in headings if each and each not in kept]:
+        notes.append(f"Did not use these columns of {file}: {some(unused)}")
+    return columns
+
+
+def _has_decimal_commas(text: str, delimiter: str) -> bool:
+    """Whether some cell shows it: `120,5` does, but `1,205` could be a thousand and more."""
+    edge = '"' if delimiter == "," else f'[{delimiter}"\\s]'
+    cells = re.finditer(rf"{edge}(-?\d+,\d+)(?={edge}|$)", text)
+    return any(not _MAYBE_THOUSANDS.fullmatch(cell[1]) for cell in cells)
+
+
+def _annotation(row: dict[str, str], file: Path, line: int) -> Annotation | None:
+    """A row's box, or none for a row that only names a background image."""
+    if not (name := clean_name(row["class"])):
+        if all(row[corner] in ("", "0", "0.0") for corner in _CORNERS):
+            return None
+        raise UserError(f"{file}, line {line}: the box has no class.")
+    x1, y1, x2, y2 = (_number(row, corner, file, line) for corner in _CORNERS)
+    difficult = row.get("difficult", "").lower() in ("1", "1.0", "true")
+    return Annotation(name, (x1, y1, x2, y2), line, difficult)
+
+
+def _size(row: dict[str, str], file: Path, line: int) -> Size | None:
+    sides = [_number(row, side, file, line) for side in _SIDES if row.get(side)]
+    return shapes.declared_size(*sides) if len(sides) == 2 else None
+
+
+def _number(row: dict[str, str], column: str, file: Path, line: int) -> float:
+    text = row[column]
+    # A corner may well lie at 1.920, but no image is that wide.
+    if _MAYBE_THOUSANDS.fullmatch(text) or (column in _SIDES and _POINT_THOUSANDS.fullmatch(text)):
+        raise UserError(
+            f"{file}, line {line}: {column} is '{text}', which may or may not be thousands. Save"
+            " the numbers without digit grouping."
+        )
+    return parse_number(text, column, file, line)
+
+
+def _is_size_of(box: shapes.Box, size: Size) -> bool:
+    """Some tables give the box's sides as width and height, not the image's."""
+    x1, y1, x2, y2 = box
+    return max(abs(x2 - x1 - size[0]), abs(y2 - y1 - size[1])) <= 1

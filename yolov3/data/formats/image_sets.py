@@ -1,0 +1,104 @@
+"""Splits given as lists of images: VOC's `ImageSets/Main`, or a `train.txt` and a `val.txt`."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+from yolov3.data.annotations import MAX_INDEX_BYTES, split_called
+from yolov3.data.formats.paths import folded
+from yolov3.media.images import IMAGE_SUFFIXES
+from yolov3.support.files import is_hidden, read_lines
+
+SPLIT_FOLDER = Path("ImageSets/Main")
+REMOVED_FILE = "removed.txt"
+
+# Folders that say what kind of file they hold, and so are no part of an image's identity.
+_KIND_FOLDERS = {"images", "jpegimages", "annotations", "labels"}
+_LIST_NAMES = ("train", "val", "test", "trainval")
+_ENDINGS = "|".join(map(re.escape, [*IMAGE_SUFFIXES, ".xml"]))
+# Boxes, or the label file's path, may follow the image's.
+_FILE_NAME = re.compile(rf'"?(.+?)(?:{_ENDINGS})"?(?:\s.*)?', re.IGNORECASE)
+
+
+def image_id(path: Path, root: Path) -> str:
+    """What an image and its label file have in common, and `ImageSets` calls them by."""
+    folders = [
+        part for part in path.parts[len(root.parts) : -1] if part.lower() not in _KIND_FOLDERS
+    ]
+    return as_id("/".join([*folders, path.stem]))
+
+
+def as_id(text: str) -> str:
+    """An id as it is compared, whichever system wrote it."""
+    return unicodedata.normalize("NFC", text.replace("\\", "/").strip())
+
+
+class Ids:
+    """Tells which of a set's images a line of a list means."""
+
+    def __init__(self, ids: Iterable[str]) -> None:
+        self._ids = set(ids)
+        self._folded: dict[str, str | None] = {}
+        for each in self._ids:
+            self._folded[folded(each)] = None if folded(each) in self._folded else each
+
+    def find(self, line: str) -> str | None:
+        """The id, from a line that gives it as it is, or as the path of its image or label."""
+        if (line := as_id(line)) in self._ids:
+            return line
+        match = _FILE_NAME.fullmatch(line)
+        parts = (match[1] if match else line.strip('"')).removeprefix("./").split("/")
+        kinds = [at for at, part in enumerate(parts[:-1]) if part.lower() in _KIND_FOLDERS]
+        # What lies above the folder of images may differ; what lies below tells namesakes apart.
+        is_absolute = not parts[0] or parts[0].endswith(":")
+        last_start = kinds[-1] if kinds else len(parts) - (1 if is_absolute else 2)
+        for start in range(max(last_start, 0) + 1):
+            each = "/".join(
+                part for at, part in enumerate(parts) if at >= start and at not in kinds
+            )
+            if found := each if each in self._ids else self._folded.get(folded(each)):
+                return found
+        return None
+
+
+def list_lines(path: Path) -> list[str]:
+    """The lines of a list of images. A file's name need not be UTF-8, so neither need they."""
+    return [text for _, text in read_lines(path, MAX_INDEX_BYTES, "surrogateescape")]
+
+
+def list_files(folder: Path) -> dict[str, Path]:
+    """The file of each split, and of `trainval`. VOC's own name goes before any other."""
+    files = {}
+    for path in sorted(_text_files(folder), key=lambda each: each.stem in _LIST_NAMES):
+        if path.stem.isalpha():
+            files[split_called(path.stem) or path.stem.lower()] = path
+    return {name: files[name] for name in _LIST_NAMES if name in files}
+
+
+def other_lists(folder: Path) -> list[Path]:
+    """The lists that are taken for no split, but for VOC's lists of a class, which have flags."""
+    known = {*list_files(folder).values(), folder / REMOVED_FILE}
+    others = (path for path in _text_files(folder) if path not in known)
+    return [
+        path
+        for path in others
+        if not all(re.search(r"\s(-1|0|1)$", line) for line in list_lines(path))
+    ]
+
+
+def read_ids(folder: Path) -> dict[str, list[str]]:
+    """The lines of each split that has a file in an `ImageSets/Main` folder."""
+    ids = {
+        name: list(dict.fromkeys(map(as_id, list_lines(path))))
+        for name, path in list_files(folder).items()
+    }
+    both = ids.pop("trainval", None)
+    if both and not ids.get("train"):
+        held_out = set(ids.get("val", ()))
+        ids["train"] = [each for each in both if each not in held_out]
+    return ids
+
+
+def _text_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*.[tT][xX][tT]") if not is_hidden(path.name))

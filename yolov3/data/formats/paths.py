@@ -1,0 +1,78 @@
+"""Finding the files that a list names, though it was written on another system or machine."""
+
+import functools
+import os
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from yolov3.support.errors import UserError
+
+
+def folded(name: str) -> str:
+    """A name as Windows and macOS compare it."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def relative(path: Path, folder: Path) -> str:
+    """The way from a folder to a file, with forward slashes; absolute across Windows drives."""
+    target = path.parent.resolve() / path.name
+    if target.drive != (folder := folder.resolve()).drive:
+        return target.as_posix()
+    return Path(os.path.relpath(target, folder)).as_posix()
+
+
+class Finder:
+    """Looks paths up, remembering the folders that it had to list."""
+
+    def __init__(self) -> None:
+        self._listings: dict[Path, dict[str, str]] = {}
+        self._folder = functools.cache(self.existing)
+        self._claims: dict[Path, str] = {}
+
+    def find(self, written: str, bases: Sequence[Path]) -> Path | None:
+        """The path below one of the bases or, if the data has moved, its longest tail that is."""
+        parts = PurePosixPath(written.replace("\\", "/")).parts
+        # A bare name could be another folder's image, so a tail keeps one folder where it can.
+        foreign = bool(parts) and (parts[0] == "/" or parts[0].endswith(":"))
+        for start in range(len(parts) if foreign else max(len(parts) - 1, 1)):
+            places = [base.joinpath(*parts[start:]) for base in bases]
+            if found := next(filter(None, map(self.existing, places)), None):
+                return found
+            if start < len(parts) - 1 and any(map(self._has_fellows, places)):
+                break  # its folder is here, so a shorter tail would be some other file
+        return None
+
+    def claim(self, written: str, bases: Sequence[Path]) -> Path | None:
+        """`find`, refusing to take the tails of two different paths for one file."""
+        found = self.find(written, bases)
+        written = written.replace("\\", "/")
+        if found and not any(self.existing(base / written) for base in bases):
+            other = self._claims.setdefault(found, written)
+            if folded(other) != folded(written):
+                raise UserError(
+                    f"Neither {other} nor {written} is there, and {found} could be either."
+                    " Correct the paths."
+                )
+        return found
+
+    def existing(self, path: Path) -> Path | None:
+        """The path as it is on disk, where it may differ in case or in how accents are encoded."""
+        if os.path.exists(path):  # noqa: PTH110 - Path.exists raises for overlong names
+            return path
+        if path.parent == path or (parent := self._folder(path.parent)) is None:
+            return None
+        name = self._listing(parent).get(folded(path.name))
+        return parent / name if name else None
+
+    def _has_fellows(self, path: Path) -> bool:
+        """Whether a missing file's folder is there, with other files of its type."""
+        folder = self._folder(path.parent) if path.suffix else None
+        ending = folded(path.suffix)
+        return bool(folder and any(name.endswith(ending) for name in self._listing(folder)))
+
+    def _listing(self, folder: Path) -> dict[str, str]:
+        if folder not in self._listings:
+            _, folders, files = next(os.walk(folder), ("", [], []))
+            self._listings[folder] = {folded(name): name for name in folders + files}
+        return self._listings[folder]

@@ -1,0 +1,106 @@
+"""The upright box around each shape that labelling tools draw. Bad values raise ValueError."""
+
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from utils.boxes import Size
+from yolov3.data.annotations import Annotation
+from yolov3.support.messages import count, some
+from yolov3.support.name_files import clean_name
+
+Box: TypeAlias = tuple[float, float, float, float]
+
+
+class Reordered(tuple[float, float, float, float]):
+    """A box whose corners were not in order, which remembers them as they were written."""
+
+    written: Box
+
+
+def in_order(x1: float, y1: float, x2: float, y2: float) -> Box:
+    """The box between two opposite corners."""
+    if x1 <= x2 and y1 <= y2:
+        return x1, y1, x2, y2
+    box = Reordered(around_points((x1, y1, x2, y2)))
+    box.written = x1, y1, x2, y2
+    return box
+
+
+def numbers(values: Iterable[Any]) -> list[float]:
+    """Finite numbers, which a file may hold as text."""
+    try:
+        parsed = list(map(float, values))
+    except (TypeError, ValueError, OverflowError):
+        parsed = [math.nan]
+    if not math.isfinite(sum(parsed)):
+        raise ValueError("a coordinate is missing, or is not a number")
+    return parsed
+
+
+def around_points(coordinates: Iterable[Any]) -> Box:
+    """Around points given as x, y, x, y and so on."""
+    values = numbers(coordinates)
+    if len(values) < 4 or len(values) % 2:
+        raise ValueError("its outline is not two or more points")
+    xs, ys = values[::2], values[1::2]
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def around_turned(box: Box, degrees: float) -> Box:
+    """Around a box that is turned about its centre."""
+    if not degrees % 180:
+        return box
+    x1, y1, x2, y2 = box
+    cos, sin = (abs(f(math.radians(degrees))) for f in (math.cos, math.sin))
+    a, b = (x2 - x1) / 2, (y2 - y1) / 2
+    return _about((x1 + x2) / 2, (y1 + y2) / 2, a * cos + b * sin, a * sin + b * cos)
+
+
+def around_ellipse(x: float, y: float, a: float, b: float, degrees: float = 0) -> Box:
+    """Around an ellipse with the centre x, y and the radii a, b."""
+    cos, sin = (f(math.radians(degrees)) for f in (math.cos, math.sin))
+    return _about(x, y, math.hypot(a * cos, b * sin), math.hypot(a * sin, b * cos))
+
+
+def join_parts(annotations: Sequence[Annotation], groups: Sequence[object]) -> list[Annotation]:
+    """One mark for the outlines of a class in a group: they are one object, partly hidden."""
+    joined: dict[object, Annotation] = {}
+    for place, (annotation, group) in enumerate(zip(annotations, groups, strict=True)):
+        key = place if group is None else (annotation.name, str(group))
+        if (first := joined.setdefault(key, annotation)) is not annotation:
+            joined[key] = first._replace(box=around_points(first.box + annotation.box))
+    return list(joined.values())
+
+
+def declared_size(width: Any, height: Any) -> Size | None:
+    """The image size that a label gives, unless it is a placeholder such as 0 or nothing."""
+    try:
+        width, height = map(round, numbers((width, height)))
+    except ValueError:
+        return None
+    return (width, height) if min(width, height) > 0 else None
+
+
+def shape_name(label: Any) -> str:
+    """The class of a shape."""
+    if label is None or not (name := clean_name(str(label))):
+        raise ValueError("it has no class name")
+    return name
+
+
+def skipped_notes(skipped: Sequence[tuple[str, Path]]) -> list[str]:
+    """What to tell of shapes that are no object's outline, given the kind and the file of each."""
+    if not skipped:
+        return []
+    kinds, files = map(dict.fromkeys, zip(*skipped, strict=True))
+    return [
+        f"Skipped {count(len(skipped), 'shape')} that cannot be a box ({some(kinds)}), in"
+        f" {some(files, 3)}"
+    ]
+
+
+def _about(x: float, y: float, reach_x: float, reach_y: float) -> Box:
+    reach_x, reach_y = round(reach_x, 6), round(reach_y, 6)  # cos 90° is not quite 0
+    return x - reach_x, y - reach_y, x + reach_x, y + reach_y

@@ -1,0 +1,1 @@
+"""Assigning images to splits, storing them, and writing the training lists."""

@@ -1,0 +1,140 @@
+"""Deals images to splits: seeded, near-duplicates together, every class left to train on."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from utils.boxes import Array
+from yolov3.data.checks.duplicates import NEARLY_SAME, fingerprints, group_alike
+from yolov3.data.dataset import UNSPLIT, Dataset, Sample
+from yolov3.support.errors import UserError
+from yolov3.support.messages import count, log
+
+
+def held_out_share(split: str, images: int) -> int:
+    """How many images a split should get: a tenth, but more validation images in a small set."""
+    if split == "test":
+        return images // 10
+    return max(1, round(max(images / 10, min(images / 5, 20))))
+
+
+def assign_splits(
+    samples: Sequence[Sample], known: Sequence[str | None], held_out: Collection[str], seed: int
+) -> list[str]:
+    """A split for every sample. Known ones stay; the rest fill `held_out`, then train.
+
+    What a model labelled is never held out, since the model would be judged by its own answers.
+    """
+    if all(known):
+        return [split for split in known if split]
+    prints, _ = fingerprints(samples)
+    enough = held_out_share("val", sum(not sample.model_labelled for sample in samples)) / 2
+    # Frames of one video can all be alike; then only a stricter test leaves any to hold out.
+    for likeness in (NEARLY_SAME, 0.95, 0.99, 0.999, np.inf):
+        splits = _assign_groups(samples, known, group_alike(prints, likeness), held_out, seed)
+        if "val" in known or "val" not in held_out or splits.count("val") >= enough:
+            break
+    if likeness > NEARLY_SAME and "val" in splits:
+        log.warning(
+            "Most of these images are nearly the same, so validation resembles training and its"
+            " scores will flatter. Add more varied images."
+        )
+    return splits
+
+
+def _seeded_validation(samples: Sequence[Sample]) -> list[str]:
+    return assign_splits(samples, [None] * len(samples), ["val"], seed=0)
+
+
+def with_validation(
+    dataset: Dataset, assign: Callable[[Sequence[Sample]], list[str]] = _seeded_validation
+) -> Dataset:
+    """The set with a `train` and a `val` split that share no image, making `val` if need be.
+
+    The seed is fixed, so that every run and `evaluate --split val` mean the same images.
+    """
+    train = dataset.splits.get("train") or dataset.splits.get(UNSPLIT) or []
+    val = dataset.splits.get("val", [])
+    held_out = {sample.image.resolve() for sample in val}
+    apart = [sample for sample in train if sample.image.resolve() not in held_out]
+    if train and not apart:
+        log.warning("Every training image is also a validation image, so the scores will flatter.")
+    elif len(apart) < len(train):
+        log.warning(
+            f"Not training on {count(len(train) - len(apart), 'image')} that val lists too."
+        )
+    train = apart or train
+    if not any(sample.counted.any() for sample in train):
+        raise UserError(
+            f"{dataset.path} has no training images with boxes. Name the whole data set."
+        )
+    if not any(sample.counted.any() for sample in val):
+        splits = assign(train)
+        taken = [sample for sample, split in zip(train, splits, strict=True) if split == "val"]
+        if not any(sample.counted.any() for sample in taken):
+            raise UserError(
+                f"{dataset.path} has too few labelled images to validate on. Label more, or confirm"
+                " some that a model labelled."
+            )
+        log.info(f"No validation split: holding out {len(taken)} of {len(train)} training images.")
+        train = [sample for sample, split in zip(train, splits, strict=True) if split == "train"]
+        val = val + taken
+    return replace(dataset, splits={"train": train, "val": val})
+
+
+def _assign_groups(
+    samples: Sequence[Sample],
+    known: Sequence[str | None],
+    group_numbers: Array,
+    held_out: Collection[str],
+    seed: int,
+) -> list[str]:
+    groups = defaultdict(list)
+    for index, number in enumerate(group_numbers.tolist()):
+        groups[number].append(index)
+    splits = [split or "train" for split in known]
+    free = []
+    for members in groups.values():
+        if settled := Counter(splits[i] for i in members if known[i]):
+            for i in members:
+                splits[i] = known[i] or settled.most_common(1)[0][0]
+        elif not any(samples[i].model_labelled for i in members):
+            free.append(members)
+    # Ordered by name, not by place, so that adding an image leaves the others' luck alone.
+    free.sort(
+        key=lambda members: hashlib.sha256(
+            f"{seed} {samples[members[0]].image.name!a}".encode()
+        ).digest()
+    )
+
+    def classes_in(members: Sequence[int]) -> Counter[int]:
+        return Counter(
+            c for i in members for c in set(samples[i].class_ids[samples[i].counted].tolist())
+        )
+
+    def members_of(split: str) -> list[int]:
+        return [i for i, each in enumerate(splits) if each == split]
+
+    to_train_on = classes_in(members_of("train"))
+    checked = sum(not sample.model_labelled for sample in samples)
+    for split in held_out:
+        room = held_out_share(split, checked) - splits.count(split)
+        covered = set(classes_in(members_of(split)))
+        for new_classes_only in (True, False):
+            for members in free:
+                if len(members) > room or splits[members[0]] != "train":
+                    continue
+                classes = classes_in(members)
+                if any(to_train_on[c] <= images for c, images in classes.items()):
+                    continue
+                if new_classes_only and covered.issuperset(classes):
+                    continue
+                for i in members:
+                    splits[i] = split
+                room -= len(members)
+                covered.update(classes)
+                to_train_on.subtract(classes)
+    return splits

@@ -1,0 +1,67 @@
+"""What the `2007_*.txt` lists in a folder, ours or the user's, say of a data set's split."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path, PureWindowsPath
+
+from yolov3.data.formats.class_files import RECORD_FILE
+from yolov3.data.formats.image_sets import Ids, image_id
+from yolov3.data.formats.list_record import LIST_FILES
+from yolov3.data.formats.lists import listed_images
+from yolov3.data.formats.paths import Finder, folded
+from yolov3.support.errors import UserError
+
+
+class EarlierLists:
+    """The lists that are in a folder before new ones are written."""
+
+    def __init__(self, folder: Path, images: Collection[Path]) -> None:
+        self.are_ours = (folder / RECORD_FILE).exists()
+        self.splits: dict[Path, str] = {}
+        """Of those `images` that the lists name. For one in two lists, the one held out wins."""
+        self._folder = folder
+        self._strangers: list[tuple[Path, str]] = []
+        files = {split: folder / name for split, name in LIST_FILES.items()}
+        files = {split: path for split, path in files.items() if path.is_file()}
+        finder, known = Finder(), {image.resolve(): image for image in images if files}
+        by_name = {folded(f"{real.parent.name}/{real.name}"): i for real, i in known.items()}
+        for split, path in files.items():
+            for written in listed_images(path):
+                found = finder.find(written, [folder])
+                image = known.get(found.resolve()) if found else None
+                if not found and not self.are_ours and len(by_name) == len(known):
+                    # Written on another machine, where the set lay elsewhere.
+                    image = by_name.get(folded("/".join(PureWindowsPath(written).parts[-2:])))
+                if image:
+                    self.splits[image] = split
+                else:
+                    self._strangers.append((path, written))
+
+    def require_replaceable(self, splits: Mapping[Path, str | None]) -> None:
+        """Refuse to lose another set's lists, or anything that the user's own lists say."""
+        moved = [image for image, split in self.splits.items() if splits[image] != split]
+        if self._strangers and not self.splits:
+            cause = f"{self._strangers[0][0]} lists the images of another data set"
+        elif self.are_ours:
+            return
+        elif self._strangers:
+            path, written = self._strangers[0]
+            cause = f"{path} lists {written}, which is not among the labelled images"
+        elif moved:
+            path = self._folder / LIST_FILES[self.splits[moved[0]]]
+            cause = f"{path} lists {moved[0]}, which the data set puts in {splits[moved[0]]}"
+        else:
+            return
+        raise UserError(f"{cause}. Give --out DIR to keep both, or --force to replace it.")
+
+    def deleted_ids(self, root: Path) -> Ids:
+        """The images below a folder that we once listed, and so know to have been there."""
+        root = root.resolve()
+        paths = (self._folder.resolve() / each for _, each in self._strangers if self.are_ours)
+        # Lists hold real paths, and `JPEGImages` may be a link.
+        homes = [root, (root / "JPEGImages").resolve()]
+        return Ids(
+            image_id(path, home)
+            for path in map(Path.resolve, paths)
+            for home in homes
+            if path.is_relative_to(home)
+        )

@@ -1,0 +1,186 @@
+"""Checks labels against their images, and makes a `Dataset` of those that can be used."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from utils.boxes import clip, sides
+from yolov3.data.annotations import ImageRecord, RawDataset, place
+from yolov3.data.box_validation import mixed_up, refuse_misplaced, upright_boxes
+from yolov3.data.class_names import plain_name
+from yolov3.data.dataset import SPLITS, UNSPLIT, Dataset, Sample
+from yolov3.media.images import read_header
+from yolov3.support.errors import UserError
+from yolov3.support.messages import count, log, progress, some
+
+_TOLERATED_IMAGES, _TOLERATED_SHARE = 2, 0.05
+
+_EMPTY = "Dropped {} with no area, in", "box"
+_REPEATED = "Dropped {} labelled twice, in", "box"
+_OTHER_CLASS = "Dropped {} of classes that the class list leaves out:", "box"
+_CLIPPED = "Clipped boxes that run far past the edge of {}:", "image"
+_BY_MODEL = "Nobody has yet edited or verified the model's labels for {}:", "image"
+_NOT_HELD_OUT = "Left {} out of validation and test, since a model labelled them:", "image"
+
+_Remarks = dict[tuple[str, str], list[object]]
+
+
+def by_split(raw: RawDataset) -> dict[str, list[ImageRecord]]:
+    """Labels by split. Those in none are the whole set, or else its missing training split."""
+    groups: dict[str, list[ImageRecord]] = defaultdict(list)
+    for label in raw.labels:
+        groups[label.split or UNSPLIT].append(label)
+    if len(groups) > 1 and UNSPLIT in groups and "train" not in groups:
+        groups["train"] = groups.pop(UNSPLIT)
+    return {name: groups[name] for name in (*SPLITS, UNSPLIT) if name in groups}
+
+
+def verify(raw: RawDataset, classes: Sequence[str], wanted: Collection[str]) -> Dataset:
+    """The wanted splits, with only the given classes. Images are opened, but not decoded."""
+    class_ids = {name: number for number, name in enumerate(classes)}
+    groups = by_split(raw)
+    dataset = Dataset(raw.path, tuple(classes), {}, notes=list(raw.notes))
+    remarks: _Remarks = defaultdict(list)
+    for split in (name for name in groups if name in wanted):
+        dataset.splits[split] = _samples(groups[split], split, class_ids, remarks, dataset.problems)
+
+    if unlabelled := raw.unlabelled:
+        dataset.notes.append(
+            f"Skipped {count(len(unlabelled), 'unlabelled image')} (only an empty label means"
+            f" background): {some(unlabelled, 3)}"
+        )
+    if UNSPLIT in groups and len(groups) > 1 and UNSPLIT not in wanted:
+        dataset.notes.append(
+            f"Left out {count(len(groups[UNSPLIT]), 'labelled image')} that no split lists."
+            " voc_annotation.py adds new images to the split."
+        )
+    if raw.numbered and raw.declared_classes is None:
+        dataset.notes.append("The classes have numbers but no names. --classes FILE names them.")
+    for (sentence, noun), cases in remarks.items():
+        dataset.notes.append(
+            f"{sentence.format(count(len(cases), noun))} {some(dict.fromkeys(cases), 3)}"
+        )
+    dataset.notes.extend(
+        f"These classes differ only in case or spacing, and are kept apart: {str(names)[1:-1]}"
+        for names in _lookalikes(classes)
+    )
+    return dataset
+
+
+def require_usable(dataset: Dataset) -> Dataset:
+    """Tell the user what reading turned up, and stop if much of the set cannot be used."""
+    for note in dataset.notes:
+        log.warning(note)
+    if dataset.problems:
+        listing = some(dataset.problems, 20, "\n  ")
+        log.warning(f"Left out {count(len(dataset.problems), 'unusable image')}:\n  {listing}")
+    if reason := why_unusable(dataset):
+        raise UserError(reason)
+    return dataset
+
+
+def why_unusable(dataset: Dataset) -> str | None:
+    """The reason, if there is one, not to go on with a data set."""
+    total = len(dataset.problems) + len(dataset.samples)
+    if too_many_unusable(len(dataset.problems), total):
+        return (
+            f"{len(dataset.problems):,} of the {count(total, 'image')} in {dataset.path} cannot be"
+            f" used. Mend or remove them; 'yolov3 check' lists all. The first:"
+            f" {dataset.problems[0]}"
+        )
+    if not any(sample.counted.any() for sample in dataset.samples):
+        return (
+            f"{dataset.path} has no boxes in its {count(len(dataset.samples), 'labelled image')}."
+            " Label some objects, and check that the labels lie with their images."
+        )
+    return None
+
+
+def too_many_unusable(unusable: int, total: int) -> bool:
+    """Whether the unusable images are more than an accident or two."""
+    return unusable > min(total / 2, max(_TOLERATED_IMAGES, _TOLERATED_SHARE * total))
+
+
+def _samples(
+    labels: list[ImageRecord],
+    split: str,
+    class_ids: dict[str, int],
+    remarks: _Remarks,
+    problems: list[str],
+) -> list[Sample]:
+    """One split's usable images. Why each of the others is not goes into `problems`."""
+    usable, samples, far = [], list[Sample](), []
+    for label in progress(labels, f"Checking {split}", "image"):
+        if label.model_labelled and split in ("val", "test"):
+            remarks[_NOT_HELD_OUT].append(label.image)
+            continue
+        try:
+            sample, overhangs = _sample(label, class_ids, remarks)
+        except UserError as error:
+            problems.append(str(error))
+            continue
+        far += [len(samples)] * overhangs
+        usable.append(label)
+        samples.append(sample)
+    refused = mixed_up(usable, [sample.size for sample in samples], far)
+    problems += refused.values()
+    if clipped := [samples[i].image for i in far if i not in refused]:
+        remarks[_CLIPPED] += clipped
+    return [sample for i, sample in enumerate(samples) if i not in refused]
+
+
+def _sample(
+    label: ImageRecord, class_ids: dict[str, int], remarks: _Remarks
+) -> tuple[Sample, bool]:
+    """An image as training takes it, and whether a box ran far past its edge."""
+    if label.problem:
+        raise UserError(label.problem)
+    header = read_header(label.image)
+    annotations = list(
+        {
+            (annotation.name, *annotation.box): annotation for annotation in label.annotations
+        }.values()
+    )
+    boxes, sentences = upright_boxes(label, annotations, header)
+    overhangs = refuse_misplaced(label, annotations, boxes, header.size)
+    for sentence in sentences:
+        remarks[sentence, "image"].append(label.image)
+    inside = clip(boxes, header.size)
+    has_area = sides(inside).min(axis=1) > 0
+
+    kept = [
+        i
+        for i, annotation in enumerate(annotations)
+        if has_area[i] and annotation.name in class_ids
+    ]
+    if len(kept) < len(label.annotations):
+        dropped: _Remarks = {
+            _REPEATED: [label.source] * (len(label.annotations) - len(annotations)),
+            _EMPTY: [place(label.source, annotations[i].line) for i in np.flatnonzero(~has_area)],
+            _OTHER_CLASS: [
+                annotation.name for annotation in annotations if annotation.name not in class_ids
+            ],
+        }
+        for remark, cases in dropped.items():
+            if cases:
+                remarks[remark] += cases
+    if label.model_labelled:
+        remarks[_BY_MODEL].append(label.image)
+    sample = Sample(
+        image=label.image,
+        size=header.size,
+        boxes=inside[kept],
+        class_ids=np.array([class_ids[annotations[i].name] for i in kept], int),
+        difficult=np.array([annotations[i].difficult for i in kept], bool),
+        crowd=np.array([annotations[i].crowd for i in kept], bool),
+        model_labelled=label.model_labelled,
+    )
+    return sample, overhangs
+
+
+def _lookalikes(classes: Sequence[str]) -> list[list[str]]:
+    groups = defaultdict(list)
+    for name in classes:
+        groups[plain_name(name)].append(name)
+    return [names for names in groups.values() if len(names) > 1]

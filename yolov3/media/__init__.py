@@ -1,0 +1,1 @@
+"""Images and video: finding, reading, drawing and showing them."""

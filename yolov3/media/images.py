@@ -1,0 +1,290 @@
+"""Reading images as upright 8-bit RGB, whatever their format, mode and ending."""
+
+import functools
+import io
+import math
+import os
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import cv2
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from utils.boxes import Array, Size
+from yolov3.media.bit_depth import deep_values, eight_bit_image
+from yolov3.media.jpeg_ending import END, ends_in_zeros, with_end_marker
+from yolov3.media.pages import pages
+from yolov3.support.errors import UserError
+from yolov3.support.files import MEGABYTE
+
+ImageLike: TypeAlias = str | os.PathLike[str] | Image.Image | Array
+
+MAX_PIXELS = 250_000_000
+MAX_BYTES = 1024 * MEGABYTE
+
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "AVIF", "JPEG2000", "PPM", "HEIF")
+# Those that we cannot read are here too, so that they are named rather than passed over.
+IMAGE_SUFFIXES = frozenset(
+    ".jpg .jpeg .jpe .jfif .mpo .png .bmp .tif .tiff .webp .gif .avif .jp2 .ppm .pgm .pbm .pnm"
+    " .heic .heif .hif .jxl .tga .psd .exr .dcm .svg .dng .cr2 .cr3 .nef .arw .orf .rw2".split()
+)
+_OTHER_SUFFIXES = frozenset(".xml .txt .json .jsonl .csv .yaml .yml .md .db .ini .zip".split())
+_ORIENTATION_TAG, _EXTRA_SAMPLES_TAG = 0x0112, 0x0152
+_MOST_PIXELS_AT_ONCE, _STRIP_PIXELS = 25_000_000, 2**21
+# What Pillow's many decoders raise for a bad file.
+_DAMAGE = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    RuntimeError,
+    TypeError,
+    LookupError,
+    struct.error,
+    cv2.error,
+)
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_ENDINGS = {"JPEG": END, "PNG": b"IEND\xaeB`\x82"}
+
+
+class SeveralPagesError(UserError):
+    """One image was expected. `read_pages` reads such a file."""
+
+
+class Header(NamedTuple):
+    """What is known of an image without its pixels."""
+
+    size: Size
+    """Upright."""
+    orientation: int
+    """EXIF's, from 1 to 8; from 5 on, the stored pixels have width and height swapped."""
+
+
+def is_image(path: Path) -> bool:
+    """Whether a file has an image's ending or, under an unknown one, an image's content."""
+    if (suffix := path.suffix.lower()) in IMAGE_SUFFIXES or suffix in _OTHER_SUFFIXES:
+        return suffix in IMAGE_SUFFIXES
+    with suppress(UserError), _opened(path):
+        return True
+    return False
+
+
+def read_header(path: Path) -> Header:
+    """An image's size, having made sure that the file is not cut short."""
+    with _opened(path) as image:
+        _seek_only_page(image, path)
+        orientation = _orientation(image)
+        header = Header(_upright_size(image, orientation), orientation)
+        if not _ends_properly(path, image.format):
+            _loaded(image, path, at_least=1)
+        return header
+
+
+def decoded_bytes(path: Path, at_least: int | None = None) -> int:
+    """The size of what `read_image` would return, or 0 if the file cannot be opened."""
+    with suppress(UserError), _opened(path) as image:
+        if at_least:
+            image.draft(None, (at_least, at_least))
+        return 3 * image.width * image.height
+    return 0
+
+
+def read_image(path: Path, at_least: int | None = None) -> Array:
+    """An image as (height, width, 3) uint8 RGB.
+
+    Given `at_least`, a large JPEG may come back smaller, which is much faster, but with no side
+    below that.
+    """
+    with _opened(path) as image:
+        _seek_only_page(image, path)
+        return _pixels(image, path, at_least)
+
+
+def read_pages(path: Path) -> Iterator[tuple[Array, float]]:
+    """Each page or frame of a file, and the second at which an animation shows it."""
+    with _opened(path) as image:
+        seconds = 0.0
+        for page in pages(image):
+            yield _pixels(_within_limit(page), path), seconds
+            seconds += page.info.get("duration", 0) / 1000
+
+
+def as_rgb(picture: ImageLike) -> Array:
+    """A file, a Pillow image, or a uint8 or uint16 array, as (height, width, 3) uint8 RGB."""
+    if isinstance(picture, str | os.PathLike):
+        return read_image(Path(picture))
+    image = to_rgb(picture) if isinstance(picture, Image.Image) else np.asarray(picture)
+    if (
+        image.dtype.type not in (np.uint8, np.uint16)
+        or image.ndim < 2
+        or image.shape[2:] not in ((), (3,), (4,))
+        or not image.size
+    ):
+        raise UserError(
+            "An image array must be uint8 or uint16 RGB, shaped (height, width, 3), not"
+            f" {image.dtype} {image.shape}."
+        )
+    if image.dtype != np.uint8:
+        return to_rgb(eight_bit_image(image))
+    return image if image.shape[2:] == (3,) else to_rgb(Image.fromarray(image))
+
+
+def to_rgb(image: Image.Image) -> Array:
+    """A Pillow image as people see it: upright, in 8 bits, and white where it is transparent."""
+    orientation = 1 if image.format == "TIFF" else _orientation(image)  # decoding turns a TIFF
+    # A TIFF's fourth band may be near infrared, say. Pillow takes an undeclared one for alpha.
+    tags = getattr(image, "tag_v2", None)
+    opaque = tags is not None and tags.get(_EXTRA_SAMPLES_TAG, (0,))[:1] in ((), (0,))
+    if (deep := deep_values(image)) is not None:
+        image = eight_bit_image(deep[..., :3] if opaque and deep.ndim == 3 else deep)
+
+    def finished(part: Image.Image) -> Array:
+        if orientation > 1:
+            part = part.transpose(_TO_UPRIGHT[orientation])
+        if part.has_transparency_data and not opaque:
+            part = Image.alpha_composite(
+                Image.new("RGBA", part.size, "white"), part.convert("RGBA")
+            )
+        return np.asarray(part if part.mode == "RGB" else part.convert("RGB"))
+
+    width, height = image.size
+    if width * height <= _MOST_PIXELS_AT_ONCE:
+        return finished(image)
+    # Each step copies what it is given, so a large image goes through in strips.
+    header = Header((height, width) if orientation >= 5 else (width, height), orientation)
+    pixels = np.empty((*header.size[::-1], 3), np.uint8)
+    for top in range(0, height, rows := math.ceil(_STRIP_PIXELS / width)):
+        strip = 0, top, width, min(top + rows, height)
+        ((x1, y1, x2, y2),) = boxes_upright(np.array([strip]), header)
+        pixels[y1:y2, x1:x2] = finished(image.crop(strip))
+    return pixels
+
+
+def boxes_upright(boxes: Array, header: Header) -> Array:
+    """Boxes drawn on the stored pixels, moved to the upright image."""
+    if header.orientation >= 5:
+        boxes = boxes[:, [1, 0, 3, 2]]
+    x1, y1, x2, y2 = boxes.T
+    if header.orientation in (2, 3, 6, 7):
+        x1, x2 = header.size[0] - x2, header.size[0] - x1
+    if header.orientation in (3, 4, 7, 8):
+        y1, y2 = header.size[1] - y2, header.size[1] - y1
+    return np.column_stack([x1, y1, x2, y2])
+
+
+@functools.cache
+def _readable_formats() -> tuple[str, ...]:
+    with suppress(ImportError):
+        import pillow_heif
+
+        pillow_heif.register_heif_opener()
+    Image.init()
+    # Pillow warns from 89 megapixels, which phones pass; `_opened` holds our own limit.
+    if Image.MAX_IMAGE_PIXELS:
+        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+    warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")  # about invalid EXIF
+    return tuple(name for name in _FORMATS if name in Image.OPEN)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    too_large = f"{path} is past the limit of {MAX_PIXELS // 10**6} megapixels or 1 GB. Shrink it."
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise UserError(too_large)
+        # Given a name, Pillow maps an uncompressed TIFF into memory, and garbles a turned one.
+        with path.open("rb") as file, Image.open(file, formats=_readable_formats()) as image:
+            yield _within_limit(image)
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise UserError(too_large) from error
+    except UnidentifiedImageError as error:
+        raise UserError(_why_unreadable(path)) from error
+    except NotImplementedError as error:
+        raise UserError(f"{path} cannot be read: {error}. Save it as PNG.") from error
+    except MemoryError as error:
+        raise UserError(f"{path} does not fit in the free memory. Shrink it.") from error
+    except _DAMAGE as error:
+        if reason := getattr(error, "strerror", None):
+            raise UserError(f"Cannot read {path}: {reason}.") from error
+        raise UserError(f"{path} is truncated or damaged ({error}). Copy it again.") from error
+
+
+def _within_limit(image: Image.Image) -> Image.Image:
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    return image
+
+
+def _seek_only_page(image: Image.Image, path: Path) -> None:
+    if len(list(islice(pages(image), 2))) > 1:
+        raise SeveralPagesError(
+            f"{path} holds several pages or frames, so one set of boxes cannot describe it. Save"
+            " each as an image of its own."
+        )
+    _within_limit(image)
+
+
+def _pixels(image: Image.Image, path: Path, at_least: int | None = None) -> Array:
+    return to_rgb(_loaded(image, path, at_least) if image.format == "JPEG" else image)
+
+
+def _loaded(image: Image.Image, path: Path, at_least: int | None) -> Image.Image:
+    """The image, decoded. A JPEG may lack its end marker."""
+    scale = (at_least, at_least) if at_least else None
+    try:
+        image.draft(None, scale)
+        image.load()
+        if image.format == "JPEG" and ends_in_zeros(path):
+            raise OSError("it ends in zeros")  # as a broken-off download does; they would decode
+    except OSError:
+        image.close()
+        if image.format != "JPEG" or not (whole := with_end_marker(path.read_bytes())):
+            raise
+        (image := Image.open(io.BytesIO(whole))).draft(None, scale)
+    return image
+
+
+def _why_unreadable(path: Path) -> str:
+    with path.open("rb") as file:
+        start = file.read(12)
+    if start[4:10] in (b"ftyphe", b"ftypmi") and "HEIF" not in _readable_formats():
+        return f"{path} is a HEIC photo. To read those, install the extra 'heic' (pillow-heif)."
+    if not start:
+        return f"{path} is an empty file. Copy it again."
+    return f"{path} is not an image that can be read. Save it as JPEG or PNG."
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        # The base class's method: the one for PNG decodes the whole image to look for more.
+        value = Image.Image.getexif(image).get(_ORIENTATION_TAG)
+    except Exception:  # Pillow raises all kinds for a broken EXIF block; viewers ignore one
+        return 1
+    return int(value) if value in _TO_UPRIGHT else 1
+
+
+def _upright_size(image: Image.Image, orientation: int) -> Size:
+    return image.size[::-1] if orientation >= 5 and image.format != "TIFF" else image.size
+
+
+def _ends_properly(path: Path, image_format: str | None) -> bool:
+    """Whether the file ends with its format's end marker, which spares decoding it."""
+    if (ending := _ENDINGS.get(image_format or "")) is None:
+        return False
+    with path.open("rb") as file:
+        file.seek(-len(ending), os.SEEK_END)
+        return file.read() == ending

@@ -1,0 +1,110 @@
+"""A Darknet cfg and its weights, as a model of ours."""
+
+import hashlib
+import math
+import re
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nets.sections import AveragePool
+from yolov3.models.formats.darknet_cfg import Cfg, read_cfg
+from yolov3.models.formats.darknet_weights import convolutions_held, read_units
+from yolov3.models.import_options import ImportOptions, unnamed_classes
+from yolov3.models.info import ModelInfo, StoredModel
+from yolov3.models.zoo import PRESETS
+from yolov3.support.errors import UserError
+from yolov3.support.files import sha256
+from yolov3.support.messages import log
+
+if TYPE_CHECKING:
+    import keras
+
+
+def open_darknet(
+    weights: Path, import_options: ImportOptions, cfg_path: Path | None = None
+) -> StoredModel:
+    """Check a weights file against its cfg: the one given, or the one beside it."""
+    digest = sha256(weights)
+    official = next((preset for preset in PRESETS.values() if preset.sha256 == digest), None)
+    cfg_path = cfg_path or _cfg_beside(weights) or (official and official.cfg) or _our_cfg(weights)
+    cfg = read_cfg(cfg_path)
+    held = convolutions_held(weights, cfg)
+    if not cfg.yolos:
+        cfg, held = _detector_around(cfg, held)
+    backbone_only = held < len(cfg.convolutions)
+
+    count = cfg.yolos[0].classes
+    classes = (
+        unnamed_classes(count) if backbone_only else import_options.class_names(weights, count)
+    )
+    info = describe(cfg, classes, held)
+    if official:
+        info = replace(info, letterbox=True)
+    if official and official.name == "yolov3-tiny":
+        heads = tuple(yolo.head for yolo in read_cfg(official.cfg).yolos)
+        if heads != info.heads:
+            log.info(
+                f"{weights} is the official YOLOv3-tiny: using mask 1,2,3, which it was trained"
+                f" with, whatever {cfg.path.name} says."
+            )
+        info = replace(info, heads=heads)
+
+    def build() -> "keras.Model":
+        from nets.builder import build
+        from yolov3.models.keras_layers import set_units
+
+        model = build(cfg.sections, grey=cfg.grey)
+        set_units(model, read_units(weights, cfg.convolutions[:held]))
+        return model
+
+    network_digest = hashlib.sha256(f"{digest} {cfg.sections}".encode()).hexdigest()
+    return StoredModel(weights, info, network_digest, build)
+
+
+def describe(cfg: Cfg, classes: tuple[str, ...], convolutions_filled: int) -> ModelInfo:
+    """The description of a cfg's network, of which only the first convolutions may be filled."""
+    return ModelInfo(
+        classes=classes,
+        heads=tuple(yolo.head for yolo in cfg.yolos),
+        size=cfg.size,
+        letterbox=cfg.letterbox,
+        backbone_end=f"conv_{min(cfg.backbone_convolutions, convolutions_filled)}",
+        backbone_only=convolutions_filled < len(cfg.convolutions),
+        multi_label=cfg.multi_label,
+        side_multiple=math.lcm(cfg.stride_multiple, math.gcd(ModelInfo.side_multiple, *cfg.size)),
+    )
+
+
+def _network_name(weights: Path) -> str:
+    """The name without what Darknet appends: `_best.weights`, `_1000.weights`, `.conv.74`."""
+    return re.sub(r"(_(best|final|last|\d+))?\.(weights|backup|conv\.\d+)$", "", weights.name)
+
+
+def _cfg_beside(weights: Path) -> Path | None:
+    candidates = weights.with_suffix(".cfg"), weights.with_name(f"{_network_name(weights)}.cfg")
+    return next((path for path in candidates if path.is_file()), None)
+
+
+def _our_cfg(weights: Path) -> Path:
+    name = _network_name(weights)
+    if preset := PRESETS.get("yolov3" if name == "darknet53" else name):
+        log.info(f"{weights} has no cfg beside it: using our {preset.cfg.name}.")
+        return preset.cfg
+    raise UserError(
+        f"{weights} is not a Keras model, and as Darknet weights it needs {name}.cfg beside it."
+        " Put that there, or run convert.py with both."
+    )
+
+
+def _detector_around(classifier: Cfg, held: int) -> tuple[Cfg, int]:
+    """The preset whose backbone a classifier is, and how many of its convolutions that fills."""
+    trunk = tuple(takewhile(lambda each: not isinstance(each, AveragePool), classifier.sections))
+    for preset in PRESETS.values():
+        if trunk and (cfg := read_cfg(preset.cfg)).sections[: len(trunk)] == trunk:
+            return cfg, min(held, len(replace(cfg, sections=trunk).convolutions))
+    raise UserError(
+        f"{classifier.path} has no [yolo] section. Give the cfg of the detector that these"
+        " weights are the backbone of."
+    )

@@ -1,0 +1,354 @@
+"""Reads a Darknet cfg as Darknet does, refusing by name and line whatever we would get wrong."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
+
+from nets import sections
+from nets.sections import Convolution, Section, Yolo
+from utils.anchors import Head
+from utils.boxes import Size
+from yolov3.support.errors import UserError
+from yolov3.support.files import MEGABYTE, read_lines
+from yolov3.support.options import MAX_SIDE
+
+MAX_SECTIONS = 1000
+MAX_VALUES = 500_000_000
+OUR_KEY = "# yolov3-keras: "
+"""Begins a line that holds a key for us, and is a comment to every other reader."""
+
+_ALIASES = {
+    "network": "net",
+    "conv": "convolutional",
+    "max": "maxpool",
+    "avg": "avgpool",
+    "soft": "softmax",
+}
+# Every other key is refused unless it is 0, which is how Darknet switches a feature off.
+_HARMLESS_ANYWHERE = (
+    "stopbackward onlyforward dont_update burnin_update train_only_bn learning_rate"
+)
+_KNOWN_KEYS = {
+    "convolutional": "filters size stride stride_x stride_y groups pad padding dilation"
+    " batch_normalize activation assisted_excitation grad_centr",
+    "shortcut": "from activation alpha beta",
+    "scale_channels": "from activation",
+    "route": "layers groups group_id",
+    "upsample": "stride scale",
+    "maxpool": "size stride stride_x stride_y padding pad",
+    "dropout": "probability dropblock dropblock_size_rel dropblock_size_abs",
+    "avgpool": "",
+    "softmax": "groups",
+    "yolo": "classes num mask anchors scale_x_y ignore_thresh truth_thresh jitter random resize max"
+    " nms_kind beta_nms iou_loss iou_thresh iou_thresh_kind iou_normalizer cls_normalizer"
+    " obj_normalizer delta_normalizer max_delta label_smooth_eps focal_loss objectness_smooth"
+    " counters_per_class show_details",
+}
+
+
+@dataclass(frozen=True)
+class Cfg:
+    """A network that is known to fit together."""
+
+    path: Path
+    size: Size
+    letterbox: bool
+    sections: tuple[Section, ...]
+    grey: bool
+    stride_multiple: int
+    """The least number that every section's stride divides."""
+    multi_label: bool
+
+    @property
+    def convolutions(self) -> list[Convolution]:
+        return [section for section in self.sections if isinstance(section, Convolution)]
+
+    @property
+    def yolos(self) -> list[Yolo]:
+        return [section for section in self.sections if isinstance(section, Yolo)]
+
+    @property
+    def convolutions_before_output(self) -> int:
+        """How many convolutions come before the first whose size depends on the classes."""
+        return self._convolutions_before(self.sections.index(self.yolos[0])) - 1
+
+    @property
+    def backbone_convolutions(self) -> int:
+        """A backbone ends with its last residual block or, with none, after its last pooling."""
+        trunk = list(enumerate(self.sections[: self.sections.index(self.yolos[0])]))
+        residuals = [i for i, section in trunk if isinstance(section, sections.Shortcut)]
+        pools = [i + 2 for i, section in trunk if isinstance(section, sections.MaxPool)]
+        end = max(residuals or pools or [len(trunk)])
+        return max(1, min(self._convolutions_before(end), self.convolutions_before_output))
+
+    def _convolutions_before(self, index: int) -> int:
+        return sum(isinstance(section, Convolution) for section in self.sections[:index])
+
+
+class _Shape(NamedTuple):
+    width: int
+    height: int
+    channels: int
+
+
+@dataclass
+class _Block:
+    """One section's text: each key's line and value."""
+
+    path: Path
+    line: int
+    kind: str
+    entries: dict[str, tuple[int, str]] = field(default_factory=dict)
+
+    def refuse(self, cause: str, key: str = "") -> UserError:
+        if key not in self.entries:
+            return UserError(f"{self.path}, line {self.line}: [{self.kind}] {cause}.")
+        line, value = self.entries[key]
+        return UserError(f"{self.path}, line {line}: {key}={value} {cause}.")
+
+    def numbers(self, key: str, *default: float) -> list[float]:
+        if key not in self.entries:
+            if not default:
+                raise self.refuse(f"needs the key '{key}'")
+            return list(default)
+        try:
+            values = [float(word) for word in self.entries[key][1].rstrip(",").split(",")]
+        except ValueError:
+            values = [math.nan]
+        if not all(map(math.isfinite, values)):
+            raise self.refuse("is not a number", key)
+        return values
+
+    def number(self, key: str, *default: float) -> float:
+        value, *others = self.numbers(key, *default)
+        if others:
+            raise self.refuse("must be one number, with a point for decimals", key)
+        return value
+
+    def whole(self, key: str, *default: int, low: int = 1, high: int = 100_000) -> int:
+        value = self.number(key, *default)
+        if value % 1 or not low <= value <= high:
+            raise self.refuse(f"must be a whole number from {low} to {high}", key)
+        return int(value)
+
+    def stride(self) -> int:
+        stride = self.whole("stride", 1)
+        if self.whole("stride_x", stride) != self.whole("stride_y", stride):
+            raise self.refuse("has unequal stride_x and stride_y, which is not supported")
+        return self.whole("stride_x", stride)
+
+    def upsampling(self) -> int:
+        if not (stride := self.whole("stride", 2, low=-64, high=64)):
+            raise self.refuse("must not be 0", "stride")
+        return stride
+
+    def activation(self, default: str) -> str:
+        name = self.entries.get("activation", (0, default))[1]
+        if name not in sections.ACTIVATIONS:
+            supported = ", ".join(sections.ACTIVATIONS)
+            raise self.refuse(f"is not supported (these are: {supported})", "activation")
+        return name
+
+    def sources(self, key: str, here: int) -> tuple[int, ...]:
+        places = [value + here if value < 0 else value for value in self.numbers(key)]
+        if any(place % 1 or not 0 <= place < here for place in places):
+            raise self.refuse("must point to earlier sections", key)
+        return tuple(map(int, places))
+
+
+def read_cfg(path: Path) -> Cfg:
+    """Parse and check a cfg, without Keras."""
+    net, *blocks = _read_blocks(path)
+    for block in blocks:
+        _refuse_unknown(block)
+    size = net.whole("width", high=MAX_SIDE), net.whole("height", high=MAX_SIDE)
+    if (channels := net.whole("channels")) not in (1, 3):
+        raise net.refuse("is not supported: the input must be grey or RGB", "channels")
+    multiple = _stride_multiple(blocks)
+    for key, side in zip(("width", "height"), size, strict=True):
+        if side % multiple:
+            raise net.refuse(f"must be a multiple of {multiple}, the network's stride", key)
+
+    parsed: list[Section] = []
+    shapes: list[_Shape] = []
+    for block in blocks:
+        x = shapes[-1] if shapes else _Shape(*size, channels)
+        section, shape = _parse(block, x, shapes, size)
+        if min(shape) < 1:
+            raise block.refuse("leaves nothing of its input")
+        parsed.append(section)
+        shapes.append(shape)
+
+    cfg = Cfg(
+        path,
+        size,
+        letterbox=bool(net.number("letter_box", 0)),
+        sections=tuple(parsed),
+        grey=channels == 1,
+        stride_multiple=multiple,
+        multi_label=bool(net.number("multi_label", 1)),
+    )
+    if len({yolo.classes for yolo in cfg.yolos}) > 1:
+        raise UserError(f"{path}: the [yolo] sections must all have the same 'classes'.")
+    if not 0 < sum(convolution.value_count for convolution in cfg.convolutions) <= MAX_VALUES:
+        raise UserError(f"{path} must describe a network of 1 to {MAX_VALUES:,} weights.")
+    return cfg
+
+
+def _read_blocks(path: Path) -> list[_Block]:
+    blocks: list[_Block] = []
+    for number, line in read_lines(path, MEGABYTE):
+        if (line := line.removeprefix(OUR_KEY)).startswith(("#", ";")):
+            continue
+        line = re.sub(r"\s|#.*", "", line)
+        key, equals, value = line.partition("=")
+        if line.startswith("[") and line.endswith("]"):
+            blocks.append(_Block(path, number, _ALIASES.get(line[1:-1], line[1:-1])))
+        elif blocks and equals:
+            blocks[-1].entries.setdefault(key, (number, value))
+        else:
+            raise UserError(f"{path}, line {number}: expected [section] or key=value. Is it a cfg?")
+    if not blocks or blocks[0].kind != "net":
+        raise UserError(f"{path} does not begin with [net]. Is it a Darknet cfg?")
+    if len(blocks) > MAX_SECTIONS:
+        raise UserError(f"{path} has {len(blocks):,} sections, past the limit of {MAX_SECTIONS:,}.")
+    return blocks
+
+
+def _refuse_unknown(block: _Block) -> None:
+    if block.kind not in _KNOWN_KEYS:
+        raise block.refuse(f"is not a supported section (these are: {', '.join(_KNOWN_KEYS)})")
+    known = f"{_KNOWN_KEYS[block.kind]} {_HARMLESS_ANYWHERE}".split()
+    for key, (_, value) in block.entries.items():
+        if key not in known and (value not in ("0", "none") or key == "share_index"):
+            raise block.refuse(f"is not supported in [{block.kind}]", key)
+
+
+def _stride_multiple(blocks: list[_Block]) -> int:
+    strides: list[Fraction] = []
+    for block in blocks:
+        stride = strides[-1] if strides else Fraction(1)
+        match block.kind:
+            case "convolutional" | "maxpool":
+                stride *= block.stride()
+            case "upsample":
+                factor = block.upsampling()
+                stride = stride / factor if factor > 0 else stride * -factor
+            case "route" | "scale_channels":
+                key = "layers" if block.kind == "route" else "from"
+                stride = strides[block.sources(key, len(strides))[0]]
+        strides.append(stride)
+    return math.lcm(*(stride.numerator for stride in strides))
+
+
+def _parse(block: _Block, x: _Shape, earlier: list[_Shape], size: Size) -> tuple[Section, _Shape]:
+    match block.kind:
+        case "convolutional":
+            return _convolution(block, x)
+        case "shortcut":
+            return _shortcut(block, x, earlier), x
+        case "scale_channels":
+            return _scale_channels(block, x, earlier)
+        case "route":
+            return _route(block, earlier)
+        case "upsample":
+            stride = block.upsampling()
+            width, height = (side * stride if stride > 0 else side // -stride for side in x[:2])
+            return sections.Upsample(stride, block.number("scale", 1)), _Shape(width, height, x[2])
+        case "maxpool":
+            window = block.whole("size", block.whole("stride", 1))
+            padding = block.whole("padding", window - 1, low=0, high=window - 1)
+            pool = sections.MaxPool(window, block.stride(), padding)
+            return pool, _slide(x, window, pool.stride, padding, x.channels)
+        case "avgpool":
+            return sections.AveragePool(), _Shape(1, 1, x.channels)
+        case "softmax":
+            block.whole("groups", 1, high=1)
+            return sections.Softmax(), x
+        case "dropout":
+            return sections.Dropout(), x
+        case _:
+            return _yolo(block, x, size), x
+
+
+def _slide(x: _Shape, window: int, stride: int, padding: int, channels: int) -> _Shape:
+    width, height = ((side + padding - window) // stride + 1 for side in x[:2])
+    return _Shape(width, height, channels)
+
+
+def _convolution(block: _Block, x: _Shape) -> tuple[Section, _Shape]:
+    filters, groups, size = (block.whole(key, 1) for key in ("filters", "groups", "size"))
+    padding = size // 2 if block.number("pad", 0) else block.whole("padding", 0, low=0)
+    dilation = block.whole("dilation", 1) if size > 1 else 1
+    if filters % groups or x.channels % groups:
+        raise block.refuse(f"must divide {x.channels} channels and {filters} filters", "groups")
+    if dilation > 1 and 2 * padding != size - 1:
+        raise block.refuse("is supported only with pad=1 and an odd size", "dilation")
+    convolution = Convolution(
+        channels=x.channels,
+        filters=filters,
+        size=size,
+        stride=block.stride(),
+        padding=padding * dilation,
+        groups=groups,
+        dilation=dilation,
+        batch_norm=bool(block.number("batch_normalize", 0)),
+        activation=block.activation("logistic"),
+    )
+    return convolution, _slide(x, size, convolution.stride, 2 * padding, filters)
+
+
+def _shortcut(block: _Block, x: _Shape, earlier: list[_Shape]) -> Section:
+    sources = block.sources("from", len(earlier))
+    alpha = block.number("alpha", 1)
+    if any(earlier[i][:2] != x[:2] for i in sources):
+        raise block.refuse("adds maps of different sizes, which is not supported", "from")
+    if alpha != 1 and any(earlier[i].channels < x.channels for i in sources):
+        raise block.refuse("is not supported with unequal channel counts", "alpha")
+    return sections.Shortcut(sources, alpha, block.number("beta", 1), block.activation("linear"))
+
+
+def _scale_channels(block: _Block, x: _Shape, earlier: list[_Shape]) -> tuple[Section, _Shape]:
+    source, *others = block.sources("from", len(earlier))
+    if others:
+        raise block.refuse("must point to one section", "from")
+    if x != (1, 1, channels := earlier[source].channels):
+        raise block.refuse(f"needs a 1x1 map of {channels} channels before it, as from [avgpool]")
+    return sections.ScaleChannels(source, block.activation("linear")), earlier[source]
+
+
+def _route(block: _Block, earlier: list[_Shape]) -> tuple[Section, _Shape]:
+    sources = block.sources("layers", len(earlier))
+    groups = block.whole("groups", 1)
+    shapes = [earlier[i] for i in sources]
+    if len({shape[:2] for shape in shapes}) > 1:
+        raise block.refuse("joins maps of different sizes", "layers")
+    if any(shape.channels % groups for shape in shapes):
+        raise block.refuse("must divide the channels of each input", "groups")
+    route = sections.Route(sources, groups, block.whole("group_id", 0, low=0, high=groups - 1))
+    return route, shapes[0]._replace(channels=sum(shape.channels for shape in shapes) // groups)
+
+
+def _yolo(block: _Block, x: _Shape, size: Size) -> Section:
+    classes, count, values = (
+        block.whole("classes", 20),
+        block.whole("num", 1),
+        block.numbers("anchors"),
+    )
+    if len(values) < 2 * count or min(values) <= 0:
+        raise block.refuse(f"must hold num={count} pairs of positive numbers", "anchors")
+    mask = block.numbers("mask", *range(count))
+    if any(place not in range(count) for place in mask):
+        raise block.refuse(f"must pick among num={count} anchors, counted from 0", "mask")
+    if x.channels != (needed := len(mask) * (5 + classes)):
+        raise block.refuse(
+            f"with classes={classes} needs filters={needed} in the section before, not {x.channels}"
+        )
+    stride = size[0] // x.width
+    if (x.width * stride, x.height * stride) != size:
+        raise block.refuse(f"has a {x.width}x{x.height} grid, which must divide the input evenly")
+    anchors = tuple((values[2 * int(place)], values[2 * int(place) + 1]) for place in mask)
+    return Yolo(Head(stride, anchors, block.number("scale_x_y", 1)), classes)

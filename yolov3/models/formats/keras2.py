@@ -1,0 +1,204 @@
+"""Reads Keras files that do not describe themselves: those of keras-yolo3 and yolo3-tf2.
+
+Layer numbers differ from file to file, but their order is always the cfg's.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import h5py
+import numpy as np
+
+from nets.sections import Convolution, Section, Yolo
+from utils.anchors import all_anchors
+from utils.boxes import Array
+from yolov3.models.formats.darknet import describe
+from yolov3.models.formats.darknet_cfg import MAX_VALUES, Cfg, read_cfg
+from yolov3.models.formats.keras_file import load_network, reading
+from yolov3.models.import_options import ImportOptions, unnamed_classes
+from yolov3.models.info import StoredModel
+from yolov3.models.zoo import PRESETS
+from yolov3.support.errors import UserError
+from yolov3.support.files import sha256
+from yolov3.support.messages import log
+from yolov3.support.name_files import read_anchors
+
+if TYPE_CHECKING:
+    import keras
+
+_SIZE = (416, 416)
+_CONVERTED_EPSILON, _TRAINED_EPSILON = 1e-5, 1e-3
+_BATCH_NORM_WEIGHTS = ("gamma", "beta", "moving_mean", "moving_variance")
+
+_Layers = dict[str, dict[str, Array]]
+"""Each layer's weights, by their short names."""
+
+
+def open_keras2(path: Path, import_options: ImportOptions) -> StoredModel:
+    """Recognise the network by its weights' shapes, and take the rest from the user's files."""
+    with reading(path):
+        layers = _read_h5(path) if h5py.is_hdf5(path) else _read_keras(path)
+        units = _in_cfg_order(layers, path)
+    cfg = _matching_cfg(units, path)
+    count = cfg.yolos[0].classes
+    if len(units) < len(cfg.convolutions):
+        info = describe(cfg, unnamed_classes(count), len(units))
+    else:
+        cfg = _with_users_anchors(cfg, path, import_options)
+        info = describe(cfg, import_options.class_names(path, count), len(units))
+    epsilon = import_options.batch_norm_epsilon or _likely_epsilon(path, layers, count)
+
+    def build() -> "keras.Model":
+        from nets.builder import build
+        from yolov3.models.keras_layers import set_units
+
+        model = build(cfg.sections, epsilon)
+        set_units(model, units)
+        return model
+
+    return StoredModel(path, replace(info, size=_SIZE), f"{sha256(path)}-{epsilon}", build)
+
+
+def _read_h5(path: Path) -> _Layers:
+    with h5py.File(path) as file:
+        root = file.get("model_weights", file)
+        if not (names := _name_list(root, "layer_names")):
+            raise UserError(
+                f"{path} holds no Keras 2 layers. If Keras 3's save_weights wrote it, save the"
+                " whole model instead, with model.save."
+            )
+        stored = {
+            name: {
+                re.sub(r".*/|(_\d+)?:\d+$", "", weight): root[name][weight]
+                for weight in _name_list(root[name], "weight_names")
+            }
+            for name in names
+        }
+        arrays = [array for weights in stored.values() for array in weights.values()]
+        if any(array.external or array.is_virtual or array.file != file for array in arrays):
+            raise UserError(f"{path} points into other files, which no model does. It is refused.")
+        if sum(array.size for array in arrays) > MAX_VALUES:
+            raise UserError(f"{path} holds more than {MAX_VALUES:,} weights, which is the limit.")
+        return {
+            name: {key: np.asarray(array, np.float32) for key, array in weights.items()}
+            for name, weights in stored.items()
+        }
+
+
+def _name_list(group: Any, key: str) -> list[str]:
+    """An attribute's names, which Keras splits over `key0`, `key1`... when they are many."""
+    parts = _by_number(name for name in group.attrs if re.fullmatch(rf"{key}\d*", name))
+    return [name for part in parts for name in np.asarray(group.attrs[part]).astype(str).tolist()]
+
+
+def _read_keras(path: Path) -> _Layers:
+    layers = load_network(path).layers
+    return {layer.name: {each.name: each.numpy() for each in layer.weights} for layer in layers}
+
+
+def _by_number(names: Iterable[str]) -> list[str]:
+    return sorted(
+        names, key=lambda name: int(re.findall(r"\d+", "0_" + name.replace("2d", ""))[-1])
+    )
+
+
+def _in_cfg_order(layers: _Layers, path: Path) -> list[list[Array]]:
+    weighted = [layers[name] for name in _by_number(layers) if layers[name]]
+    convolutions = [layer for layer in weighted if "kernel" in layer]
+    norms = [layer for layer in weighted if set(layer) == set(_BATCH_NORM_WEIGHTS)]
+    unbiased = sum("bias" not in layer for layer in convolutions)
+    if unbiased != len(norms) or len(convolutions) + len(norms) != len(weighted):
+        raise UserError(
+            f"{path} is not a whole YOLOv3: of its {len(weighted)} layers with weights, {unbiased}"
+            f" are convolutions that need a batch norm, and {len(norms)} are batch norms."
+        )
+    rest = iter([norm[key] for key in _BATCH_NORM_WEIGHTS] for norm in norms)
+    return [
+        [layer["kernel"], *([layer["bias"]] if "bias" in layer else next(rest))]
+        for layer in convolutions
+    ]
+
+
+def _matching_cfg(units: list[list[Array]], path: Path) -> Cfg:
+    """The preset whose every weight, or whose whole backbone, has the shapes of the file's."""
+    shapes = [[array.shape for array in unit] for unit in units]
+    for preset in PRESETS.values():
+        cfg = read_cfg(preset.cfg)
+        if len(units) == len(cfg.convolutions):
+            cfg = _with_classes(cfg, max(1, len(units[-1][-1]) // 3 - 5))
+        elif len(units) != cfg.backbone_convolutions:
+            continue
+        if shapes == [_unit_shapes(each) for each in cfg.convolutions[: len(units)]]:
+            return cfg
+    raise UserError(
+        f"{path} is not a whole YOLOv3, YOLOv3-tiny, YOLOv3-SPP or backbone of one: its"
+        f" {len(units)} convolutions fit none of them. Nothing was loaded."
+    )
+
+
+def _unit_shapes(convolution: Convolution) -> list[tuple[int, ...]]:
+    kernel = convolution.size, convolution.size, convolution.channels, convolution.filters
+    return [kernel, *[(convolution.filters,)] * (4 if convolution.batch_norm else 1)]
+
+
+def _with_classes(cfg: Cfg, count: int) -> Cfg:
+    def change(section: Section) -> Section:
+        if isinstance(section, Convolution) and not section.batch_norm:
+            return replace(section, filters=3 * (5 + count))
+        return replace(section, classes=count) if isinstance(section, Yolo) else section
+
+    return replace(cfg, sections=tuple(map(change, cfg.sections)))
+
+
+def _with_users_anchors(cfg: Cfg, path: Path, import_options: ImportOptions) -> Cfg:
+    if import_options.anchors is None and import_options.for_training:
+        log.info(f"{path} holds no anchors: taking the standard ones. --anchors gives others.")
+        return cfg
+    if import_options.anchors is None:
+        raise UserError(
+            f"{path} holds neither anchors nor class names. Give the files that it was trained"
+            " with, as --anchors FILE --classes FILE (the standard ones are in model_data/)."
+        )
+    anchors = read_anchors(import_options.anchors)
+    if len(anchors) != (needed := len(all_anchors([yolo.head for yolo in cfg.yolos]))):
+        raise UserError(
+            f"{import_options.anchors} holds {len(anchors)} anchors, but {path} needs {needed}."
+        )
+    # keras-yolo3 gives tiny's second head anchors 1 to 3, even when they are the user's own.
+    starts = iter((3, 1) if needed == 6 else (6, 3, 0))
+
+    def change(yolo: Yolo) -> Yolo:
+        chosen = tuple((w, h) for w, h in anchors[next(starts) :][:3].tolist())
+        return replace(yolo, head=replace(yolo.head, anchors=chosen))
+
+    return replace(
+        cfg, sections=tuple(change(s) if isinstance(s, Yolo) else s for s in cfg.sections)
+    )
+
+
+def _likely_epsilon(path: Path, layers: _Layers, classes: int) -> float:
+    """Darknet's values need 1e-5, and those trained in Keras 2 need 1e-3; no file says which."""
+    if "conv_1_bn" in layers:  # the weights of one of ours
+        epsilon, origin = _CONVERTED_EPSILON, "made by this library"
+    elif "yolo_loss" in layers or re.search(r"^ep\d|epoch_weights|^trained_", path.name):
+        epsilon, origin = _TRAINED_EPSILON, "trained in Keras 2"
+    elif classes == 80 or _is_whole_model(path):
+        epsilon, origin = _CONVERTED_EPSILON, "converted from Darknet"
+    else:
+        epsilon, origin = _TRAINED_EPSILON, "trained in Keras 2"
+    log.info(
+        f"{path} seems to have been {origin}: taking batch-norm epsilon {epsilon:g}. To change it,"
+        " give --batch-norm-epsilon (1e-3 if trained in Keras 2, 1e-5 if only converted)."
+    )
+    return epsilon
+
+
+def _is_whole_model(path: Path) -> bool:
+    """Both projects save only weights while training; keras-yolo3's converter saves models."""
+    if not h5py.is_hdf5(path):
+        return True
+    with h5py.File(path) as file:
+        return "model_config" in file.attrs

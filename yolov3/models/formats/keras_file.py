@@ -1,0 +1,171 @@
+"""Our own model files: a stock Keras `.keras` or `.h5` file with a `ModelInfo` inside.
+
+When Keras saves a model again it drops our entry and keeps the model's name, so that holds a copy.
+"""
+
+import base64
+import errno
+import json
+import logging
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import h5py
+
+from yolov3.models.info import ModelInfo, StoredModel
+from yolov3.support.errors import UserError
+from yolov3.support.files import MEGABYTE, replacing, sha256
+
+if TYPE_CHECKING:
+    import keras
+
+SUFFIXES = (".keras", ".h5")
+_ZIP_MEMBER = "yolov3.json"
+_H5_ATTRIBUTE = "yolov3"
+_NAME_MARK = ".about-"
+_MAX_CONFIG_BYTES = 64 * MEGABYTE
+_BUILT_IN_ERRORS = OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError
+
+# Keras builds whatever a file's config names, so a file may name nothing but these.
+_ALLOWED_CLASSES = frozenset(
+    "Functional InputLayer Conv2D DepthwiseConv2D BatchNormalization LeakyReLU ReLU Activation Add"
+    " Concatenate MaxPooling2D AveragePooling2D UpSampling2D ZeroPadding2D Cropping2D Rescaling"
+    " GlobalAveragePooling2D Multiply DTypePolicy GlorotUniform Zeros Ones"
+    " __keras_tensor__ __tuple__".split()
+)
+_ALLOWED_MODULES = ("keras", "keras.layers", "keras.initializers", "keras.src.models.functional")
+
+
+def save_model(model: "keras.Model", info: ModelInfo, path: Path) -> None:
+    """Write a model, all or nothing, in the format that the path's ending names."""
+    with replacing(path) as partial, _named_for(model, info):
+        if path.suffix == ".keras":
+            model.save(partial)
+            with zipfile.ZipFile(partial, "a") as archive:
+                archive.writestr(_ZIP_MEMBER, info.to_json())
+        else:
+            with _without_keras_warnings():
+                model.save(partial)
+            with h5py.File(partial, "r+") as file:
+                file.attrs[_H5_ATTRIBUTE] = info.to_json()
+
+
+def is_keras_file(path: Path) -> bool:
+    """Whether a file begins as a zip or an HDF5 file does."""
+    with path.open("rb") as file:
+        return file.read(4) in (b"PK\x03\x04", b"\x89HDF")
+
+
+def open_keras(path: Path) -> StoredModel | None:
+    """A model of ours, or None for a Keras file that holds no `ModelInfo`."""
+    if (text := _read_part(path, _ZIP_MEMBER, _H5_ATTRIBUTE) or _text_in_name(path)) is None:
+        return None
+    info = ModelInfo.from_json(text, path)
+
+    def build() -> "keras.Model":
+        network = load_network(path)
+        described = [len(head.anchors) * (5 + len(info.classes)) for head in info.heads]
+        if [tensor.shape[-1] for tensor in network.outputs] != described:
+            raise UserError(
+                f"The outputs of {path} no longer fit the description in its model's name. Save"
+                " the model under another name in Keras, and give --classes and --anchors."
+            )
+        return network
+
+    return StoredModel(path, info, sha256(path), build)
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The model's name and layers as Keras stored them; nothing for a file of weights alone."""
+    with reading(path):
+        return dict(json.loads(_read_config_text(path) or "{}").get("config", {}))
+
+
+def load_network(path: Path) -> "keras.Model":
+    """The network in a whole-model file, if it is made of plain layers only."""
+    suffix = ".h5" if h5py.is_hdf5(path) else ".keras"
+    if path.suffix != suffix:
+        raise UserError(f"{path} is a {suffix} file, and Keras goes by the name: rename it so.")
+    with reading(path):
+        # `compile=False` leaves the optimizer and the loss unread.
+        config = json.loads(_read_config_text(path) or "") | {"compile_config": None}
+        json.loads(json.dumps(config), object_hook=lambda entry: _refuse_code(entry, path))
+        import keras
+
+        network = keras.models.load_model(path, compile=False, safe_mode=True)
+    network.name = network.name.partition(_NAME_MARK)[0]
+    return network
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a damaged Keras file raises into a message."""
+    try:
+        yield
+    except (*_BUILT_IN_ERRORS, zipfile.BadZipFile, zlib.error) as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise  # Keras unpacks to a temporary file, and that is no fault of the model's
+        cause = str(error).partition("\n")[0][:200]
+        raise UserError(f"{path} is damaged or cut short ({cause}). Copy it again.") from error
+
+
+@contextmanager
+def _named_for(model: "keras.Model", info: ModelInfo) -> Iterator[None]:
+    # Each operation in a TensorFlow graph bears the name: it must be short, and of few characters.
+    packed = zlib.compress(replace(info, trained_on=()).to_json().encode())
+    name = model.name
+    model.name += _NAME_MARK + base64.urlsafe_b64encode(packed).decode().rstrip("=")
+    try:
+        yield
+    finally:
+        model.name = name
+
+
+def _text_in_name(path: Path) -> bytes | None:
+    if not (code := str(read_config(path).get("name")).partition(_NAME_MARK)[2]):
+        return None
+    with reading(path):
+        packed = base64.urlsafe_b64decode(f"{code}==")
+        return zlib.decompressobj().decompress(packed, _MAX_CONFIG_BYTES)
+
+
+def _read_config_text(path: Path) -> str | bytes | None:
+    return _read_part(path, "config.json", "model_config")
+
+
+def _read_part(path: Path, member: str, attribute: str) -> str | bytes | None:
+    with reading(path):
+        if h5py.is_hdf5(path):
+            with h5py.File(path) as file:
+                return file.attrs.get(attribute)
+        with zipfile.ZipFile(path) as archive:
+            if member not in archive.namelist():
+                return None
+            with archive.open(member) as file:
+                return file.read(_MAX_CONFIG_BYTES)
+
+
+def _refuse_code(entry: dict[str, Any], path: Path) -> dict[str, Any]:
+    for key, allowed in (("class_name", _ALLOWED_CLASSES), ("module", _ALLOWED_MODULES)):
+        if key in entry and entry[key] not in allowed:
+            raise UserError(
+                f"{path} holds '{entry[key]}', which is not one of YOLO's plain layers."
+                " It is refused, since loading it could run code."
+            )
+    return entry
+
+
+@contextmanager
+def _without_keras_warnings() -> Iterator[None]:
+    """Keras scolds on each save to `.h5`, a format that the user chose."""
+    logger = logging.getLogger("absl")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled

@@ -1,0 +1,78 @@
+"""What a user can tell us about a model file that does not describe itself."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from yolov3.support.errors import UserError
+from yolov3.support.files import SHIPPED
+from yolov3.support.messages import log
+from yolov3.support.name_files import read_classes
+from yolov3.support.options import optional_path, require_between
+
+_STANDARD_LISTS = {80: ("COCO", "coco_classes.txt"), 20: ("VOC", "voc_classes.txt")}
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    """Files and values from the user. With `for_training`, class names are welcome, not needed."""
+
+    classes: Path | None = None
+    anchors: Path | None = None
+    batch_norm_epsilon: float | None = None
+    for_training: bool = False
+
+    def __post_init__(self) -> None:
+        require_between("batch-norm-epsilon", self.batch_norm_epsilon, 1e-12, 1)
+
+    def class_names(self, model: Path, count: int) -> tuple[str, ...]:
+        """Names from the user's list, else a `.names` file beside the model, else by count."""
+        source = self.classes or _names_beside(model, count)
+        if source:
+            names = read_classes(source)
+            if len(names) == count:
+                return names
+            if not self.for_training:
+                raise UserError(
+                    f"{source} names {len(names)} classes, but {model} has {count}."
+                    " Give the list that it was trained with, as --classes."
+                )
+        if count in _STANDARD_LISTS:
+            title, file_name = _STANDARD_LISTS[count]
+            log.info(f"{model} has {count} unnamed classes: taking them to be {title}'s.")
+            return read_classes(SHIPPED / file_name)
+        if self.for_training:
+            return unnamed_classes(count)
+        raise UserError(
+            f"{model} does not name its {count} classes. Give --classes FILE, one name a line."
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class HintOptions:
+    classes: Path | None = None
+    """The class list of a model that holds none: Darknet weights or a Keras 2 file."""
+    anchors: Path | None = None
+    """The anchors of a Keras file that holds none."""
+    batch_norm_epsilon: float | None = None
+    """For a Keras 2 file: 1e-3 if it was trained there, 1e-5 if only converted."""
+
+    def import_options(self) -> ImportOptions:
+        classes, anchors = optional_path(self.classes), optional_path(self.anchors)
+        return ImportOptions(classes, anchors, self.batch_norm_epsilon)
+
+
+def unnamed_classes(count: int) -> tuple[str, ...]:
+    """Stand-ins for a model that is only a start for training."""
+    return tuple(f"unnamed class {number}" for number in range(count))
+
+
+def _names_beside(model: Path, count: int) -> Path | None:
+    if (twin := model.with_suffix(".names")).is_file():
+        return twin
+    lists = {read_classes(path): path for path in sorted(model.parent.glob("[!.]*.names"))}
+    fitting = [path for names, path in lists.items() if len(names) == count]
+    if len(fitting) > 1:
+        raise UserError(f"{fitting[0]} and {fitting[1]} both fit {model}. Choose with --classes.")
+    if fitting:
+        log.info(f"Taking class names from {fitting[0]}.")
+    return fitting[0] if fitting else None

@@ -1,0 +1,106 @@
+"""From whatever a user gives as `--model`, or leaves out, to a model."""
+
+from pathlib import Path
+
+import numpy as np
+
+from utils.anchors import all_anchors
+from yolov3.models.formats.darknet import open_darknet
+from yolov3.models.formats.exported import is_exported
+from yolov3.models.formats.keras2 import open_keras2
+from yolov3.models.formats.keras_file import SUFFIXES, is_keras_file, open_keras
+from yolov3.models.formats.timm import BACKBONES, open_timm
+from yolov3.models.formats.undescribed import is_our_network, open_undescribed
+from yolov3.models.import_options import ImportOptions
+from yolov3.models.info import ModelInfo, StoredModel
+from yolov3.models.runs import Run, newest_finished_run, runs_in_logs
+from yolov3.models.zoo import PRESETS, find_weights
+from yolov3.support.errors import UserError
+from yolov3.support.files import SHIPPED
+from yolov3.support.messages import log, some
+from yolov3.support.name_files import format_anchors, read_anchors, read_classes
+
+_CONVERTED_START = Path("model_data/yolo_weights.h5")
+
+
+def default_start() -> str:
+    """What training starts from when no model is named."""
+    return str(_CONVERTED_START) if _CONVERTED_START.is_file() else "yolov3"
+
+
+def default_model() -> str:
+    """What prediction and scoring use when no model is named."""
+    run = newest_finished_run()
+    if not run and (unfinished := [each.best for each in runs_in_logs() if each.best.is_file()]):
+        log.warning(f"No run has finished. --model {unfinished[-1]} takes its best model so far.")
+    model = str(run.best) if run else default_start()
+    log.info(f"Using {model}{', the newest finished run' if run else ''}. --model names another.")
+    return model
+
+
+def open_model(model: str | Path, import_options: ImportOptions = ImportOptions()) -> StoredModel:  # noqa: B008
+    """A preset, a run's folder, a Keras file, or Darknet weights, told apart by content."""
+    if preset := PRESETS.get(str(model)):
+        coco = ImportOptions(SHIPPED / "coco_classes.txt")
+        return _agreeing(open_darknet(find_weights(preset), coco, preset.cfg), import_options)
+    if backbone := BACKBONES.get(str(model)):
+        return open_timm(backbone)
+    path = Path(model)
+    if is_exported(path):
+        raise UserError(f"{path} can only predict. Name the model that it was exported from.")
+    if (path / "saved_model.pb").is_file():
+        raise UserError(f"{path} is a SavedModel. Name the model that it was exported from.")
+    if path.is_dir():
+        path = Run(path).best
+    if not path.is_file():
+        names = ", ".join([*PRESETS, *(BACKBONES if import_options.for_training else ())])
+        raise UserError(f"There is no model {path}. Name a file, or one of {names}.")
+    if is_keras_file(path):
+        if ours := open_keras(path):
+            return _agreeing(ours, import_options)
+        return (open_undescribed if is_our_network(path) else open_keras2)(path, import_options)
+    if path.suffix in (*SUFFIXES, ".cfg"):
+        wanted = "Name its .weights file" if path.suffix == ".cfg" else "Copy or download it again"
+        raise UserError(f"{path} ({path.stat().st_size:,} bytes) holds no weights. {wanted}.")
+    return _agreeing(open_darknet(path, import_options), import_options)
+
+
+def open_detecting_model(model: str | Path, import_options: ImportOptions) -> StoredModel:
+    """`open_model`, for anything but training."""
+    if (stored := open_model(model, import_options)).info.backbone_only:
+        raise UserError(
+            f"{stored.path} holds only a backbone, which detects nothing. Train from it with"
+            " train.py --model, or, if it should be a whole model, download it again."
+        )
+    return stored
+
+
+def require_agreement(path: Path, info: ModelInfo, import_options: ImportOptions) -> None:
+    """Refuse hints that the model's own description contradicts."""
+    if import_options.classes and (given := read_classes(import_options.classes)) != info.classes:
+        raise UserError(
+            f"{import_options.classes} lists {some(given)}, but {path} holds its own classes:"
+            f" {some(info.classes)}. Leave out --classes."
+        )
+    if import_options.anchors:
+        own = all_anchors(info.heads)
+        # To the pixel, and in any order. A head's mask may leave some of a list unused.
+        if (
+            np.abs(own[:, None] - read_anchors(import_options.anchors)).max(axis=2).min(axis=1)
+            > 0.5
+        ).any():
+            raise UserError(
+                f"{path} holds its own anchors, which are not those of {import_options.anchors}:"
+                f" {format_anchors(own)}. Leave out --anchors."
+            )
+    if import_options.batch_norm_epsilon:
+        raise UserError(
+            f"{path} holds its own batch norm. --batch-norm-epsilon is for Keras 2 files: leave it"
+            " out."
+        )
+
+
+def _agreeing(stored: StoredModel, import_options: ImportOptions) -> StoredModel:
+    if not import_options.for_training:
+        require_agreement(stored.path, stored.info, import_options)
+    return stored

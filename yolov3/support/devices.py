@@ -1,0 +1,88 @@
+"""Which device does the work, and why a GPU that is there does not."""
+
+import ctypes.util
+import functools
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+
+from utils.boxes import Array
+from yolov3.support.messages import count, log
+from yolov3.support.resources import usable_cores
+from yolov3.support.runtimes import cpu_has, load_keras
+
+
+@functools.cache
+def has_gpu() -> bool:
+    """Whether Keras can use a GPU. It is loaded only if a driver and cuDNN are there."""
+    if not (shutil.which("nvidia-smi") and _has_cudnn()):
+        return False
+    load_keras()
+    import keras
+
+    if keras.backend.backend() == "jax":
+        import jax
+
+        return jax.default_backend() == "gpu"
+    import tensorflow as tf
+
+    return bool(tf.config.list_physical_devices("GPU"))
+
+
+def keras_policy(precision: str) -> str:
+    """The Keras dtype policy for a precision; `auto` is the fastest that the device predicts in."""
+    if precision == "auto":
+        precision = "fp16" if has_gpu() else "bf16" if cpu_has("bf16") else "fp32"
+    return {"fp32": "float32", "fp16": "mixed_float16", "bf16": "mixed_bfloat16"}[precision]
+
+
+def paired(batch: Array) -> Array:
+    """A batch of one as two copies, on a CPU.
+
+    For a single image, TensorFlow's oneDNN convolution can fall to a kernel 200 times slower.
+    """
+    return batch.repeat(2, axis=0) if len(batch) == 1 and not has_gpu() else batch
+
+
+def device_name(on_gpu: bool) -> str:
+    """`the GPU (NVIDIA H100)` or `the CPU (8 cores)`."""
+    if on_gpu:
+        return f"the GPU ({', '.join(dict.fromkeys(_installed_gpus()))})"
+    return f"the CPU ({count(usable_cores(), 'core')})"
+
+
+def warn_of_unused_gpu() -> None:
+    """Name the cause, if the driver lists a GPU that Keras cannot use."""
+    if not has_gpu() and (gpus := _installed_gpus()):
+        log.warning(f"The {gpus[0]} is not used: {_why_unused()}")
+
+
+def _why_unused() -> str:
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) in ("", "-1"):
+        return f"CUDA_VISIBLE_DEVICES='{visible}' hides it."
+    if sys.platform == "win32":
+        return "TensorFlow and JAX use GPUs on Windows only under WSL 2."
+    if os.environ.get("KERAS_BACKEND") == "jax":
+        return 'JAX cannot reach CUDA. Install it with: pip install "jax[cuda13]"'
+    if not _has_cudnn():
+        return 'CUDA and cuDNN are missing. In a checkout: pip install ".[gpu]"'
+    return (
+        'TensorFlow cannot load CUDA. In a checkout: pip install ".[gpu]". To see its own reason:'
+        " python -c \"import tensorflow as tf; tf.config.list_physical_devices('GPU')\""
+    )
+
+
+def _has_cudnn() -> bool:
+    from_pip = importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.cudnn")
+    return bool(from_pip or ctypes.util.find_library("cudnn"))
+
+
+@functools.cache
+def _installed_gpus() -> list[str]:
+    if not (program := shutil.which("nvidia-smi")):
+        return []
+    query = [program, "--query-gpu=name", "--format=csv,noheader"]
+    answer = subprocess.run(query, capture_output=True, text=True, check=False)
+    return answer.stdout.splitlines() if answer.returncode == 0 else []

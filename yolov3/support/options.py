@@ -1,0 +1,45 @@
+"""Option types that several commands share."""
+
+import re
+from pathlib import Path
+from typing import Literal, TypeAlias, get_args
+
+from utils.boxes import Size
+from yolov3.support.errors import UserError
+
+Precision: TypeAlias = Literal["auto", "fp32", "fp16", "bf16"]
+
+MAX_SIDE = 8192
+
+
+def parse_size(size: int | str | Size, multiple: int = 32) -> Size:
+    """A network input size from `416`, `"640x480"` or `(640, 480)`."""
+    text = "x".join(map(str, size)) if isinstance(size, tuple) else str(size)
+    if match := re.fullmatch(r"(\d{1,6})(?:[x\N{MULTIPLICATION SIGN}](\d{1,6}))?", text.lower()):
+        sides = int(match[1]), int(match[2] or match[1])
+        if all(0 < side <= MAX_SIDE and side % multiple == 0 for side in sides):
+            return sides
+    steps = f" in multiples of {multiple}" if multiple > 1 else ""
+    side, width, height = (each // multiple * multiple for each in (416, 640, 480))
+    raise UserError(
+        f"The size {text} will not do: give N or WxH{steps} up to {MAX_SIDE},"
+        f" such as {side} or {width}x{height}."
+    )
+
+
+def require_between(name: str, value: float | None, low: float, high: float = float("inf")) -> None:
+    """Refuse an option's value outside a range. `None` means that it was left out."""
+    if value is not None and not low <= value <= high:
+        wanted = f"at least {low:g}" if high == float("inf") else f"from {low:g} to {high:g}"
+        raise UserError(f"--{name} must be {wanted}, not {value}.")
+
+
+def require_choice(name: str, value: str, choices: object) -> None:
+    """Refuse an option's value that its `Literal` type does not list."""
+    if value not in get_args(choices):
+        raise UserError(f"--{name} must be one of {', '.join(get_args(choices))}, not {value}.")
+
+
+def optional_path(value: str | Path | None) -> Path | None:
+    """Python callers give paths as text, too."""
+    return None if value is None else Path(value)

@@ -1,0 +1,124 @@
+"""Loading the libraries that run networks, and asking what the hardware can do."""
+
+import functools
+import importlib
+import logging
+import os
+import platform
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from yolov3.support.errors import UserError
+
+
+def prepare_environment() -> None:
+    """Settings that libraries read as they load. A user's own values win."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # OpenVINO reports each import unless this package is missing, and Keras may import OpenVINO.
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+
+
+def prefer_onednn() -> None:
+    """TensorFlow leaves oneDNN off on many AMD processors, where it trains far faster too.
+
+    For our own processes only: a user's program may not know about `paired`.
+    """
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
+class _Silence:
+    """Drops all output, the only way with notices that ignore TensorFlow's log level.
+
+    The streams are the whole process's, so the first thread in turns them off, and the last out on.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._inside, self._undo = threading.Lock(), 0, ExitStack()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._inside:
+                self._begin()
+            self._inside += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._inside -= 1
+                if not self._inside:
+                    self._undo.close()
+
+    def _begin(self) -> None:
+        nowhere = self._undo.enter_context(Path(os.devnull).open("w"))  # noqa: SIM115
+        self._undo.enter_context(redirect_stdout(nowhere))
+        standard_error = os.dup(2)
+        self._undo.callback(os.close, standard_error)
+        self._undo.callback(os.dup2, standard_error, 2)
+        os.dup2(nowhere.fileno(), 2)
+
+
+silenced = _Silence()
+
+
+@functools.cache
+def load_keras() -> None:
+    """Import Keras, quietly. It takes a GPU's memory as it is needed, not all at once."""
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    with silenced():
+        importlib.import_module("keras")
+    # Images come in several shapes, so a few traces are no mistake.
+    logging.getLogger("tensorflow").addFilter(lambda record: "retracing" not in str(record.msg))
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """A module that only one of our extras installs."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"This needs {error.name}, which comes with the extra '{extra}'. In a checkout:"
+            f' pip install ".[{extra}]"'
+        ) from error
+
+
+@functools.cache
+def openvino_core() -> Any:
+    """The process's one OpenVINO core."""
+    import openvino
+
+    return openvino.Core()
+
+
+def cpu_has(precision: str) -> bool:
+    """Whether the processor computes natively in `fp32`, `fp16` or `bf16`."""
+    return precision.upper() in openvino_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+@contextmanager
+def exact_float32() -> Iterator[None]:
+    """Inside, Keras's float32 is not rounded to 10 bits, as recent GPUs round it by default."""
+    import keras
+
+    if keras.backend.backend() == "jax":
+        import jax
+
+        with jax.default_matmul_precision("highest"):
+            yield
+        return
+    from tensorflow import config
+
+    rounded = config.experimental.tensor_float_32_execution_enabled()
+    config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        config.experimental.enable_tensor_float_32_execution(rounded)

@@ -1,0 +1,1 @@
+"""One training step, as TensorFlow and JAX each compile and distribute it."""

@@ -1,0 +1,82 @@
+"""The training step on JAX, on one device."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import keras
+import numpy as np
+
+from utils.boxes import Array
+from yolov3.training.backends.step import Accumulated, MicroBatch, Step
+from yolov3.training.schedule import Rates
+
+
+class JaxStep(Step):
+    """JAX compiles only pure functions, so variables go in and come out as values."""
+
+    def __init__(self, *parts: Any) -> None:
+        super().__init__(*parts)
+        self._variables = [
+            *(variable for pair in self._averaged for variable in pair),
+            *(variable for _, optimizer in self._groups for variable in optimizer.variables),
+        ]
+        self._compiled_sums = jax.jit(self._sums)
+        self._compiled_total = jax.jit(lambda tree: sum(map(jax.numpy.sum, jax.tree.leaves(tree))))
+        self._compiled_apply = jax.jit(self._apply)
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        return isinstance(error, jax.errors.JaxRuntimeError) and "RESOURCE_EXHAUSTED" in str(error)
+
+    def accumulate(
+        self, sums: Accumulated | None, shares: Sequence[MicroBatch], loss_scale: float
+    ) -> Accumulated:
+        (share,) = shares
+        more, statistics = self._compiled_sums(_values(self._model.weights), share, loss_scale)
+        _assign(self._statistics, statistics)
+        return more if sums is None else jax.tree.map(jax.numpy.add, sums, more)
+
+    def total(self, sums: Accumulated) -> tuple[Array, float]:
+        return np.asarray(sums.parts), float(self._compiled_total(sums.gradients))
+
+    def apply(self, sums: Accumulated, rates: Rates) -> None:
+        values = self._compiled_apply(_values(self._variables), sums.gradients, np.array(rates))
+        _assign(self._variables, values)
+
+    def _sums(
+        self, weights: list[Any], share: MicroBatch, loss_scale: Any
+    ) -> tuple[Accumulated, list[Any]]:
+        known = list(zip(self._model.weights, weights, strict=True))
+        learning = [variables for variables, _ in self._groups]
+
+        def scaled_loss(values: list[list[Any]]) -> tuple[Any, Any]:
+            varied = zip(jax.tree.leaves(learning), jax.tree.leaves(values), strict=True)
+            with keras.StatelessScope([*known, *varied]) as scope:
+                parts = self._loss(share)
+            return parts.sum() * loss_scale, (parts, _current(scope, self._statistics))
+
+        values = [_current(keras.StatelessScope(known), variables) for variables in learning]
+        gradients, (parts, statistics) = jax.grad(scaled_loss, has_aux=True)(values)
+        return Accumulated(
+            parts, jax.tree.map(lambda each: each / loss_scale, gradients)
+        ), statistics
+
+    def _apply(self, values: list[Any], gradients: Any, rates: Any) -> list[Any]:
+        with keras.StatelessScope(list(zip(self._variables, values, strict=True))) as scope:
+            self._set_rates(rates)
+            self._descend(gradients)
+            self._update_average(rates[2])
+        return _current(scope, self._variables)
+
+
+def _values(variables: Sequence[keras.Variable]) -> list[Any]:
+    return [variable.value for variable in variables]
+
+
+def _current(scope: keras.StatelessScope, variables: Sequence[keras.Variable]) -> list[Any]:
+    return [scope.get_current_value(variable) for variable in variables]
+
+
+def _assign(variables: Sequence[keras.Variable], values: Sequence[Any]) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)

@@ -1,0 +1,100 @@
+"""The training step on TensorFlow, on every device of a cluster."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from utils.boxes import Array
+from yolov3.training.backends.cluster import TensorFlowCluster
+from yolov3.training.backends.step import Accumulated, MicroBatch, Step
+from yolov3.training.schedule import Rates
+
+# How cuDNN's lack of working memory shows, under several kinds of error.
+_CUDNN_IS_FULL = re.compile(
+    "No algorithm worked|Failed to get convolution algorithm"
+    "|ALLOC(ATION)?_FAILED|RESOURCE_EXHAUSTED"
+)
+
+
+class TensorFlowStep(Step):
+    """Sums stay on their devices until the optimizer adds them up."""
+
+    def __init__(self, cluster: TensorFlowCluster, *parts: Any) -> None:
+        super().__init__(*parts)
+        self._cluster, self._strategy = cluster, cluster.strategy
+        self._compiled_sums: Any = None
+        self._compiled_add = tf.function(self._add, autograph=False)
+        self._compiled_total = tf.function(self._total, autograph=False)
+        self._compiled_apply = tf.function(self._apply, autograph=False)
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        return isinstance(error, tf.errors.ResourceExhaustedError) or (
+            isinstance(error, tf.errors.OpError) and bool(_CUDNN_IS_FULL.search(error.message))
+        )
+
+    def accumulate(
+        self, sums: Accumulated | None, shares: Sequence[MicroBatch], loss_scale: float
+    ) -> Accumulated:
+        if self._compiled_sums is None:
+            signature = [[_signature(share) for share in shares], tf.TensorSpec(())]
+            self._compiled_sums = tf.function(self._sums, signature, autograph=False)
+        more = self._compiled_sums(list(shares), loss_scale)
+        return more if sums is None else self._compiled_add(sums, more)
+
+    def total(self, sums: Accumulated) -> tuple[Array, float]:
+        parts, norm = self._compiled_total(sums)
+        return parts.numpy(), float(norm)
+
+    def apply(self, sums: Accumulated, rates: Rates) -> None:
+        self._compiled_apply(sums.gradients, tf.constant(rates, tf.float32))
+
+    def _sums(self, shares: list[MicroBatch], loss_scale: tf.Tensor) -> Accumulated:
+        variables = [[variable.value for variable in group] for group, _ in self._groups]
+
+        def on_device(share: MicroBatch) -> Accumulated:
+            with tf.GradientTape(watch_accessed_variables=False) as tape:
+                tape.watch(variables)
+                parts = self._loss(share)
+                scaled = tf.reduce_sum(parts) * loss_scale
+            gradients = tape.gradient(scaled, variables)
+            return Accumulated(
+                parts, tf.nest.map_structure(lambda each: each / loss_scale, gradients)
+            )
+
+        return self._strategy.run(on_device, [self._cluster.spread(shares)])
+
+    def _add(self, first: Accumulated, second: Accumulated) -> Accumulated:
+        return self._strategy.run(tf.nest.map_structure, [tf.add, first, second])
+
+    def _total(self, sums: Accumulated) -> tuple[tf.Tensor, tf.Tensor]:
+        norm = self._strategy.run(tf.linalg.global_norm, [tf.nest.flatten(sums.gradients)])
+        parts, norm = (self._strategy.reduce("SUM", each, None) for each in (sums.parts, norm))
+        return parts, norm
+
+    def _apply(self, gradients: Any, rates: tf.Tensor) -> None:
+        self._set_rates(rates)
+        # The optimizer's all-reduce needs tensors that have a device, and arguments have none.
+        placed = self._strategy.run(tf.nest.map_structure, [tf.identity, gradients])
+        self._strategy.run(self._descend, [placed])
+        if self._cluster.replicas > 1 and self._statistics:
+            self._strategy.run(self._share_statistics)
+        self._update_average(rates[2])
+
+    def _share_statistics(self) -> None:
+        """Each device's batch norm has seen only its own images."""
+        own = [tf.identity(variable.value) for variable in self._statistics]
+        means = tf.distribute.get_replica_context().all_reduce("MEAN", own)
+        for variable, mean in zip(self._statistics, means, strict=True):
+            variable.assign(mean)
+
+
+def _signature(share: MicroBatch) -> MicroBatch:
+    """Free counts of images and of boxes, so that a step is traced once."""
+    batch = tf.nest.map_structure(
+        lambda each: tf.TensorSpec((None, *each.shape[1:]), each.dtype), share.batch
+    )
+    return share._replace(
+        batch=batch._replace(truth=tf.TensorSpec((None, None, 5))), fraction=tf.TensorSpec(())
+    )

@@ -1,0 +1,60 @@
+"""Images no larger than training needs, so that a big photo is decoded only once."""
+
+import shutil
+import tempfile
+import threading
+import weakref
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from utils.boxes import Array, Size
+from utils.letterbox import Letterbox, resize, size_of
+from yolov3.data.dataset import Sample
+from yolov3.media.images import read_image
+
+_MAX_KEPT_BYTES = 8 * 2**30
+# A file smaller than this share of its shrunk pixels decodes about as fast as they are read back.
+_WORTH_KEEPING = 0.25
+
+
+class ImageCache:
+    """Reads images to fit a size. Big ones are kept in a nameless file, not in memory.
+
+    Unless `exact`, a JPEG is decoded at a reduced scale, which changes its pixels a little.
+    """
+
+    def __init__(self, size: Size, exact: bool) -> None:
+        self._size = size
+        self._at_least = None if exact else max(size)
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._room = min(_MAX_KEPT_BYTES, shutil.disk_usage(tempfile.gettempdir()).free // 4)
+        self._places: dict[Path, int] = {}
+        self._lock = threading.Lock()
+
+    def read(self, path: Path) -> Array:
+        """The image, shrunk."""
+        with self._lock:
+            if path in self._places:
+                self._file.seek(self._places[path])
+                return np.load(self._file)
+        image = read_image(path, self._at_least)
+        image = resize(image, self._fitted(size_of(image)))
+        if path.stat().st_size > _WORTH_KEEPING * image.nbytes:
+            self._keep(path, image)
+        return image
+
+    def labels(self, sample: Sample) -> Sample:
+        """The sample, with its boxes where they lie in the shrunk image."""
+        return sample.resized(self._fitted(sample.size))
+
+    def _fitted(self, size: Size) -> Size:
+        return min(size, Letterbox.fit(size, self._size).scaled)
+
+    def _keep(self, path: Path, image: Array) -> None:
+        with self._lock, suppress(OSError):
+            if (end := self._file.seek(0, 2)) + image.nbytes <= self._room:
+                np.save(self._file, image)
+                self._places[path] = end

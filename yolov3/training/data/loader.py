@@ -1,0 +1,108 @@
+"""Augmented batches. Each depends only on the seed and its step, so a run can be repeated."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from utils.anchors import encode
+from utils.boxes import Array, Size, area
+from utils.letterbox import Letterbox
+from yolov3.data.dataset import Sample
+from yolov3.models.info import ModelInfo
+from yolov3.support.errors import UserError
+from yolov3.support.threads import map_ahead
+from yolov3.training.backends.cluster import Cluster
+from yolov3.training.data.examples import AugmentedDataset
+from yolov3.training.data.transforms import ZOOM
+from yolov3.training.options import TrainOptions
+from yolov3.training.schedule import default_images_per_device
+
+EXTRA_ANCHOR_IOU, NEIGHBOUR_IOU = 0.5, 0.75
+_ENDING_SHARE, _LEAST_STRENGTH = 0.4, 0.25
+
+
+class Batch(NamedTuple):
+    """uint8 images, and the `targets` and `truth` of `nets.loss.yolo_loss`."""
+
+    images: Array
+    targets: list[Array]
+    truth: Array
+
+
+class Loader:
+    """Makes this worker's part of any step's batch."""
+
+    def __init__(
+        self, samples: Sequence[Sample], info: ModelInfo, options: TrainOptions, cluster: Cluster
+    ) -> None:
+        per_device = default_images_per_device(len(samples), cluster.replicas)
+        self.batch_size = options.batch_size or per_device * cluster.replicas
+        if self.batch_size < cluster.replicas:
+            raise UserError(
+                f"{cluster.replicas} devices cannot share --batch-size {self.batch_size}. Raise it."
+            )
+        self.canvas = _smallest_canvas(samples, info)
+        self.steps_per_epoch = math.ceil(len(samples) / self.batch_size)
+        self._own = np.array_split(np.arange(self.batch_size), cluster.workers)[cluster.rank]
+        self._samples = samples
+        self._info = info
+        self._seed = options.seed
+        self._examples = AugmentedDataset(samples, info.size, self.canvas, options.flip)
+
+    def batches(self, start: int, steps: int) -> Iterator[Batch]:
+        """The batches of a run of `steps`, from step `start` on, made ahead on threads."""
+        ending, gentle = (1 - _ENDING_SHARE) * steps, ending_strength(self._samples)
+        return map_ahead(
+            lambda step: self.batch(step, gentle if step > ending else 1), range(start, steps)
+        )
+
+    def batch(self, step: int, strength: float = 1.0) -> Batch:
+        """One step's batch. An epoch's last batch is filled up from its first."""
+        epoch, place = divmod(step, self.steps_per_epoch)
+        seed = self._seed
+        order = np.random.default_rng([seed, epoch]).permutation(len(self._samples))
+        examples = [
+            self._examples.augmented(
+                order[at % len(order)], np.random.default_rng([seed, epoch, at + 1]), strength
+            )
+            for at in (place * self.batch_size + self._own).tolist()
+        ]
+        boxes = [example.boxes[example.counted] for example in examples]
+        class_ids = [example.class_ids[example.counted] for example in examples]
+        targets = encode(
+            boxes, class_ids, self._info.heads, self.canvas, EXTRA_ANCHOR_IOU, NEIGHBOUR_IOU
+        )
+
+        rows = [np.column_stack([s.boxes, s.crowd])[area(s.boxes) > 0] for s in examples]
+        # A power of two, since JAX compiles anew for each shape.
+        room = 2 ** math.ceil(math.log2(max(8, *map(len, rows))))
+        truth = np.zeros((len(rows), room, 5), np.float32)
+        for padded, each in zip(truth, rows, strict=True):
+            padded[: len(each)] = each
+        return Batch(np.stack([example.image for example in examples]), targets, truth)
+
+
+def ending_strength(samples: Sequence[Sample]) -> float:
+    """How strongly the end of a run augments: in proportion to how much a class varies in size.
+
+    Where objects are all of a size, as under a fixed camera, ending on images like the real ones
+    tightens the boxes. Where they vary, it would only let the model learn the images by heart.
+    """
+    areas = np.concatenate([area(s.boxes[s.counted]) / max(s.size) ** 2 for s in samples])
+    class_ids = np.concatenate([s.class_ids[s.counted] for s in samples])
+    log_sizes = np.log(areas) / 2
+    class_means = np.bincount(class_ids, log_sizes) / np.maximum(np.bincount(class_ids), 1)
+    spread = np.linalg.norm(log_sizes - class_means[class_ids]) / math.sqrt(max(len(areas), 1))
+    return float(np.clip(spread / math.log(ZOOM), _LEAST_STRENGTH, 1))
+
+
+def _smallest_canvas(samples: Sequence[Sample], info: ModelInfo) -> Size:
+    """The model's input, less the padding that every one of the images would get."""
+    canvases = [
+        Letterbox.fit(size, info.size).snug(info.coarsest_stride).canvas
+        for size in {sample.size for sample in samples}
+    ]
+    width, height = np.max(canvases, axis=0).tolist()
+    return width, height
