@@ -22,6 +22,13 @@ def clean_name(name: str) -> str:
     return unicodedata.normalize("NFC", _UNSEEN.sub(" ", name).strip())
 
 
+def class_list(given: Path | str | Sequence[str] | None) -> tuple[str, ...] | None:
+    """The names in a user's class file, or in their list."""
+    if given is None or isinstance(given, Path | str):
+        return read_classes(Path(given)) if given else None
+    return checked_classes([str(name) for name in given], "The class list")
+
+
 def read_classes(path: Path) -> tuple[str, ...]:
     """One name a line; a name's line is its class id."""
     lines = read_lines(path, MEGABYTE)
@@ -34,7 +41,7 @@ def read_classes(path: Path) -> tuple[str, ...]:
     return checked_classes([name for _, name in lines], path)
 
 
-def checked_classes(names: Sequence[str], source: Path) -> tuple[str, ...]:
+def checked_classes(names: Sequence[str], source: Path | str) -> tuple[str, ...]:
     """Clean names, refused if there are none, or one is blank or repeats."""
     cleaned = tuple(map(clean_name, names))
     if not 0 < len(cleaned) <= MAX_CLASSES:

@@ -1,15 +1,54 @@
 """Option types that several commands share."""
 
+import difflib
+import functools
+import inspect
 import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal, TypeAlias, get_args
+from typing import Annotated, Literal, ParamSpec, TypeAlias, TypeVar, get_args
+
+from cyclopts import Parameter
 
 from utils.boxes import Size
 from yolov3.support.errors import UserError
 
 Precision: TypeAlias = Literal["auto", "fp32", "fp16", "bf16"]
+# The command line gives each union's first type.
+SizeOption: TypeAlias = Annotated[str | int | Size | None, Parameter(metavar="N|WxH")]
+PathOption: TypeAlias = Annotated[Path | str | None, Parameter(metavar="PATH")]
+ClassList: TypeAlias = Annotated[Path | str | Sequence[str] | None, Parameter(metavar="FILE")]
 
 MAX_SIDE = 8192
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def arguments_of(
+    declaration: Callable[Arguments, object],
+) -> Callable[[Callable[..., Result]], Callable[Arguments, Result]]:
+    """Give a function that takes `**options` the typed arguments that a dataclass declares.
+
+    Type checkers, editors and `help` then see each keyword, and a wrong one is a `UserError`.
+    """
+    declared = inspect.signature(declaration)
+
+    def decorate(function: Callable[..., Result]) -> Callable[Arguments, Result]:
+        @functools.wraps(function)
+        def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+            for name in keywords.keys() - declared.parameters.keys():
+                near = difflib.get_close_matches(name, declared.parameters, 1)
+                known = ", ".join(declared.parameters)
+                hint = f"Did you mean '{near[0]}'?" if near else f"It takes {known}."
+                raise UserError(f"{function.__name__}() has no option '{name}'. {hint}")
+            return function(*arguments, **keywords)
+
+        returned = inspect.signature(function).return_annotation
+        vars(checked)["__signature__"] = declared.replace(return_annotation=returned)
+        return checked
+
+    return decorate
 
 
 def parse_size(size: int | str | Size, multiple: int = 32) -> Size:

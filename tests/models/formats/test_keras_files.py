@@ -92,7 +92,7 @@ def test_own_classes_and_anchors(tiny):
 
 
 @pytest.mark.parametrize(
-    ("hints", "order", "message"),
+    ("import_options", "order", "message"),
     [
         (ImportOptions(), TINY_ORDER, "--anchors FILE --classes FILE"),
         (

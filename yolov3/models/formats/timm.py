@@ -95,7 +95,7 @@ def _no_weights(backbone: Backbone, cause: str) -> UserError:
 
 
 def _natural(name: str) -> list[str | int]:
-    """Sorts `layer3.2` before `layer3.10`, and so all names as `nets.backbones.resnet` builds them."""
+    """Sorts `layer3.2` before `layer3.10`, which is the order in which the layers are built."""
     return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
 
 
