@@ -22,14 +22,14 @@ from yolov3.support.errors import UserError
 SCENE = blotches((96, 64))
 
 
-def save_video(path, ticks=range(12), rate=30, example=SCENE, codec="libx264", turn=0, **options):
+def save_video(path, ticks=range(12), rate=30, scene=SCENE, codec="libx264", turn=0, **options):
     Path(path).parent.mkdir(exist_ok=True)
     with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(codec, rate, width=example.shape[1], height=example.shape[0])
+        stream = container.add_stream(codec, rate, width=scene.shape[1], height=scene.shape[0])
         if turn:
             stream.set_display_rotation(turn)
         for tick in ticks:
-            frame = av.VideoFrame.from_ndarray(np.roll(example, tick, axis=1))
+            frame = av.VideoFrame.from_ndarray(np.roll(scene, tick, axis=1))
             frame.pts = tick
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
@@ -83,7 +83,7 @@ def test_a_video_keeps_its_frames_times_and_orientation(predict, settings):
 
 def test_a_folders_videos_are_drawn_on_and_a_damaged_one_is_named(predict, photos):
     whole = save_video(
-        photos / "good.mp4", example=read_image(photos / "a.jpg"), movflags="faststart"
+        photos / "good.mp4", scene=read_image(photos / "a.jpg"), movflags="faststart"
     )
     write(photos / "cut.mp4", whole.read_bytes()[:-300])
     write(photos / "empty.mov", "")
@@ -157,7 +157,7 @@ def test_each_display_matrix_moves_pixels_as_the_mp4_standard_says(a, b, c, d):
     ids=str,
 )
 def test_a_cut_video_is_named_and_a_whole_one_is_not(settings):
-    whole = save_video(ticks=[*range(39), 90], example=blotches((320, 240)), **settings)
+    whole = save_video(ticks=[*range(39), 90], scene=blotches((320, 240)), **settings)
     assert len(frames_of(whole)) >= 40
     data = whole.read_bytes()
     with av.open(whole) as container:

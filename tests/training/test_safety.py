@@ -54,7 +54,7 @@ def test_a_run_resumes_with_the_images_that_it_held_out(command, shapes, argumen
     assign_splits = assign.assign_splits
     with monkeypatch.context() as another_release:
         another_release.setattr(
-            assign, "deal", lambda *given, seed: assign_splits(*given, seed + 1)
+            assign, "assign_splits", lambda *given, seed: assign_splits(*given, seed + 1)
         )
         another_release.setattr(trainer.Trainer, "fit", interrupt)
         assert command("train", shapes, *arguments).status == 130

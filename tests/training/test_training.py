@@ -74,7 +74,7 @@ def test_the_stored_threshold_finds_the_objects(trained, shapes):
         detector.info.threshold == detector.confidence == pytest.approx(scores.threshold, abs=0.05)
     )
     rankings = rank(samples, [detector.predict(sample.image) for sample in samples]).values()
-    assert np.mean([each.f1(np.zeros(1)) for each in rankings]) > 0.25
+    assert np.mean([each.over(np.zeros(1))[2] for each in rankings]) > 0.25
 
 
 def test_patience_ends_a_run_that_gains_nothing(trained, shapes, monkeypatch):
