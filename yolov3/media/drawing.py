@@ -13,16 +13,28 @@ from utils.detections import Detections
 _GOLDEN_TURN = 0.618034
 
 
-def draw_detections(image: Array, found: Detections) -> Image.Image:
+def draw_detections(
+    image: Array,
+    found: Detections,
+    *,
+    line_width: int | None = None,
+    captions: bool = True,
+    scores: bool = True,
+) -> Image.Image:
     """A copy of an RGB image with what was found in it."""
-    captions = [
-        f"{name} {score:.2f}" for name, score in zip(found.labels, found.scores, strict=True)
+    texts = [
+        f"{name} {score:.2f}" if scores else name
+        for name, score in zip(found.labels, found.scores, strict=True)
     ]
-    return draw_boxes(image, found.boxes, found.class_ids, captions)
+    return draw_boxes(image, found.boxes, found.class_ids, texts if captions else (), line_width)
 
 
 def draw_boxes(
-    image: Array, boxes: Array, class_ids: Array, captions: Sequence[str]
+    image: Array,
+    boxes: Array,
+    class_ids: Array,
+    captions: Sequence[str],
+    line_width: int | None = None,
 ) -> Image.Image:
     """A copy of an RGB image with boxes in their classes' colours, the first on top."""
     picture = Image.fromarray(image)
@@ -30,13 +42,18 @@ def draw_boxes(
     scale = np.sqrt(picture.width * picture.height)
     if len(boxes):  # captions to suit a large photo would bury its small objects
         scale = np.clip(12 * np.median(np.sqrt(area(boxes))), scale / 3, scale)
-    line, text_size = max(1, round(scale / 300)), max(10, round(scale / 42))
-    objects = list(zip(boxes.tolist(), map(_colour, class_ids.tolist()), captions, strict=True))[
-        ::-1
-    ]
+    line, text_size = line_width or max(1, round(scale / 300)), max(10, round(scale / 42))
+    objects = list(
+        zip(
+            boxes.tolist(),
+            map(_colour, class_ids.tolist()),
+            captions or [""] * len(boxes),
+            strict=True,
+        )
+    )[::-1]
     for box, colour, _ in objects:
         pen.rectangle(box, outline=colour, width=line)
-    for (x, y, _, _), colour, caption in objects:
+    for (x, y, _, _), colour, caption in objects if captions else ():
         font = _font(frozenset(letter for letter in caption if not letter.isascii()), text_size)
         width, height = pen.textlength(caption, font) + 2 * line, text_size + 2 * line
         x, y = max(0, min(x, picture.width - width)), y - height if y >= height else y
