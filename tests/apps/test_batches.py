@@ -13,8 +13,8 @@ from PIL import Image
 import yolov3
 from tests.helpers import blotches, save_image, write
 from yolov3.apps.limit import without_limit
-from yolov3.support.files import walk
 from yolov3.support.locks import locked, locked_file
+from yolov3.support.scanning import walk
 
 
 def lines(path="out/detections.jsonl"):

@@ -7,7 +7,8 @@ import pytest
 
 from tests.helpers import child_environment, python_command, write
 from yolov3.support import threads
-from yolov3.support.files import own_file, replacing
+from yolov3.support.files import replacing
+from yolov3.support.outputs import own_file
 
 
 def test_two_writers_in_one_process_have_their_own_temporary_files():

@@ -16,8 +16,8 @@ from yolov3.data.splits.annotate import AnnotateOptions, split_and_list
 from yolov3.evaluation.evaluate import evaluate
 from yolov3.evaluation.scores import Scores
 from yolov3.support.errors import UserError
-from yolov3.support.files import output_folder
 from yolov3.support.messages import log
+from yolov3.support.outputs import output_folder
 from yolov3.training.train import train
 
 IMAGES, EPOCHS = 400, 14

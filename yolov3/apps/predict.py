@@ -18,9 +18,9 @@ from yolov3.inference.load import ModelOptions, open_detector
 from yolov3.media.sources import Sources, find_sources
 from yolov3.media.window import Window
 from yolov3.support.errors import UserError
-from yolov3.support.files import results_folder
 from yolov3.support.locks import locked, locked_file
 from yolov3.support.messages import log, some
+from yolov3.support.outputs import results_folder
 from yolov3.support.signals import deferred_stop
 
 _RIVAL = "Another prediction"

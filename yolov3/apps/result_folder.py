@@ -14,7 +14,7 @@ from yolov3.data.formats.paths import folded
 from yolov3.inference.stream import Prediction
 from yolov3.media.frame import Frame
 from yolov3.support.errors import UserError
-from yolov3.support.files import OwnFiles
+from yolov3.support.outputs import OwnFiles
 
 _KEPT_SUFFIXES = (".jpg", ".jpeg", ".png")
 _LONGEST_NAME = 40

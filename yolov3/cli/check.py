@@ -5,10 +5,11 @@ from yolov3.data.checks.summary import describe, with_pixel_checks
 from yolov3.data.load import read_dataset
 from yolov3.data.validation import require_usable, why_unusable
 from yolov3.support.errors import UserError
-from yolov3.support.files import SHIPPED, own_file, results_folder, write_text
+from yolov3.support.files import SHIPPED, write_text
 from yolov3.support.messages import count, log
 from yolov3.support.name_files import read_anchors
 from yolov3.support.options import parse_size
+from yolov3.support.outputs import own_file, results_folder
 
 _STANDARD_ANCHORS = {
     "yolov3": SHIPPED / "yolo_anchors.txt",

@@ -21,10 +21,11 @@ from yolov3.models.import_options import ImportOptions
 from yolov3.models.load import default_model, open_model, require_agreement
 from yolov3.models.trained_on import image_hashes
 from yolov3.support.errors import UserError
-from yolov3.support.files import own_file, write_text
+from yolov3.support.files import write_text
 from yolov3.support.messages import count, log, some
 from yolov3.support.name_files import read_classes
 from yolov3.support.options import require_between
+from yolov3.support.outputs import own_file
 
 # Low, because AP counts every detection that a user could ever ask for.
 SCORING_CONFIDENCE = 0.001

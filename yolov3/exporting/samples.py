@@ -17,8 +17,8 @@ from yolov3.evaluation.evaluate import scorable
 from yolov3.inference.detector import Detector
 from yolov3.media.images import is_image, read_pages
 from yolov3.support.errors import UserError
-from yolov3.support.files import walk
 from yolov3.support.messages import count, log
+from yolov3.support.scanning import walk
 
 _MAX_CALIBRATION, _MAX_COMPARED = 200, 8
 

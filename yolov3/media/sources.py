@@ -11,7 +11,8 @@ from pathlib import Path
 
 from yolov3.media.images import is_image
 from yolov3.media.video import STREAM, VIDEO_SUFFIXES
-from yolov3.support.files import OUTPUT_MARK, is_hidden, results_in, walk
+from yolov3.support.outputs import OUTPUT_MARK, results_in
+from yolov3.support.scanning import is_hidden, walk
 
 
 @dataclass

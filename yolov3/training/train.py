@@ -25,10 +25,10 @@ from yolov3.models.runs import LOGS, Run, runs_in_logs
 from yolov3.models.trained_on import image_hashes
 from yolov3.support.devices import device_name, has_gpu, keras_policy, warn_of_unused_gpu
 from yolov3.support.errors import UserError
-from yolov3.support.files import output_folder
 from yolov3.support.locks import locked
 from yolov3.support.messages import count, log, some
 from yolov3.support.options import optional_path, parse_size
+from yolov3.support.outputs import output_folder
 from yolov3.support.runtimes import load_keras
 from yolov3.training.options import TrainOptions
 from yolov3.training.schedule import Schedule

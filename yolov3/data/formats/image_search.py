@@ -8,8 +8,8 @@ from pathlib import Path, PureWindowsPath
 from yolov3.data.annotations import ImageRecord, split_called, split_named
 from yolov3.data.formats.paths import Finder, folded
 from yolov3.media.images import IMAGE_SUFFIXES, is_image
-from yolov3.support.files import walk
 from yolov3.support.messages import some
+from yolov3.support.scanning import walk
 
 _LABEL_FOLDERS = {"annotations", "annotation", "ann", "labels", "data", "json", "csv"}
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from yolov3.data.annotations import MAX_INDEX_BYTES, split_called
 from yolov3.data.formats.paths import folded
 from yolov3.media.images import IMAGE_SUFFIXES
-from yolov3.support.files import is_hidden, read_lines
+from yolov3.support.files import read_lines
+from yolov3.support.scanning import is_hidden
 
 SPLIT_FOLDER = Path("ImageSets/Main")
 REMOVED_FILE = "removed.txt"

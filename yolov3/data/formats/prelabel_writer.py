@@ -14,9 +14,10 @@ from yolov3.data.formats.paths import Finder, folded
 from yolov3.data.formats.recognise import NoLabels, mentions, read_labels
 from yolov3.media.images import IMAGE_SUFFIXES
 from yolov3.support.errors import UserError
-from yolov3.support.files import OUTPUT_MARK, numbered, write_new
+from yolov3.support.files import numbered, write_new
 from yolov3.support.messages import log, some
 from yolov3.support.name_files import write_classes
+from yolov3.support.outputs import OUTPUT_MARK
 
 LabelFormat: TypeAlias = Literal["voc", "yolo", "coco"]
 

@@ -17,9 +17,9 @@ from yolov3.data.formats.merging import Conflict, join_files, join_formats
 from yolov3.data.formats.yolo_config import read_config
 from yolov3.media.images import is_image
 from yolov3.support.errors import UserError
-from yolov3.support.files import walk
 from yolov3.support.messages import count, some
 from yolov3.support.name_files import read_classes
+from yolov3.support.scanning import walk
 
 _CONFIG_SUFFIXES = (".yaml", ".yml", ".data")
 _MASK_FOLDERS = {"SegmentationClass", "SegmentationObject"}

@@ -15,9 +15,10 @@ from yolov3.data.formats.lists import read_list
 from yolov3.data.formats.paths import Finder
 from yolov3.media.images import is_image
 from yolov3.support.errors import UserError
-from yolov3.support.files import MEGABYTE, is_hidden, read_bytes, read_lines, walk
+from yolov3.support.files import MEGABYTE, read_bytes, read_lines
 from yolov3.support.messages import count, some
 from yolov3.support.name_files import checked_classes, clean_name, read_classes
+from yolov3.support.scanning import is_hidden, walk
 
 _OTHER_KEYS = {"path", "names", "nc", "classes", "kpt_shape", "download", "backup", "results"}
 
