@@ -8,7 +8,8 @@ from yolov3.data.formats.recognise import read_labels
 from yolov3.data.validation import by_split, require_usable, verify
 from yolov3.support.errors import UserError
 from yolov3.support.messages import some
-from yolov3.support.name_files import read_classes
+from yolov3.support.name_files import class_list
+from yolov3.support.options import ClassList
 
 ChooseSplits = Callable[[Sequence[str]], Collection[str]]
 
@@ -19,25 +20,26 @@ def every_split(names: Sequence[str]) -> Collection[str]:
 
 
 def read_dataset(
-    path: str | Path, classes: str | Path | None = None, choose: ChooseSplits = every_split
+    path: str | Path, classes: ClassList = None, choose: ChooseSplits = every_split
 ) -> Dataset:
     """A data set in any format, with its faults listed in it but not yet acted on.
 
-    The class list `classes` picks and orders classes by name, or names those that have none.
+    `classes`, a list of names or a file of them, picks and orders classes by name, or names those
+    that have none.
     """
-    given = read_classes(Path(classes)) if classes else None
+    given = class_list(classes)
     raw = read_labels(Path(path), given)
     own = raw.classes()
     if given and own and set(given).isdisjoint(own):
         raise UserError(
-            f"{path} names its own classes ({some(own)}), and {classes} picks none of them."
-            " To rename classes, edit the set's own list."
+            f"{path} names its own classes ({some(own)}), and the class list ({some(given)}) picks"
+            " none of them. To rename classes, edit the set's own list."
         )
     return verify(raw, given or own, choose(list(by_split(raw))))
 
 
 def load_dataset(
-    path: str | Path, classes: str | Path | None = None, choose: ChooseSplits = every_split
+    path: str | Path, classes: ClassList = None, choose: ChooseSplits = every_split
 ) -> Dataset:
     """`read_dataset`, reporting its faults and stopping at grave ones."""
     return require_usable(read_dataset(path, classes, choose))

@@ -56,7 +56,9 @@ def verify(raw: RawDataset, classes: Sequence[str], wanted: Collection[str]) -> 
             " voc_annotation.py adds new images to the split."
         )
     if raw.numbered and raw.declared_classes is None:
-        dataset.notes.append("The classes have numbers but no names. --classes FILE names them.")
+        dataset.notes.append(
+            "The classes have numbers but no names. A class list (--classes) names them."
+        )
     for (sentence, noun), cases in remarks.items():
         dataset.notes.append(
             f"{sentence.format(count(len(cases), noun))} {some(dict.fromkeys(cases), 3)}"

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +26,11 @@ def class_list(given: Path | str | Sequence[str] | None) -> tuple[str, ...] | No
     """The names in a user's class file, or in their list."""
     if given is None or isinstance(given, Path | str):
         return read_classes(Path(given)) if given else None
+    if isinstance(given, Mapping | Set):
+        raise UserError(
+            f"The classes are a {type(given).__name__}. Give a list of names, in the order of their"
+            " ids."
+        )
     return checked_classes([str(name) for name in given], "The class list")
 
 

@@ -22,8 +22,8 @@ from yolov3.data.validation import require_usable, verify
 from yolov3.support.errors import UserError
 from yolov3.support.files import replacing, write_text
 from yolov3.support.messages import count, log, some
-from yolov3.support.name_files import classes_text, read_classes
-from yolov3.support.options import require_between
+from yolov3.support.name_files import class_list, classes_text, read_classes
+from yolov3.support.options import ClassList, require_between
 
 _SPLIT_ONLY, _LISTS_ONLY = 1, 2
 
@@ -32,7 +32,7 @@ _SPLIT_ONLY, _LISTS_ONLY = 1, 2
 class AnnotateOptions:
     annotation_mode: Literal[0, 1, 2] = 0
     """0 writes the split and the lists, 1 only the split, 2 only the lists."""
-    classes: Path | None = None
+    classes: ClassList = None
     """A class list, one name a line, to keep only these classes and in this order."""
     out: Path = Path()
     """The folder for the lists."""
@@ -64,7 +64,7 @@ class _Entry:
 def split_and_list(data: Path, options: AnnotateOptions) -> Dataset:
     """Bring the split and the lists up to date with the labels, and return the set as split."""
     out, mode = Path(options.out), options.annotation_mode
-    given = read_classes(Path(options.classes)) if options.classes else None
+    given = class_list(options.classes)
     raw = read_labels(data, given)
     # A listed image that is gone was deleted, which is no fault here.
     labels = {label.image: label for label in raw.labels if os.path.isfile(label.image)}  # noqa: PTH113
