@@ -18,7 +18,7 @@ from benchmarks.seeded import write_seeded_yolov3
 from utils.anchors import decode
 from utils.boxes import Array, sides
 from yolov3.inference.engines.cache import cached_graph
-from yolov3.inference.engines.engine import openvino_engine
+from yolov3.inference.engines.openvino import openvino_engine
 from yolov3.inference.stream import predict_files
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.load import open_model
@@ -63,9 +63,11 @@ def time_ours(name: str, weights: Path, paths: list[Path]) -> tuple[float, float
 
     def recording(images: Array) -> list[Array]:
         inputs.append(images)
-        return detector.engine(images)
+        return list(detector.engine(images))
 
-    for result in predict_files(replace(detector, engine=recording), paths):
+    for result in predict_files(
+        replace(detector, engine=replace(detector.engine, run=recording)), paths
+    ):
         boxes.append(len(result.found))  # type: ignore[union-attr]
     whole, network = median_seconds(
         lambda: [None for _ in predict_files(detector, paths)],

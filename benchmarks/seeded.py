@@ -23,7 +23,7 @@ def write_seeded_yolov3(path: Path, pictures: list[Path]) -> None:
     cfg = read_cfg(PRESETS["yolov3"].cfg)
     path.with_suffix(".cfg").write_bytes(cfg.path.read_bytes())
     detector = yolov3.load(write_seeded_weights(cfg, path), engine="keras", full_padding=True)
-    images = [detector.place(image).draw(image) for image in map(read_image, pictures)]
+    images = [detector.letterbox(image).apply(image) for image in map(read_image, pictures)]
     units = list(read_units(path, cfg.convolutions))
     outputs = (unit for unit in units if len(unit) == 2)
     for unit, logits in zip(outputs, detector.engine(np.stack(images)), strict=True):

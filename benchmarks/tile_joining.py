@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.common import report
 from utils.boxes import area, as_boxes, from_centres
 from utils.nms import nms
-from utils.tiles import join_views, tile_grid
+from utils.tiles import merge_views, tile_grid
 
 SIDES, TILE = (5000, 10_000), (416, 416)
 OBJECTS_A_MEGAPIXEL, CLASSES = 500, 10
@@ -30,7 +30,7 @@ def measure(side: int) -> tuple[int, int, float]:
     scores = rng.random(len(boxes), np.float32)
 
     start = time.process_time()
-    best, joined = join_views(views, view_ids, boxes, scores, classes)
+    best, joined = merge_views(views, view_ids, boxes, scores, classes)
     kept = nms(joined, scores[best], classes[best], 0.45, len(best))
     return len(boxes), len(kept), time.process_time() - start
 

@@ -35,7 +35,7 @@ class Letterbox:
 
     @classmethod
     def fit(cls, image: Size, canvas: Size, letterbox: bool = True) -> Self:
-        """Centre the whole image on the canvas, keeping its shape, or stretch it to fill."""
+        """Centre the whole image on the canvas, keeping its aspect ratio, or stretch it to fill."""
         scaled = canvas
         if letterbox:
             scale = min(canvas[0] / image[0], canvas[1] / image[1])
@@ -43,20 +43,20 @@ class Letterbox:
         offset = (canvas[0] - scaled[0]) // 2, (canvas[1] - scaled[1]) // 2
         return cls(image, scaled, offset, canvas)
 
-    def snug(self, multiple: int) -> Self:
+    def with_minimal_padding(self, multiple: int) -> Self:
         """The same scale, with only the padding that makes each side a multiple of a number."""
         width, height = (-(-side // multiple) * multiple for side in self.scaled)
         offset = (width - self.scaled[0]) // 2, (height - self.scaled[1]) // 2
         return replace(self, offset=offset, canvas=(width, height))
 
-    def draw(self, image: Array) -> Array:
-        """The image on a grey canvas. Whatever overhangs the canvas is cut off."""
+    def apply(self, image: Array) -> Array:
+        """The image, resized, on a grey canvas. Whatever overhangs the canvas is cut off."""
         canvas = np.full((self.canvas[1], self.canvas[0], 3), GREY, np.uint8)
         x, y = self.offset
         visible = resize(image, self.scaled)[max(-y, 0) :, max(-x, 0) :]
-        room = canvas[max(y, 0) :, max(x, 0) :]
-        rows, columns = np.minimum(visible.shape[:2], room.shape[:2])
-        room[:rows, :columns] = visible[:rows, :columns]
+        target = canvas[max(y, 0) :, max(x, 0) :]
+        rows, columns = np.minimum(visible.shape[:2], target.shape[:2])
+        target[:rows, :columns] = visible[:rows, :columns]
         return canvas
 
     def to_canvas(self, boxes: Array) -> Array:

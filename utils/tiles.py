@@ -1,4 +1,4 @@
-"""Cutting a large image into overlapping tiles, and joining what is found in them."""
+"""Cutting a large image into overlapping tiles, and merging what is found in them."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ OVERLAP = 0.25
 # A box that ends this near a tile's edge, as a share of the tile, was cut off there.
 _EDGE = 0.02
 _SAME_OBJECT_IOU = 0.5
-# A much weaker sighting of an object has no say in its box.
+# A detection that scores under this share of its object's best has no say in the merged box.
 _VOTING_SHARE = 0.3
 
 
@@ -29,19 +29,19 @@ def tile_grid(image: Size, tile: Size) -> Array:
     return np.array([(x1, y1, x2, y2) for y1, y2 in rows for x1, x2 in columns])
 
 
-def join_views(
+def merge_views(
     views: Array,
     view_ids: Array,
     boxes: Array,
     scores: Array,
     class_ids: Array,
-    across_classes: float = math.inf,
+    cross_class_iou: float | None = None,
 ) -> tuple[Array, Array]:
-    """One box an object: the index of each one's best sighting, and its box.
+    """One box an object: the index of its best-scoring detection (M,), and its box (M, 4).
 
     `views` (V, 4) are the tiles and, last, the whole image. Each box (N, 4) is in the image's
-    pixels, and was found in the view that `view_ids` gives. Sightings under two classes are of one
-    object if their IoU exceeds `across_classes`.
+    pixels, and was found in the view that `view_ids` gives. Boxes of two classes are of one object
+    only if their IoU exceeds `cross_class_iou`.
     """
     own, image = views[view_ids], views[-1]
     tile = sides(views[0])
@@ -52,12 +52,12 @@ def join_views(
     seen_better = np.where(from_whole, fits.all(1), (fits & (cut[:, :2] | cut[:, 2:])).any(1))
     useful = np.flatnonzero(~seen_better)
     useful = useful[view_ids[useful].argsort(kind="stable")]
-    sightings = np.split(useful, np.searchsorted(view_ids[useful], np.arange(1, len(views))))
+    by_view = np.split(useful, np.searchsorted(view_ids[useful], np.arange(1, len(views))))
 
-    links = _links(views, sightings, boxes, class_ids, across_classes)
+    links = _links(views, by_view, boxes, class_ids, cross_class_iou)
     one, other = links.T
     links = links[np.lexsort([-scores[one] * scores[other], class_ids[one] != class_ids[other]])]
-    groups = _same_objects(sightings, links)
+    groups = _same_objects(by_view, links)
     members = np.fromiter(chain.from_iterable(groups), int)
     objects = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     members = members[np.lexsort([-scores[members], objects])]
@@ -74,37 +74,43 @@ def join_views(
 
 
 def _links(
-    views: Array, sightings: Sequence[Array], boxes: Array, class_ids: Array, across_classes: float
+    views: Array,
+    by_view: Sequence[Array],
+    boxes: Array,
+    class_ids: Array,
+    cross_class_iou: float | None,
 ) -> Array:
-    """The pairs of boxes (N, 2) that agree where their two views overlap."""
+    """Index pairs (N, 2) of the boxes that agree where their two views overlap."""
     links = [np.zeros((0, 2), int)]
-    seeing = np.array([len(each) > 0 for each in sightings])
-    for one in np.flatnonzero(seeing).tolist():
-        overlapping = seeing & (intersection(views[one, None], views)[0] > 0)
+    has_boxes = np.array([len(each) > 0 for each in by_view])
+    for one in np.flatnonzero(has_boxes).tolist():
+        overlapping = has_boxes & (intersection(views[one, None], views)[0] > 0)
         for other in (one + 1 + np.flatnonzero(overlapping[one + 1 :])).tolist():
             both = views[[one, other]]
             shared = np.append(both[:, :2].max(axis=0), both[:, 2:].min(axis=0))
             (first, parts), (second, others) = (
-                _parts_within(shared, sightings[view], boxes) for view in (one, other)
+                _parts_within(shared, by_view[view], boxes) for view in (one, other)
             )
             overlap = iou(parts, others)
-            alike = (class_ids[first, None] == class_ids[second]) | (overlap > across_classes)
+            alike = class_ids[first, None] == class_ids[second]
+            if cross_class_iou is not None:
+                alike |= overlap > cross_class_iou
             rows, columns = np.nonzero((overlap > _SAME_OBJECT_IOU) & alike)
             links.append(np.column_stack([first[rows], second[columns]]))
     return np.vstack(links)
 
 
-def _parts_within(region: Array, places: Array, boxes: Array) -> tuple[Array, Array]:
-    """Those of some boxes that reach into a region, and the part of each that lies in it."""
-    parts = boxes[places].clip(region[[0, 1, 0, 1]], region[[2, 3, 2, 3]])
+def _parts_within(region: Array, indices: Array, boxes: Array) -> tuple[Array, Array]:
+    """The indices whose boxes reach into a region, and those boxes clipped to it."""
+    parts = boxes[indices].clip(region[[0, 1, 0, 1]], region[[2, 3, 2, 3]])
     inside = (parts[:, 0] < parts[:, 2]) & (parts[:, 1] < parts[:, 3])
-    return places[inside], parts[inside]
+    return indices[inside], parts[inside]
 
 
-def _same_objects(sightings: Sequence[Array], links: Array) -> list[list[int]]:
+def _same_objects(by_view: Sequence[Array], links: Array) -> list[list[int]]:
     """Groups of linked boxes, with at most one from each view. Earlier links come first."""
     # Each box's group, as the group's box in each view.
-    groups = {box: {view: box} for view, each in enumerate(sightings) for box in each.tolist()}
+    groups = {box: {view: box} for view, each in enumerate(by_view) for box in each.tolist()}
     for a, b in links.tolist():
         if groups[a].keys().isdisjoint(groups[b]):
             merged = groups[a] | groups[b]

@@ -6,7 +6,6 @@ run = yolov3.train("my-data/", model="yolov3-tiny", minutes=10)
 yolov3.evaluate(run.best, "my-data/", split="test").ap50
 """
 
-from utils.detections import Detections
 from yolov3.data.dataset import Dataset
 from yolov3.data.load import load_dataset
 from yolov3.evaluation.evaluate import evaluate
@@ -14,6 +13,7 @@ from yolov3.evaluation.scores import Scores
 from yolov3.exporting.export import export
 from yolov3.inference.detector import Detector
 from yolov3.inference.load import load
+from yolov3.media.detections import Detections
 from yolov3.models.runs import Run
 from yolov3.support import runtimes
 from yolov3.support.errors import UserError

@@ -13,6 +13,7 @@ from PIL import Image
 import yolov3
 from tests.helpers import blotches, save_image, write
 from yolov3.apps.limit import without_limit
+from yolov3.inference.engines.engine import Engine, Output
 from yolov3.support.locks import locked, locked_file
 from yolov3.support.scanning import walk
 
@@ -116,7 +117,7 @@ def test_labelling_stops_where_an_export_s_own_nms_is_full(trained):
             np.zeros((1, 2)),
         )
         loaded = yolov3.load(trained.best, confidence=0.5)
-        return without_limit(replace(loaded, engine=lambda _: rows))
+        return without_limit(replace(loaded, engine=Engine(lambda _: rows, Output.NMS)))
 
     assert len(detector(0.9, 0.1).predict(blotches())) == 1
     with pytest.raises(yolov3.UserError, match="stops at 2 boxes"):

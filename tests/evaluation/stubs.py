@@ -5,6 +5,7 @@ import numpy as np
 from utils.anchors import Head
 from utils.boxes import as_boxes
 from yolov3.inference.detector import Detector
+from yolov3.inference.engines.engine import Engine, Output
 from yolov3.models.info import ModelInfo
 
 SIDE = 640
@@ -16,10 +17,11 @@ def answering(*outputs, multi_label=True, **settings):
     heads = (Head(32, ((1, 1),)),)
     info = ModelInfo(("king", "queen"), heads, (SIDE, SIDE), True, "", multi_label=multi_label)
 
-    def engine(images):
+    def run(images):
         return [np.stack([np.array(each, np.float32)] * len(images)) for each in outputs]
 
-    return Detector(info, engine, info.size, **settings)
+    output = Output.NMS if len(outputs) == 3 else Output.BOXES
+    return Detector(info, Engine(run, output), info.size, **settings)
 
 
 def crowd(count):

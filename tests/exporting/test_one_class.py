@@ -12,6 +12,7 @@ from tests.helpers import MICRO_CFG, blotches, write, write_seeded_weights
 from utils.anchors import Head
 from yolov3.exporting.verify import difference
 from yolov3.inference.detector import Detector
+from yolov3.inference.engines.engine import Engine, Output
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.formats.keras_file import save_model
 from yolov3.models.info import ModelInfo
@@ -60,8 +61,7 @@ def test_the_check_forgives_a_tie_and_nothing_else(reported, passes):
     scores = np.array([[0.9, 0.8999, 0.01, 0.3], [0.01, 0.01, 0.5, 0.01]], np.float32)
     slots, kept_scores, class_ids = map(np.array, zip(*reported, strict=True))
     info = ModelInfo(tuple("abcd"), (Head(32, ((9, 9),)),), (32, 32), True, "", multi_label=False)
-    source = Detector(info, lambda _: [boxes[None], scores[None]], info.size)
-    copy = replace(
-        source, engine=lambda _: [boxes[None, slots], kept_scores[None], class_ids[None]]
-    )
+    source = Detector(info, Engine(lambda _: [boxes[None], scores[None]], Output.BOXES), info.size)
+    rows = boxes[None, slots], kept_scores[None], class_ids[None]
+    copy = replace(source, engine=Engine(lambda _: rows, Output.NMS))
     assert (difference(source, copy, [None], on_average=False).score < 0.01) == passes

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.evaluation.stubs import BLANK, answering, crowd
+from yolov3.inference.engines.engine import Engine, Output
 
 PIECE, NEARLY, BESIDE = [0, 0, 100, 200], [4, 6, 104, 210], [30, 0, 130, 200]
 
@@ -58,7 +59,9 @@ def test_two_tiles_that_disagree_on_an_object_give_one_answer():
 
     image = np.zeros((640, 1120, 3), np.uint8)
     image[:, 480:] = 255
-    detector = replace(answering(multi_label=False), engine=engine, tile=(640, 640))
+    detector = replace(
+        answering(multi_label=False), engine=Engine(engine, Output.BOXES), tile=(640, 640)
+    )
     found = detector.predict(image)
     assert (found.labels.tolist(), found.boxes.tolist()) == (["king"], [[300, 0, 820, 200]])
     assert len(replace(detector, only=(1,)).predict(image)) == 0

@@ -10,6 +10,7 @@ from PIL import Image
 import yolov3
 from tests.helpers import ROOT, blotches, python, save_image, write
 from utils.boxes import iou
+from yolov3.inference.engines.engine import Engine, Output
 from yolov3.media.images import read_image
 
 
@@ -132,7 +133,8 @@ finally:
 def test_images_are_padded_only_to_a_multiple_of_32(trained):
     def input_shapes(**options):
         detector, shapes = yolov3.load(trained.best, size=128, **options), []
-        spy = replace(detector, engine=lambda x: shapes.append(x.shape[1:3]) or detector.engine(x))
+        engine = Engine(lambda x: shapes.append(x.shape[1:3]) or detector.engine(x), Output.LOGITS)
+        spy = replace(detector, engine=engine)
         spy.predict_batch([blotches(size) for size in ((200, 100), (101, 200), (9, 300))], 0.5)
         return shapes
 

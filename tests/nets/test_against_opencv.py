@@ -18,7 +18,7 @@ from tests.helpers import (
 )
 from utils.anchors import decode
 from utils.boxes import centres, sides
-from yolov3.inference.engines.engine import keras_engine
+from yolov3.inference.engines.keras import keras_engine
 from yolov3.models.formats.darknet import open_darknet
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.formats.darknet_weights import read_units

@@ -13,7 +13,7 @@ from tests.helpers import (
     write,
     write_seeded_weights,
 )
-from yolov3.inference.engines.engine import keras_engine
+from yolov3.inference.engines.keras import keras_engine
 from yolov3.models.formats.darknet import open_darknet
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.formats.keras_file import save_model

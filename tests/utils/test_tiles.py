@@ -6,6 +6,7 @@ from utils.anchors import Head
 from utils.boxes import as_boxes, intersection, iou, sides
 from utils.tiles import tile_grid
 from yolov3.inference.detector import Detector
+from yolov3.inference.engines.engine import Engine, Output
 from yolov3.models.info import ModelInfo
 
 
@@ -25,11 +26,11 @@ def bright_patches(sees):
 
     def run(images):
         boxes, scores = np.zeros((len(images), 99, 4), np.float32), np.zeros((len(images), 99, 1))
-        for place, image in enumerate(images):
+        for index, image in enumerate(images):
             stats = cv2.connectedComponentsWithStats(np.uint8(image[..., 0] > 200))[2][1:]
             for row, (x, y, width, height, _) in enumerate(stats):
-                boxes[place, row] = x, y, x + width, y + height
-                scores[place, row] = 0.9 * (max(width, height) in sees)
+                boxes[index, row] = x, y, x + width, y + height
+                scores[index, row] = 0.9 * (max(width, height) in sees)
         return [boxes, scores]
 
     return run
@@ -54,6 +55,6 @@ def test_an_object_on_a_seam_is_one_box(seed, whole_image_helps):
         boxes, scores = sharp(images)
         return [boxes, scores * (whole_image_helps or images.shape[1] == 128)]
 
-    found = Detector(info, engine, (128, 128), tile=(128, 128)).predict(image)
+    found = Detector(info, Engine(engine, Output.BOXES), (128, 128), tile=(128, 128)).predict(image)
     assert len(found) == len(truth)
     assert iou(truth, found.boxes).max(axis=1).min() > (0.4 if whole_image_helps else 0.85)

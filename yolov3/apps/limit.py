@@ -1,9 +1,11 @@
 """Keeps a limit on the number of boxes from cutting a result in silence, or a label at all."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from utils.boxes import Array
 from yolov3.inference.detector import Detector
+from yolov3.inference.engines.engine import Output
 from yolov3.inference.stream import Prediction
 from yolov3.support.errors import UserError
 from yolov3.support.messages import count, log, some
@@ -41,9 +43,9 @@ class Limit:
 def without_limit(detector: Detector) -> Detector:
     """A detector for labels. It stops where an export's own NMS has no room for every object."""
 
-    def engine(batch: Array) -> list[Array]:
+    def engine(batch: Array) -> Sequence[Array]:
         outputs = detector.engine(batch)
-        holds_nms = outputs[-1].ndim == 2
+        holds_nms = detector.engine.output is Output.NMS
         if holds_nms and (outputs[1] > detector.confidence).all(axis=1).any():
             raise UserError(
                 f"This export's own NMS stops at {count(outputs[1].shape[1], 'box')}, which would"
@@ -53,4 +55,4 @@ def without_limit(detector: Detector) -> Detector:
 
     if detector.max_detections:
         log.warning("--max-detections does not apply with --labels: a label holds every object.")
-    return replace(detector, engine=engine, max_detections=None)
+    return replace(detector, engine=replace(detector.engine, run=engine), max_detections=None)

@@ -13,7 +13,8 @@ from PIL import Image
 from yolov3.apps.limit import Limit
 from yolov3.apps.result_folder import ResultFolder
 from yolov3.apps.result_writers import Recorder
-from yolov3.inference.detector import NEAR_MISS_FLOOR, Detector
+from yolov3.inference.detector import Detector
+from yolov3.inference.postprocess import NEAR_MISS_FLOOR
 from yolov3.inference.stream import Prediction, predict_files, predict_frames
 from yolov3.media.drawing import draw_detections
 from yolov3.media.frame import Frame

@@ -7,11 +7,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TextIO, TypeAlias
 
-from utils.detections import Detections
 from utils.letterbox import size_of
 from yolov3.data.class_names import match_classes
 from yolov3.data.formats.coco import read_ids
 from yolov3.inference.stream import Prediction
+from yolov3.media.detections import Detections
 from yolov3.support.errors import UserError
 from yolov3.support.files import write_text
 from yolov3.support.messages import count, log, some

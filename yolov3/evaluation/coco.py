@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from utils.boxes import Array, area, intersection, iou
-from utils.detections import Detections
 from yolov3.data.dataset import Sample
 from yolov3.evaluation.voc import RIGHT, UNSCORED, WRONG, Ranking, best_first_by_class
+from yolov3.media.detections import Detections
 
 SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, 1e10)}
 """COCO's bands of area, in the image's pixels."""

@@ -9,11 +9,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from utils.boxes import Array, iou
-from utils.detections import Detections
 from yolov3.data.dataset import Sample
 from yolov3.evaluation import voc
 from yolov3.evaluation.coco import NOTHING, Matcher
 from yolov3.evaluation.voc import Ranking, best_first_by_class
+from yolov3.media.detections import Detections
 
 _HIT, _NEAR = 0.5, 0.1
 _RESAMPLES = 1000

@@ -12,8 +12,9 @@ from yolov3.data.class_names import match_classes, require_shared_class
 from yolov3.data.dataset import Dataset, Sample
 from yolov3.evaluation.scores import Results, Scores, score
 from yolov3.evaluation.split import read_split
-from yolov3.inference.detector import DEFAULT_MAX_DETECTIONS, Detector
+from yolov3.inference.detector import Detector
 from yolov3.inference.load import ModelOptions, adjusted, open_detector
+from yolov3.inference.postprocess import DEFAULT_MAX_DETECTIONS
 from yolov3.inference.stream import predict_files
 from yolov3.media.images import read_image
 from yolov3.models.formats.exported import is_exported

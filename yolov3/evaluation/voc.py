@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from utils.boxes import Array, area, intersection, iou
-from utils.detections import Detections
 from yolov3.data.dataset import Sample
+from yolov3.media.detections import Detections
 
 RIGHT, WRONG, UNSCORED = 1, 0, -1
 HUNDREDTHS = np.linspace(0, 1, 101)

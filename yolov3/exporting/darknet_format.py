@@ -15,7 +15,8 @@ from nets.sections import MaxPool, Yolo
 from utils.anchors import Head, all_anchors
 from utils.boxes import Array
 from yolov3.exporting.job import Job
-from yolov3.inference.engines.engine import Engine, keras_engine, one_by_one
+from yolov3.inference.engines.engine import Engine, Output
+from yolov3.inference.engines.keras import keras_engine
 from yolov3.models.formats.darknet import open_darknet
 from yolov3.models.formats.darknet_cfg import OUR_KEY, Cfg, read_cfg
 from yolov3.models.formats.darknet_weights import pack_units, read_units
@@ -55,7 +56,8 @@ def open_darknet_export(path: Path) -> tuple[ModelInfo, Engine, str]:
         net.setInput(cv2.dnn.blobFromImage(pixels, 1 / 255))
         return [logits.transpose(0, 2, 3, 1).copy() for logits in net.forward(outputs)]
 
-    return stored.info, one_by_one(run), f"OpenCV {cv2.__version__} with Darknet's epsilon"
+    engine = Engine.unbatched(run, Output.LOGITS)
+    return stored.info, engine, f"OpenCV {cv2.__version__} with Darknet's epsilon"
 
 
 def _in_opencv(cfg: Cfg, weights: Path) -> cv2.dnn.Net:

@@ -11,8 +11,9 @@ from yolov3.exporting.job import Job
 from yolov3.exporting.samples import Samples
 from yolov3.exporting.staging import staged
 from yolov3.exporting.verify import difference
-from yolov3.inference.detector import DEFAULT_IOU, DEFAULT_MAX_DETECTIONS, Detector
-from yolov3.inference.engines.engine import keras_engine
+from yolov3.inference.detector import Detector
+from yolov3.inference.engines.keras import keras_engine
+from yolov3.inference.postprocess import DEFAULT_IOU, DEFAULT_MAX_DETECTIONS
 from yolov3.models.formats.exported import NMS_CANDIDATES, ExportInfo
 from yolov3.models.import_options import HintOptions
 from yolov3.models.load import default_model, open_detecting_model

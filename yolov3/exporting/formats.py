@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from yolov3.exporting.job import Job
+from yolov3.inference.engines.choose import open_exported
 from yolov3.inference.engines.engine import Engine
-from yolov3.inference.engines.exported import open_exported
 from yolov3.models.formats.exported import ExportInfo
 from yolov3.models.info import ModelInfo
 from yolov3.support.errors import UserError

@@ -76,7 +76,7 @@ def _some_of(paths: list[Path], limit: int) -> list[Path]:
 
 
 def _inputs(detector: Detector, images: Iterator[Array]) -> Iterator[Array]:
-    return (detector.place(image).draw(image)[None] for image in images)
+    return (detector.letterbox(image).apply(image)[None] for image in images)
 
 
 def _patterns() -> Iterator[Array]:

@@ -11,7 +11,7 @@ from keras import ops
 from nets.decode import decode_boxes, split_anchors
 from utils.boxes import Array
 from yolov3.exporting.job import Job
-from yolov3.inference.engines.engine import Engine, one_by_one
+from yolov3.inference.engines.engine import Engine, Output
 from yolov3.models.formats.exported import MEMBER, NMS_CANDIDATES, ExportInfo
 from yolov3.models.keras_layers import producer
 from yolov3.support.runtimes import import_extra, silenced
@@ -34,7 +34,7 @@ def open_savedmodel(path: Path, export: ExportInfo) -> Engine:
         outputs = loaded.signatures["serving_default"](images=tf.constant(image))
         return [outputs[name].numpy() for name in export.outputs]
 
-    return one_by_one(run)
+    return Engine.unbatched(run, Output.of(export))
 
 
 def write_litert(job: Job, path: Path) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from utils.boxes import Array, iou, sides
 from utils.nms import nms
 from yolov3.inference.detector import Detector
+from yolov3.inference.postprocess import candidates
 
 _COMPARED = 10
 # Runtimes approximate the sigmoid, so a change in a smaller score is measured against this.
@@ -35,12 +36,14 @@ def difference(
 
     Returns the largest changes or, `on_average`, their means, in which sure detections count most.
     """
-    every_class = replace(source, info=replace(source.info, multi_label=True))
+    every_class = replace(source.info, multi_label=True)
     scores, changes = [_SMALLEST_SCORE], [(0.0, 0.0)]
     for batch in inputs:
         outputs = [output[0] for output in source.engine(batch)]
-        ours, pairs = source.candidates(outputs, 0), every_class.candidates(outputs, 0)
-        theirs = exported.candidates([output[0] for output in exported.engine(batch)], 0)
+        ours = candidates(outputs, source.engine.output, source.info, 0)
+        pairs = candidates(outputs, source.engine.output, every_class, 0)
+        outputs = [output[0] for output in exported.engine(batch)]
+        theirs = candidates(outputs, exported.engine.output, exported.info, 0)
         for box, score, class_id in _best(theirs):
             change = _invented(box, score, *_of_class(pairs, class_id))
             if not source.info.multi_label:  # either of two tied classes may win, but no other
@@ -60,13 +63,13 @@ def difference(
     return Difference(*summary.tolist())
 
 
-def _best(candidates: _Candidates) -> Iterable[tuple[Array, float, int]]:
-    kept = nms(*candidates, max_iou=_COVERING_IOU, limit=_COMPARED)
-    return zip(*(column[kept] for column in candidates), strict=True)
+def _best(found: _Candidates) -> Iterable[tuple[Array, float, int]]:
+    kept = nms(*found, max_iou=_COVERING_IOU, limit=_COMPARED)
+    return zip(*(column[kept] for column in found), strict=True)
 
 
-def _of_class(candidates: _Candidates, class_id: int) -> tuple[Array, Array]:
-    boxes, scores, class_ids = candidates
+def _of_class(found: _Candidates, class_id: int) -> tuple[Array, Array]:
+    boxes, scores, class_ids = found
     return boxes[class_ids == class_id], scores[class_ids == class_id]
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from utils.boxes import Size
-from yolov3.inference.detector import DEFAULT_CONFIDENCE, DEFAULT_IOU, Detector
-from yolov3.inference.engines.engine import EngineName, make_engine
-from yolov3.inference.engines.exported import open_exported
+from yolov3.inference.detector import Detector
+from yolov3.inference.engines.choose import EngineName, make_engine, open_exported
+from yolov3.inference.postprocess import DEFAULT_CONFIDENCE, DEFAULT_IOU
 from yolov3.models.formats.exported import SUFFIXES, is_exported
 from yolov3.models.import_options import HintOptions
 from yolov3.models.load import default_model, open_detecting_model, require_agreement
@@ -111,8 +111,8 @@ def _tile(options: ModelOptions, size: Size) -> Size | None:
 def _from_network(model: str | Path, options: ModelOptions) -> Detector:
     stored = open_detecting_model(model, options.import_options())
     size = stored.info.input_size(options.size)
-    only_size = size if options.full_padding or not stored.info.letterbox else None
-    engine = make_engine(stored, only_size, options.engine, options.precision)
+    fixed_size = size if options.full_padding or not stored.info.letterbox else None
+    engine = make_engine(stored, fixed_size, options.engine, options.precision)
     return Detector(stored.info, engine, size, full_padding=options.full_padding)
 
 

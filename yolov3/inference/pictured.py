@@ -8,7 +8,7 @@ from typing import Self
 
 from PIL import Image
 
-from utils.detections import Detections
+from yolov3.media.detections import Detections
 from yolov3.media.drawing import draw_detections
 from yolov3.media.images import ImageLike, as_rgb
 

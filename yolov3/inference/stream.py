@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from utils.boxes import Array
-from utils.detections import Detections
 from yolov3.inference.detector import BATCH_SIZE, Detector
+from yolov3.media.detections import Detections
 from yolov3.media.frame import Frame
 from yolov3.media.images import decoded_bytes, read_image
 from yolov3.support.errors import UserError

@@ -3,19 +3,22 @@
 import colorsys
 import functools
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from utils.boxes import Array, area
-from utils.detections import Detections
+
+if TYPE_CHECKING:
+    from yolov3.media.detections import Detections
 
 _GOLDEN_TURN = 0.618034
 
 
 def draw_detections(
     image: Array,
-    found: Detections,
+    found: "Detections",
     *,
     line_width: int | None = None,
     captions: bool = True,

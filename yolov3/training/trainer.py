@@ -13,7 +13,7 @@ from yolov3.data.dataset import Dataset
 from yolov3.evaluation.evaluate import evaluate_samples
 from yolov3.evaluation.scores import Scores
 from yolov3.inference.detector import Detector
-from yolov3.inference.engines.engine import keras_engine
+from yolov3.inference.engines.keras import keras_engine
 from yolov3.models.formats.keras_file import save_model
 from yolov3.models.info import ModelInfo
 from yolov3.models.runs import Run

@@ -8,7 +8,7 @@ import pytest
 
 import yolov3
 from tests.helpers import blotches, cfg_text, conv, head, write, write_seeded_weights
-from yolov3.inference.engines.engine import make_engine
+from yolov3.inference.engines.choose import make_engine
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.load import open_model
 
@@ -73,7 +73,7 @@ def test_images_are_padded_to_what_every_inner_stride_divides():
     text = cfg_text(*[HALVE] * 6, "upsample stride=2", "route layers=-1,4", *head(), size=128)
     detector = yolov3.load(weights_for(text.replace("channels=3", "channels=3\nletter_box=1")))
     wide = blotches((128, 80))
-    assert detector.place(wide).canvas == (128, 128)
+    assert detector.letterbox(wide).canvas == (128, 128)
     assert len(detector.predict(wide, confidence=0))
     with pytest.raises(yolov3.UserError, match=r"multiples of 64 .* such as 384 or 640x448"):
         yolov3.load("a.weights", size=96)

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file, save_file
 import yolov3
 from tests.helpers import ROOT, blotches, python
 from utils.letterbox import resize
-from yolov3.inference.engines.engine import make_engine
+from yolov3.inference.engines.choose import make_engine
 from yolov3.media.images import read_image
 from yolov3.models.formats.keras_file import save_model
 from yolov3.models.formats.timm import BACKBONES, _units

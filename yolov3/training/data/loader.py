@@ -101,7 +101,7 @@ def ending_strength(samples: Sequence[Sample]) -> float:
 def _smallest_canvas(samples: Sequence[Sample], info: ModelInfo) -> Size:
     """The model's input, less the padding that every one of the images would get."""
     canvases = [
-        Letterbox.fit(size, info.size).snug(info.coarsest_stride).canvas
+        Letterbox.fit(size, info.size).with_minimal_padding(info.coarsest_stride).canvas
         for size in {sample.size for sample in samples}
     ]
     width, height = np.max(canvases, axis=0).tolist()

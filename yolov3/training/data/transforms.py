@@ -47,7 +47,7 @@ def place(example: Example, placement: Letterbox) -> Example:
     big_enough = sides(boxes).min(axis=1) >= np.minimum(sides(whole).min(axis=1), _MIN_SIDE)
     visible = big_enough & (area(boxes) >= _MIN_VISIBLE_SHARE * area(whole))
     return example._replace(
-        image=placement.draw(example.image), boxes=boxes, counted=example.counted & visible
+        image=placement.apply(example.image), boxes=boxes, counted=example.counted & visible
     )
 
 

@@ -1,6 +1,6 @@
 """What a detector found in one image."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +20,8 @@ class Detections:
     """(N,) places in `classes`."""
     classes: tuple[str, ...]
     """Every class name that the model knows."""
+    truncated: bool = field(default=False, kw_only=True)
+    """Whether a limit on the number of boxes may have cut off some that pass the threshold."""
 
     def __post_init__(self) -> None:
         count = len(self.scores)

@@ -1,0 +1,51 @@
+"""Chooses the runtime for a model."""
+
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from utils.boxes import Size
+from yolov3.inference.engines.engine import Engine
+from yolov3.inference.engines.keras import build_keras
+from yolov3.inference.engines.litert import open_litert
+from yolov3.inference.engines.onnx_runtime import open_onnx
+from yolov3.inference.engines.openvino import build_openvino, open_openvino
+from yolov3.models.formats.exported import SUFFIXES, ExportInfo
+from yolov3.models.info import StoredModel
+from yolov3.support.devices import device_name, has_gpu, warn_of_unused_gpu
+from yolov3.support.errors import UserError
+from yolov3.support.messages import log
+from yolov3.support.options import Precision
+
+EngineName: TypeAlias = Literal["auto", "openvino", "keras"]
+
+
+def make_engine(
+    stored: StoredModel, fixed_size: Size | None, name: EngineName, precision: Precision
+) -> Engine:
+    """Keras on a GPU, else OpenVINO, unless `name` chooses."""
+    on_gpu = name != "openvino" and has_gpu()
+    log.info(f"Running on {device_name(on_gpu)}.")
+    if name != "openvino":
+        warn_of_unused_gpu()
+    if name == "keras" or on_gpu:
+        return build_keras(stored, precision)
+    return build_openvino(stored, fixed_size, precision)
+
+
+def open_exported(path: Path, name: EngineName, precision: Precision) -> tuple[ExportInfo, Engine]:
+    """A file that `yolov3 export` wrote, in its own runtime unless `name` chooses."""
+    suffix = path.suffix.lower()
+    if name == "keras" or (name == "openvino" and suffix == SUFFIXES["litert"]):
+        raise UserError(f"{path} does not run on {name}. Leave out --engine.")
+    try:
+        if suffix == SUFFIXES["litert"]:
+            return open_litert(path)
+        if suffix == SUFFIXES["onnx"] and name == "auto":
+            return open_onnx(path)
+        return open_openvino(path, precision)
+    except (UserError, OSError):
+        raise
+    except Exception as error:  # each runtime has kinds of its own, with no common base
+        cause = str(error).strip().rpartition("\n")[2][:200]
+        beside = ", with its .bin beside it" if suffix == SUFFIXES["openvino"] else ""
+        raise UserError(f"{path} cannot be loaded ({cause}). Copy it again{beside}.") from error

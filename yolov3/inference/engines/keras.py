@@ -1,0 +1,35 @@
+"""Keras: the engine for a GPU, and for a model that is being trained."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from utils.boxes import Array
+from yolov3.inference.engines.engine import Engine, Output
+from yolov3.models.info import StoredModel
+from yolov3.support.devices import keras_policy, paired
+from yolov3.support.options import Precision
+
+if TYPE_CHECKING:
+    import keras
+
+
+def keras_engine(network: "keras.Model") -> Engine:
+    """Runs the model itself, so that it follows the weights as they are trained."""
+    import keras
+
+    def run(images: Array) -> list[Array]:
+        outputs: Any = network.predict_on_batch(paired(images).astype(np.float32) / 255)
+        return [
+            np.asarray(output[: len(images)], np.float32) for output in keras.tree.flatten(outputs)
+        ]
+
+    return Engine(run, Output.LOGITS)
+
+
+def build_keras(stored: StoredModel, precision: Precision) -> Engine:
+    """A stored model, built to compute in a precision."""
+    network, policy = stored.build(), keras_policy(precision)
+    from yolov3.models.keras_layers import copy_network
+
+    return keras_engine(network if policy == "float32" else copy_network(network, policy))

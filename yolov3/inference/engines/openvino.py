@@ -1,0 +1,49 @@
+"""OpenVINO: the engine for a CPU, and for `.xml` exports."""
+
+from pathlib import Path
+from typing import Any
+
+from utils.boxes import Size
+from yolov3.inference.engines.cache import cached_graph
+from yolov3.inference.engines.engine import Engine, Output
+from yolov3.models.formats.exported import KEY, ExportInfo
+from yolov3.models.info import StoredModel
+from yolov3.support.messages import log
+from yolov3.support.options import Precision
+from yolov3.support.runtimes import cpu_has, openvino_core
+
+_TYPES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
+
+
+def openvino_engine(graph: Any, precision: Precision, output: Output = Output.LOGITS) -> Engine:
+    """An OpenVINO model, compiled for this processor."""
+    if precision == "auto":
+        precision = "bf16" if cpu_has("bf16") else "fp32"
+    elif not cpu_has(precision):
+        log.warning(f"This processor has no {precision}: computing in fp32.")
+        precision = "fp32"
+    settings = {"INFERENCE_PRECISION_HINT": _TYPES[precision], "PERFORMANCE_HINT": "LATENCY"}
+    compiled = openvino_core().compile_model(graph, "CPU", settings)
+    # A request of its own for each call, so that threads can share the engine.
+    return Engine.unbatched(
+        lambda image: compiled.create_infer_request().infer([image]).to_tuple(), output
+    )
+
+
+def build_openvino(stored: StoredModel, fixed_size: Size | None, precision: Precision) -> Engine:
+    """A stored model, for inputs of one size or of any."""
+    graph = cached_graph(stored)
+    # Free sides cost a few percent, but spare a compiled copy of the weights for each shape.
+    width, height = fixed_size or (-1, -1)
+    graph.reshape([1, height, width, 3])
+    return openvino_engine(graph, precision)
+
+
+def open_openvino(path: Path, precision: Precision) -> tuple[ExportInfo, Engine]:
+    """An exported `.xml` or `.onnx` file."""
+    # Windows cannot rename or replace a file that is mapped into memory.
+    graph = openvino_core().read_model(path, config={"ENABLE_MMAP": False})
+    key = ["framework", KEY]  # where OpenVINO keeps an ONNX model's metadata
+    text = graph.get_rt_info(key).astype(str) if graph.has_rt_info(key) else None
+    export = ExportInfo.from_json(text, path)
+    return export, openvino_engine(graph, precision, Output.of(export))
