@@ -19,11 +19,12 @@ from PIL import Image, UnidentifiedImageError
 from utils.boxes import Array, Size
 from yolov3.media.bit_depth import deep_values, eight_bit_image
 from yolov3.media.jpeg_ending import END, ends_in_zeros, with_end_marker
+from yolov3.media.memory_file import ImageFile, MemoryFile
 from yolov3.media.pages import pages
 from yolov3.support.errors import UserError
 from yolov3.support.files import MEGABYTE
 
-ImageLike: TypeAlias = str | os.PathLike[str] | Image.Image | Array
+ImageLike: TypeAlias = str | os.PathLike[str] | bytes | bytearray | Image.Image | Array
 
 MAX_PIXELS = 250_000_000
 MAX_BYTES = 1024 * MEGABYTE
@@ -103,7 +104,7 @@ def decoded_bytes(path: Path, at_least: int | None = None) -> int:
     return 0
 
 
-def read_image(path: Path, at_least: int | None = None) -> Array:
+def read_image(path: ImageFile, at_least: int | None = None) -> Array:
     """An image as (height, width, 3) uint8 RGB.
 
     Given `at_least`, a large JPEG may come back smaller, which is much faster, but with no side
@@ -124,9 +125,11 @@ def read_pages(path: Path) -> Iterator[tuple[Array, float]]:
 
 
 def as_rgb(picture: ImageLike) -> Array:
-    """A file, a Pillow image, or a uint8 or uint16 array, as (height, width, 3) uint8 RGB."""
+    """A file or its bytes, a Pillow image, or an array, as (height, width, 3) uint8 RGB."""
     if isinstance(picture, str | os.PathLike):
         return read_image(Path(picture))
+    if isinstance(picture, bytes | bytearray | memoryview):
+        return read_image(MemoryFile(bytes(picture)))
     image = to_rgb(picture) if isinstance(picture, Image.Image) else np.asarray(picture)
     if (
         image.dtype.type not in (np.uint8, np.uint16)
@@ -201,10 +204,10 @@ def _readable_formats() -> tuple[str, ...]:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: ImageFile) -> Iterator[Image.Image]:
     too_large = f"{path} is past the limit of {MAX_PIXELS // 10**6} megapixels or 1 GB. Shrink it."
     try:
-        if path.stat().st_size > MAX_BYTES:
+        if (path.stat().st_size if isinstance(path, Path) else len(path.content)) > MAX_BYTES:
             raise UserError(too_large)
         # Given a name, Pillow maps an uncompressed TIFF into memory, and garbles a turned one.
         with path.open("rb") as file, Image.open(file, formats=_readable_formats()) as image:
@@ -229,7 +232,7 @@ def _within_limit(image: Image.Image) -> Image.Image:
     return image
 
 
-def _seek_only_page(image: Image.Image, path: Path) -> None:
+def _seek_only_page(image: Image.Image, path: ImageFile) -> None:
     if len(list(islice(pages(image), 2))) > 1:
         raise SeveralPagesError(
             f"{path} holds several pages or frames, so one set of boxes cannot describe it. Save"
@@ -238,11 +241,11 @@ def _seek_only_page(image: Image.Image, path: Path) -> None:
     _within_limit(image)
 
 
-def _pixels(image: Image.Image, path: Path, at_least: int | None = None) -> Array:
+def _pixels(image: Image.Image, path: ImageFile, at_least: int | None = None) -> Array:
     return to_rgb(_loaded(image, path, at_least) if image.format == "JPEG" else image)
 
 
-def _loaded(image: Image.Image, path: Path, at_least: int | None) -> Image.Image:
+def _loaded(image: Image.Image, path: ImageFile, at_least: int | None) -> Image.Image:
     """The image, decoded. A JPEG may lack its end marker."""
     scale = (at_least, at_least) if at_least else None
     try:
@@ -258,7 +261,7 @@ def _loaded(image: Image.Image, path: Path, at_least: int | None) -> Image.Image
     return image
 
 
-def _why_unreadable(path: Path) -> str:
+def _why_unreadable(path: ImageFile) -> str:
     with path.open("rb") as file:
         start = file.read(12)
     if start[4:10] in (b"ftyphe", b"ftypmi") and "HEIF" not in _readable_formats():

@@ -4,9 +4,10 @@ import io
 import os
 import re
 import zlib
-from pathlib import Path
 
 from PIL import Image
+
+from yolov3.media.memory_file import ImageFile
 
 END = b"\xff\xd9"
 # Noise after each of the restart markers, one of which a decoder may be waiting for.
@@ -15,7 +16,7 @@ _PADDING = bytes(64)
 _SCAN_HEADER = re.compile(rb"\xff\xda\x00[\x08\x0a\x0c\x0e]([\x01-\x04])")
 
 
-def ends_in_zeros(path: Path) -> bool:
+def ends_in_zeros(path: ImageFile) -> bool:
     """Whether zeros run to a file's end, with no end marker just before them."""
     with path.open("rb") as file:
         file.seek(-len(_PADDING), os.SEEK_END)
