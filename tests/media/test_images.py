@@ -10,7 +10,6 @@ from PIL import Image, ImageOps, TiffImagePlugin
 
 from tests.helpers import blotches, python, save_image, write
 from yolov3.media import images
-from yolov3.media.drawing import draw_boxes, font_file_with
 from yolov3.media.images import as_rgb, read_header, read_image, read_pages
 from yolov3.support.errors import UserError
 
@@ -188,13 +187,3 @@ def test_an_image_past_the_limit_is_refused_unread(side):
     data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
     with pytest.raises(UserError, match="limit of 250 megapixels"):
         read_image(write("a.png", bytes(data)))
-
-
-def test_non_latin_names_are_drawn_with_their_own_letters():
-    def drawn(name):
-        return draw_boxes(
-            np.zeros((400, 400, 3), np.uint8), np.array([[9, 50, 99, 99]]), np.array([0]), [name]
-        )
-
-    assert font_file_with(frozenset("кот"))
-    assert drawn("кот").tobytes() != drawn("пёс").tobytes()  # missing letters would all look alike

@@ -1,19 +1,26 @@
-"""Boxes and their labels on an image."""
+"""Boxes and their captions on an image."""
 
-import colorsys
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
+import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageColor, ImageDraw
 
-from utils.boxes import Array, area
+from utils.boxes import Array, clip
+from yolov3.media.captions import Caption, lay_out, line_widths
+from yolov3.media.fonts import font_for
+from yolov3.support.options import require_between
 
 if TYPE_CHECKING:
     from yolov3.media.detections import Detections
 
-_GOLDEN_TURN = 0.618034
+Colour: TypeAlias = tuple[int, ...]
+
+_FIRST_COLOURS = ("#3ee06b", "#ff4fd8", "#ffd60a", "#22d3ff", "#ff5a36", "#7a6bff")
+_PALETTE_SIZE = 128
+_BLACK, _WHITE, _LEGEND_GROUND = (0, 0, 0), (255, 255, 255), (32, 32, 32)
 
 
 def draw_detections(
@@ -24,78 +31,87 @@ def draw_detections(
     captions: bool = True,
     scores: bool = True,
 ) -> Image.Image:
-    """A copy of an RGB image with what was found in it."""
+    """A copy of an RGB image with its detections. `line_width` is in pixels; by default, by size.
+
+    A caption is left out where there is no room for it, and a legend then explains the colour.
+    """
+    names = found.labels.tolist()
     texts = [
         f"{name} {score:.2f}" if scores else name
-        for name, score in zip(found.labels, found.scores, strict=True)
+        for name, score in zip(names, found.scores.tolist(), strict=True)
     ]
-    return draw_boxes(image, found.boxes, found.class_ids, texts if captions else (), line_width)
+    return draw_boxes(
+        image, found.boxes, found.class_ids, names if captions else None, texts, line_width
+    )
 
 
 def draw_boxes(
     image: Array,
     boxes: Array,
     class_ids: Array,
-    captions: Sequence[str],
+    names: Sequence[str] | None,
+    texts: Sequence[str] | None = None,
     line_width: int | None = None,
 ) -> Image.Image:
-    """A copy of an RGB image with boxes in their classes' colours, the first on top."""
-    picture = Image.fromarray(image)
-    pen = ImageDraw.Draw(picture)
-    scale = np.sqrt(picture.width * picture.height)
-    if len(boxes):  # captions to suit a large photo would bury its small objects
-        scale = np.clip(12 * np.median(np.sqrt(area(boxes))), scale / 3, scale)
-    line, text_size = line_width or max(1, round(scale / 300)), max(10, round(scale / 42))
-    objects = list(
-        zip(
-            boxes.tolist(),
-            map(_colour, class_ids.tolist()),
-            captions or [""] * len(boxes),
-            strict=True,
-        )
-    )[::-1]
-    for box, colour, _ in objects:
-        pen.rectangle(box, outline=colour, width=line)
-    for (x, y, _, _), colour, caption in objects if captions else ():
-        font = _font(frozenset(letter for letter in caption if not letter.isascii()), text_size)
-        width, height = pen.textlength(caption, font) + 2 * line, text_size + 2 * line
-        x, y = max(0, min(x, picture.width - width)), y - height if y >= height else y
-        pen.rectangle((x, y, x + width, y + height), fill=colour)
-        pen.text((x + line, y + height / 2), caption, "black", font, anchor="lm")
-    return picture
+    """A copy of an RGB image with boxes (N, 4) in their classes' colours, the first on top.
+
+    With each box's class name in `names`, they get captions: `texts`, or else the names.
+    """
+    require_between("line-width", line_width, 1)
+    canvas = Image.fromarray(image)
+    pen, boxes = ImageDraw.Draw(canvas), clip(boxes, canvas.size).round()
+    colours = [class_colour(class_id) for class_id in class_ids.tolist()]
+    widths = line_widths(boxes, canvas.size).tolist()
+    for (x1, y1, x2, y2), colour, width in [*zip(boxes.tolist(), colours, widths, strict=True)][
+        ::-1
+    ]:
+        pen.rectangle((x1, y1, max(x1, x2 - 1), max(y1, y2 - 1)), None, colour, line_width or width)
+    if names is None:
+        return canvas
+
+    layout = lay_out(boxes, texts or names, names, canvas.size)
+    for caption in layout.captions:
+        _write(canvas, caption, colours[caption.box_index])
+    for row in layout.legend:
+        x1, y1, _, y2 = row.corners
+        side = y2 - y1
+        _write(canvas, row, _LEGEND_GROUND, indent=side)
+        swatch = x1 + side // 4, y1 + side // 6, x1 + side - side // 12, y2 - side // 6
+        canvas.paste(colours[row.box_index], swatch)
+    return canvas
 
 
-def _colour(class_id: int) -> tuple[int, int, int]:
-    red, green, blue = colorsys.hls_to_rgb((0.33 + class_id * _GOLDEN_TURN) % 1, 0.65, 1)
-    return round(red * 255), round(green * 255), round(blue * 255)
-
-
-@functools.lru_cache(256)
-def _font(letters: frozenset[str], size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    path = font_file_with(letters) if letters else None
-    return ImageFont.truetype(path, size) if path else ImageFont.load_default(size)
+def class_colour(class_id: int) -> Colour:
+    """A class's RGB, the same in every image."""
+    return _palette()[class_id % _PALETTE_SIZE]
 
 
 @functools.cache
-def font_file_with(letters: frozenset[str]) -> str | None:
-    """A font on this system that has all the letters, preferring a plain one."""
-    from matplotlib import font_manager, ft2font
+def _palette() -> list[Colour]:
+    """Bright colours, each as far in CIELAB as can be from those before it (Glasbey's method)."""
+    first = [ImageColor.getrgb(code) for code in _FIRST_COLOURS]
+    rgb = np.vstack([first, np.indices((11, 11, 11)).reshape(3, -1).T * 25.5]).astype(np.uint8)
+    lab = cv2.cvtColor(rgb[None].astype(np.float32) / 255, cv2.COLOR_RGB2Lab)[0]
+    vivid = (rgb.max(axis=1) > 200) & (lab[:, 0] > 45) & (np.ptp(rgb, axis=1) > 100)
+    distances, colours = np.where(vivid, np.inf, 0), []
+    for number in range(_PALETTE_SIZE):
+        index = number if number < len(first) else distances.argmax()
+        colours.append(tuple(rgb[index].tolist()))
+        distances = np.minimum(distances, np.linalg.norm(lab - lab[index], axis=1))
+    return colours
 
-    def fanciness(path: str) -> tuple[bool, bool, str]:
-        name = path.lower()
-        return (
-            any(word in name for word in ("bold", "italic", "oblique", "mono")),
-            "sans" not in name,
-            name,
-        )
 
-    for path in sorted(
-        [font_manager.findfont("DejaVu Sans"), *font_manager.findSystemFonts()], key=fanciness
-    ):
-        try:
-            face = ft2font.FT2Font(path)
-        except (OSError, RuntimeError):
-            continue
-        if face.scalable and all(face.get_char_index(ord(letter)) for letter in letters | {"0"}):
-            return str(path)
-    return None
+def _write(canvas: Image.Image, caption: Caption, ground: Colour, indent: int = 0) -> None:
+    x1, y1, x2, y2 = caption.corners
+    canvas.paste(ground, caption.corners)
+    mask = _text_mask(caption.text, caption.font_size, max(0, x2 - x1 - indent), y2 - y1)
+    light = 0.299 * ground[0] + 0.587 * ground[1] + 0.114 * ground[2] > 120
+    canvas.paste(_BLACK if light else _WHITE, (x1 + indent, y1), mask)
+
+
+@functools.lru_cache(1024)  # rendering text is the slow part, and video repeats it
+def _text_mask(text: str, font_size: int, width: int, height: int) -> Image.Image:
+    mask = Image.new("L", (width, height))
+    font = font_for(text, font_size)
+    ImageDraw.Draw(mask).text((font_size / 4, height / 2), text, 255, font, anchor="lm")
+    return mask
