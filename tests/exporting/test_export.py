@@ -17,9 +17,9 @@ from yolov3.exporting import darknet_format, onnx_formats
 from yolov3.media.images import read_image
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.formats.keras_file import save_model
-from yolov3.models.formats.timm import BACKBONES
 from yolov3.models.keras_layers import copy_network
 from yolov3.models.load import open_model
+from yolov3.models.zoo import PRESETS
 from yolov3.support.files import SHIPPED
 
 
@@ -159,7 +159,9 @@ def test_every_kind_of_section_comes_back():
 
 def test_the_full_layout_gives_its_published_cfg():
     published = read_cfg(SHIPPED / "yolov3.cfg")
-    info = replace(BACKBONES["yolov3-resnet18"].describe(), classes=tuple(map(str, range(80))))
+    info = replace(
+        read_cfg(PRESETS["yolov3"].cfg).describe(("object",)), classes=tuple(map(str, range(80)))
+    )
     written = darknet_format._Cfg(yolo.yolov3(80), info).text()
     assert read_cfg(write("a.cfg", written)).sections == published.sections
 
@@ -205,7 +207,7 @@ def test_opencv_5_leaves_the_check_to_our_importer(trained, monkeypatch):
 
 
 def test_darknet_refuses_a_resnet(command):
-    info = replace(BACKBONES["yolov3-resnet18"].describe(), backbone_only=False)
+    info = replace(read_cfg(PRESETS["yolov3"].cfg).describe(("object",)), backbone_only=False)
     save_model(yolo.yolov3(1, backbone=resnet.resnet18, width=0.1), info, Path("a.keras"))
     result = command("export", "a.keras", "--format", "darknet", "--out", "b")
     assert "Darknet has no layer like this network's 'normalise'" in result.err

@@ -22,7 +22,7 @@ from yolov3.inference.engines.keras import keras_engine
 from yolov3.models.formats.darknet import open_darknet
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.formats.darknet_weights import read_units
-from yolov3.models.import_options import ImportOptions
+from yolov3.models.import_options import StartOptions
 from yolov3.models.keras_layers import set_units
 from yolov3.support.files import SHIPPED
 
@@ -52,7 +52,7 @@ def our_rows(engine, heads, image):
 def assert_agrees(cfg_path, hand_written=None):
     cfg = read_cfg(cfg_path)
     weights = write_seeded_weights(cfg, "seeded.weights")
-    stored = open_darknet(weights, ImportOptions(for_training=True), cfg_path)
+    stored = open_darknet(weights, StartOptions(), cfg_path)
     networks = [stored.build()]
     if hand_written:
         networks.append(hand_written(80))

@@ -17,7 +17,7 @@ from yolov3.inference.engines.keras import keras_engine
 from yolov3.models.formats.darknet import open_darknet
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.formats.keras_file import save_model
-from yolov3.models.import_options import ImportOptions
+from yolov3.models.import_options import StartOptions
 from yolov3.models.keras_layers import set_units
 from yolov3.models.load import open_model
 
@@ -111,9 +111,7 @@ def test_every_kind_of_layer_saves_and_loads(name, tmp_path):
         *head(),
     )
     cfg = write("all.cfg", text)
-    stored = open_darknet(
-        write_seeded_weights(read_cfg(cfg), "all.weights"), ImportOptions(for_training=True)
-    )
+    stored = open_darknet(write_seeded_weights(read_cfg(cfg), "all.weights"), StartOptions())
     network, image = stored.build(), blotches((96, 64))[None] / np.float32(255)
     save_model(network, stored.info, tmp_path / name)
 

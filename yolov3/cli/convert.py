@@ -30,7 +30,9 @@ def convert(
     if len(files) not in (2, 3):
         raise UserError("Give CFG WEIGHTS OUT, such as: yolov3.cfg yolov3.weights yolo.keras")
     *cfg, weights, out = files
-    import_options = ImportOptions(classes, anchors, batch_norm_epsilon)
+    import_options = ImportOptions(
+        classes=classes, anchors=anchors, batch_norm_epsilon=batch_norm_epsilon
+    )
     info = convert_model(weights, out, cfg[0] if cfg else None, import_options, force)
     if info.backbone_only:
         log.info("This is only a backbone: a start for train.py, not yet a detector.")

@@ -24,7 +24,7 @@ from yolov3.models.trained_on import image_hashes
 from yolov3.support.errors import UserError
 from yolov3.support.files import write_text
 from yolov3.support.messages import count, log, some
-from yolov3.support.name_files import read_classes
+from yolov3.support.name_files import class_list, read_classes
 from yolov3.support.options import require_between
 from yolov3.support.outputs import own_file
 
@@ -57,17 +57,15 @@ def evaluate(
 ) -> Scores:
     """Score a model on a data set. The options are those of `EvaluateOptions`."""
     settings = EvaluateOptions(**options)
-    given = read_classes(Path(settings.classes)) if settings.classes else None
+    given = class_list(settings.classes)
     dataset, numbered = read_split(data, settings.split, given)
     model = model or default_model()
     if given and numbered:
         log.info(f"{settings.classes} names the classes of {dataset.path}.")
-    if given == dataset.classes and not _takes_names(model, settings.import_options()):
+    if given == dataset.classes and not _takes_names(model, settings):
         settings = replace(settings, classes=None)
     if isinstance(model, Detector):
-        require_agreement(
-            Path("the Detector"), model.info, ImportOptions(settings.import_options().classes)
-        )
+        require_agreement(Path("the Detector"), model.info, ImportOptions(classes=settings.classes))
         own = {name: options[name] for name in options.keys() - {"classes", "split", "out"}}
         detector = adjusted(model, **own)
     else:
@@ -131,9 +129,10 @@ def _flattery(seen: int, images: int) -> str:
 
 def _takes_names(model: str | Path | Detector, import_options: ImportOptions) -> bool:
     """Whether a class list that suits the data is for the model too."""
-    if isinstance(model, Detector) or is_exported(model) or not import_options.classes:
+    given = class_list(import_options.classes)
+    if isinstance(model, Detector) or is_exported(model) or not given:
         return False
-    given, beside = read_classes(import_options.classes), Path(model).parent.glob("[!.]*.names")
+    beside = Path(model).parent.glob("[!.]*.names")
     if any(len(own) == len(given) and set(own) & set(given) for own in map(read_classes, beside)):
         return False  # it has its own list, perhaps in another order
 

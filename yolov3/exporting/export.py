@@ -15,7 +15,7 @@ from yolov3.inference.detector import Detector
 from yolov3.inference.engines.keras import keras_engine
 from yolov3.inference.postprocess import DEFAULT_IOU, DEFAULT_MAX_DETECTIONS
 from yolov3.models.formats.exported import NMS_CANDIDATES, ExportInfo
-from yolov3.models.import_options import HintOptions
+from yolov3.models.import_options import ImportOptions
 from yolov3.models.load import default_model, open_detecting_model
 from yolov3.support.errors import UserError
 from yolov3.support.messages import log, table
@@ -31,7 +31,7 @@ _MAX_AP50_LOSS = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportOptions(HintOptions):
+class ExportOptions(ImportOptions):
     format: FormatName
     """The runtime to write for."""
     out: Path
@@ -52,6 +52,7 @@ class ExportOptions(HintOptions):
     """Replace files that exist."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_choice("format", self.format, FormatName)
         require_between("iou", self.iou, 0, 1)
         require_between("max-detections", self.max_detections, 1, NMS_CANDIDATES)
@@ -101,7 +102,7 @@ def export(model: str | Path | None = None, **options: Any) -> Exported:
     """Write a model for another runtime. The options are those of `ExportOptions`."""
     settings = ExportOptions(**options)
     kind = FORMATS[settings.format]
-    stored = open_detecting_model(model or default_model(), settings.import_options())
+    stored = open_detecting_model(model or default_model(), settings)
     files = _free_targets(Path(settings.out), kind, stored.path, settings.force)
     iou = DEFAULT_IOU if settings.iou is None else settings.iou
     description = ExportInfo(

@@ -9,14 +9,14 @@ from yolov3.inference.detector import Detector
 from yolov3.inference.engines.choose import EngineName, make_engine, open_exported
 from yolov3.inference.postprocess import DEFAULT_CONFIDENCE, DEFAULT_IOU
 from yolov3.models.formats.exported import SUFFIXES, is_exported
-from yolov3.models.import_options import HintOptions
+from yolov3.models.import_options import ImportOptions
 from yolov3.models.load import default_model, open_detecting_model, require_agreement
 from yolov3.support.errors import UserError
 from yolov3.support.options import Precision, parse_size, require_between, require_choice
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelOptions(HintOptions):
+class ModelOptions(ImportOptions):
     size: str | None = None
     """What images are scaled to fit, N or WxH in multiples of 32. Default: the model's own."""
     full_padding: bool = False
@@ -38,6 +38,7 @@ class ModelOptions(HintOptions):
     """auto is Keras on a GPU, else OpenVINO; for an exported file, its own runtime."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_between("iou", self.iou, 0, 1)
         require_between("max-detections", self.max_detections, 1)
         require_choice("precision", self.precision, Precision)
@@ -109,7 +110,7 @@ def _tile(options: ModelOptions, size: Size) -> Size | None:
 
 
 def _from_network(model: str | Path, options: ModelOptions) -> Detector:
-    stored = open_detecting_model(model, options.import_options())
+    stored = open_detecting_model(model, options)
     size = stored.info.input_size(options.size)
     fixed_size = size if options.full_padding or not stored.info.letterbox else None
     engine = make_engine(stored, fixed_size, options.engine, options.precision)
@@ -118,7 +119,7 @@ def _from_network(model: str | Path, options: ModelOptions) -> Detector:
 
 def _from_export(model: str | Path, options: ModelOptions) -> Detector:
     export, engine = open_exported(Path(model), options.engine, options.precision)
-    require_agreement(Path(model), export.model, options.import_options())
+    require_agreement(Path(model), export.model, options)
     size = export.model.input_size(options.size)
     if export.fixed_size and size != export.model.size:
         width, height = export.model.size

@@ -2,38 +2,40 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar, Self
 
 from yolov3.support.errors import UserError
 from yolov3.support.files import SHIPPED
 from yolov3.support.messages import log
-from yolov3.support.name_files import read_classes
-from yolov3.support.options import optional_path, require_between
+from yolov3.support.name_files import class_list, read_classes
+from yolov3.support.options import ClassList, PathOption, require_between
 
 _STANDARD_LISTS = {80: ("COCO", "coco_classes.txt"), 20: ("VOC", "voc_classes.txt")}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ImportOptions:
-    """Files and values from the user. With `for_training`, class names are welcome, not needed."""
-
-    classes: Path | None = None
-    anchors: Path | None = None
+    classes: ClassList = None
+    """The class list of a model that holds none: Darknet weights or a Keras 2 file."""
+    anchors: PathOption = None
+    """The anchors of a Keras file that holds none."""
     batch_norm_epsilon: float | None = None
-    for_training: bool = False
+    """For a Keras 2 file: 1e-3 if it was trained there, 1e-5 if only converted."""
+
+    for_training: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         require_between("batch-norm-epsilon", self.batch_norm_epsilon, 1e-12, 1)
 
     def class_names(self, model: Path, count: int) -> tuple[str, ...]:
         """Names from the user's list, else a `.names` file beside the model, else by count."""
-        source = self.classes or _names_beside(model, count)
-        if source:
-            names = read_classes(source)
+        source = _names_beside(model, count) if self.classes is None else self.classes
+        if names := class_list(source):
             if len(names) == count:
                 return names
             if not self.for_training:
                 raise UserError(
-                    f"{source} names {len(names)} classes, but {model} has {count}."
+                    f"{list_title(source)} names {len(names)} classes, but {model} has {count}."
                     " Give the list that it was trained with, as --classes."
                 )
         if count in _STANDARD_LISTS:
@@ -47,18 +49,20 @@ class ImportOptions:
         )
 
 
-@dataclass(frozen=True, kw_only=True)
-class HintOptions:
-    classes: Path | None = None
-    """The class list of a model that holds none: Darknet weights or a Keras 2 file."""
-    anchors: Path | None = None
-    """The anchors of a Keras file that holds none."""
-    batch_norm_epsilon: float | None = None
-    """For a Keras 2 file: 1e-3 if it was trained there, 1e-5 if only converted."""
+class StartOptions(ImportOptions):
+    """For a model that training starts from, which can do without class names and anchors."""
 
-    def import_options(self) -> ImportOptions:
-        classes, anchors = optional_path(self.classes), optional_path(self.anchors)
-        return ImportOptions(classes, anchors, self.batch_norm_epsilon)
+    for_training = True
+
+    @classmethod
+    def of(cls, options: ImportOptions) -> Self:
+        """Without the class list, which in training is the data set's."""
+        return cls(anchors=options.anchors, batch_norm_epsilon=options.batch_norm_epsilon)
+
+
+def list_title(classes: ClassList) -> str:
+    """What a message calls a class list."""
+    return str(classes) if isinstance(classes, Path | str) else "The class list"
 
 
 def unnamed_classes(count: int) -> tuple[str, ...]:
@@ -67,8 +71,8 @@ def unnamed_classes(count: int) -> tuple[str, ...]:
 
 
 def _names_beside(model: Path, count: int) -> Path | None:
-    if (twin := model.with_suffix(".names")).is_file():
-        return twin
+    if (namesake := model.with_suffix(".names")).is_file():
+        return namesake
     lists = {read_classes(path): path for path in sorted(model.parent.glob("[!.]*.names"))}
     fitting = [path for names, path in lists.items() if len(names) == count]
     if len(fitting) > 1:

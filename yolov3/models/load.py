@@ -5,20 +5,20 @@ from pathlib import Path
 import numpy as np
 
 from utils.anchors import all_anchors
+from yolov3.models.downloads import DarknetWeights, find_weights
 from yolov3.models.formats.darknet import open_darknet
 from yolov3.models.formats.exported import is_exported
 from yolov3.models.formats.keras2 import open_keras2
 from yolov3.models.formats.keras_file import SUFFIXES, is_keras_file, open_keras
-from yolov3.models.formats.timm import BACKBONES, open_timm
 from yolov3.models.formats.undescribed import is_our_network, open_undescribed
-from yolov3.models.import_options import ImportOptions
+from yolov3.models.import_options import ImportOptions, list_title
 from yolov3.models.info import ModelInfo, StoredModel
 from yolov3.models.runs import Run, newest_finished_run, runs_in_logs
-from yolov3.models.zoo import PRESETS, find_weights
+from yolov3.models.zoo import OFFICIAL, PRESETS
 from yolov3.support.errors import UserError
 from yolov3.support.files import SHIPPED
 from yolov3.support.messages import log, some
-from yolov3.support.name_files import format_anchors, read_anchors, read_classes
+from yolov3.support.name_files import class_list, format_anchors, read_anchors
 
 _CONVERTED_START = Path("model_data/yolo_weights.h5")
 
@@ -41,10 +41,12 @@ def default_model() -> str:
 def open_model(model: str | Path, import_options: ImportOptions = ImportOptions()) -> StoredModel:  # noqa: B008
     """A preset, a run's folder, a Keras file, or Darknet weights, told apart by content."""
     if preset := PRESETS.get(str(model)):
-        coco = ImportOptions(SHIPPED / "coco_classes.txt")
-        return _agreeing(open_darknet(find_weights(preset), coco, preset.cfg), import_options)
-    if backbone := BACKBONES.get(str(model)):
-        return open_timm(backbone)
+        if not isinstance(preset.weights, DarknetWeights):
+            held = "only a backbone" if preset.weights else "no weights"
+            raise UserError(f"{model} has {held}, so it detects nothing. Train it with train.py.")
+        coco = ImportOptions(classes=SHIPPED / "coco_classes.txt")
+        stored = open_darknet(find_weights(preset.weights), coco, preset.cfg)
+        return _agreeing(stored, import_options)
     path = Path(model)
     if is_exported(path):
         raise UserError(f"{path} can only predict. Name the model that it was exported from.")
@@ -53,7 +55,8 @@ def open_model(model: str | Path, import_options: ImportOptions = ImportOptions(
     if path.is_dir():
         path = Run(path).best
     if not path.is_file():
-        names = ", ".join([*PRESETS, *(BACKBONES if import_options.for_training else ())])
+        presets = PRESETS if import_options.for_training else OFFICIAL
+        names = ", ".join(preset.name for preset in presets.values())
         raise UserError(f"There is no model {path}. Name a file, or one of {names}.")
     if is_keras_file(path):
         if ours := open_keras(path):
@@ -76,19 +79,16 @@ def open_detecting_model(model: str | Path, import_options: ImportOptions) -> St
 
 
 def require_agreement(path: Path, info: ModelInfo, import_options: ImportOptions) -> None:
-    """Refuse hints that the model's own description contradicts."""
-    if import_options.classes and (given := read_classes(import_options.classes)) != info.classes:
+    """Refuse options that the model's own description contradicts."""
+    if (given := class_list(import_options.classes)) and given != info.classes:
         raise UserError(
-            f"{import_options.classes} lists {some(given)}, but {path} holds its own classes:"
-            f" {some(info.classes)}. Leave out --classes."
+            f"{list_title(import_options.classes)} lists {some(given)}, but {path} holds its own"
+            f" classes: {some(info.classes)}. Leave out --classes."
         )
     if import_options.anchors:
-        own = all_anchors(info.heads)
+        own, listed = all_anchors(info.heads), read_anchors(Path(import_options.anchors))
         # To the pixel, and in any order. A head's mask may leave some of a list unused.
-        if (
-            np.abs(own[:, None] - read_anchors(import_options.anchors)).max(axis=2).min(axis=1)
-            > 0.5
-        ).any():
+        if (np.abs(own[:, None] - listed).max(axis=2).min(axis=1) > 0.5).any():
             raise UserError(
                 f"{path} holds its own anchors, which are not those of {import_options.anchors}:"
                 f" {format_anchors(own)}. Leave out --anchors."

@@ -1,94 +1,140 @@
-"""The official models: their hashes, our cfgs for them, and getting their weights."""
+"""The presets: every model that has a name, with its network, its anchors and its weights."""
 
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from yolov3.models.backbone import backbone_end
+from yolov3.models.downloads import DarknetWeights, TimmWeights
+from yolov3.models.formats.darknet_cfg import read_cfg
+from yolov3.models.import_options import unnamed_classes
+from yolov3.models.info import ModelInfo
 from yolov3.support.errors import UserError
-from yolov3.support.files import SHIPPED, cache_folder, sha256
-from yolov3.support.messages import log
+from yolov3.support.files import SHIPPED
+from yolov3.support.runtimes import load_keras
 
-MIRRORS = (
-    "https://data.pjreddie.com/files",
-    "https://github.com/hank-ai/darknet/releases/download/v2.0",
-)
-_TIMEOUT_SECONDS = 30
+if TYPE_CHECKING:
+    import keras
 
 
 @dataclass(frozen=True)
 class Preset:
-    """An official model, trained on COCO."""
-
     name: str
-    sha256: str
+    network: Callable[[int], "keras.Model"]
+    """Builds the network that training uses, for a number of classes."""
+    cfg: Path
+    """Gives the anchors and the input size. It also says how Darknet weights are laid out."""
+    weights: DarknetWeights | TimmWeights | None
 
-    @property
-    def cfg(self) -> Path:
-        return SHIPPED / f"{self.name}.cfg"
+    def untrained(self, classes: int = 1) -> tuple["keras.Model", ModelInfo]:
+        """The network as `nets/yolo.py` builds it, with random weights, and its description."""
+        load_keras()
+        from yolov3.models.keras_layers import inputs_of, producer
 
-    @property
-    def file_name(self) -> str:
-        return f"{self.name}.weights"
+        network = self.network(classes)
+        info = read_cfg(self.cfg).describe(unnamed_classes(classes), convolutions_filled=0)
+        if len(network.outputs) != len(info.heads):
+            raise UserError(
+                f"{self.name} has {len(network.outputs)} outputs, but {self.cfg} has anchors for"
+                f" {len(info.heads)}. Give it a cfg that fits, in {__file__}."
+            )
+        inputs = {layer.name: [each.name for each in inputs_of(layer)] for layer in network.layers}
+        end = backbone_end(inputs, producer(network.outputs[0]).name)
+        return network, replace(info, backbone_end=end)
+
+
+# Each imports `nets` only when it is called, since that loads Keras.
+
+
+def _yolov3(classes: int, spp: bool = False) -> "keras.Model":
+    from nets.yolo import yolov3
+
+    return yolov3(classes, spp=spp)
+
+
+def _tiny(classes: int) -> "keras.Model":
+    from nets.yolo import yolov3_tiny
+
+    return yolov3_tiny(classes)
+
+
+def _slim(classes: int) -> "keras.Model":
+    from nets.backbones.darknet import darknet53
+    from nets.yolo import yolov3
+
+    return yolov3(classes, backbone=partial(darknet53, depths=(1, 1, 2, 2, 1)), width=0.25)
+
+
+def _resnet18(classes: int) -> "keras.Model":
+    from nets.backbones.resnet import resnet18
+    from nets.yolo import yolov3
+
+    # Its features have half the channels of Darknet53's, so the neck has too.
+    return yolov3(classes, backbone=resnet18, width=0.5)
+
+
+def _resnet50(classes: int) -> "keras.Model":
+    from nets.backbones.resnet import resnet50
+    from nets.yolo import yolov3
+
+    return yolov3(classes, backbone=resnet50)
 
 
 PRESETS = {
     preset.name: preset
     for preset in (
-        Preset("yolov3", "523e4e69e1d015393a1b0a441cef1d9c7659e3eb2d7e15f793f060a21b32f297"),
-        Preset("yolov3-tiny", "dccea06f59b781ec1234ddf8d1e94b9519a97f4245748a7d4db75d5b7080a42c"),
-        Preset("yolov3-spp", "87a1e8c85c763316f34e428f2295e1db9ed4abcec59dd9544f8052f50de327b4"),
+        Preset(
+            "yolov3",
+            _yolov3,
+            SHIPPED / "yolov3.cfg",
+            DarknetWeights(
+                "yolov3.weights", "523e4e69e1d015393a1b0a441cef1d9c7659e3eb2d7e15f793f060a21b32f297"
+            ),
+        ),
+        Preset(
+            "yolov3-tiny",
+            _tiny,
+            SHIPPED / "yolov3-tiny.cfg",
+            DarknetWeights(
+                "yolov3-tiny.weights",
+                "dccea06f59b781ec1234ddf8d1e94b9519a97f4245748a7d4db75d5b7080a42c",
+            ),
+        ),
+        Preset(
+            "yolov3-spp",
+            partial(_yolov3, spp=True),
+            SHIPPED / "yolov3-spp.cfg",
+            DarknetWeights(
+                "yolov3-spp.weights",
+                "87a1e8c85c763316f34e428f2295e1db9ed4abcec59dd9544f8052f50de327b4",
+            ),
+        ),
+        Preset("yolov3-slim", _slim, SHIPPED / "yolov3.cfg", None),
+        Preset(
+            "yolov3-resnet18",
+            _resnet18,
+            SHIPPED / "yolov3.cfg",
+            TimmWeights(
+                "resnet18.a1_in1k",
+                "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+            ),
+        ),
+        Preset(
+            "yolov3-resnet50",
+            _resnet50,
+            SHIPPED / "yolov3.cfg",
+            TimmWeights(
+                "resnet50.a1_in1k",
+                "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+            ),
+        ),
     )
 }
-
-
-def find_weights(preset: Preset) -> Path:
-    """The preset's verified weights, downloaded only if they are nowhere on this machine."""
-    return find_nearby(preset.file_name, preset.sha256) or _download(preset)
-
-
-def find_nearby(file_name: str, digest: str) -> Path | None:
-    """A file with this name and hash in `model_data/`, the working folder or the cache."""
-    for folder in (Path("model_data"), Path(), cache_folder()):
-        if (path := folder / file_name).is_file():
-            if sha256(path) == digest:
-                return path
-            log.warning(f"Passing over {path}: its hash is not that of the official weights.")
-    return None
-
-
-def not_downloaded(file_name: str, digest: str, failures: Sequence[str]) -> UserError:
-    """The error that says what was tried, and how to supply the file."""
-    tried = "".join(f"  {failure}\n" for failure in failures)
-    return UserError(
-        f"Could not download {file_name}:\n{tried}Get it another way and put it in model_data/"
-        f" under that name (SHA-256 {digest}), or name other weights with --model."
-    )
-
-
-def _download(preset: Preset) -> Path:
-    import pooch
-
-    pooch.get_logger().setLevel("WARNING")
-    failures = []
-    for mirror in os.environ.get("YOLOV3_MIRRORS", "").split() or MIRRORS:
-        url = f"{mirror.rstrip('/')}/{preset.file_name}"
-        log.info(f"Downloading {url}")
-        downloader = pooch.HTTPDownloader(progressbar=True, timeout=_TIMEOUT_SECONDS)
-        try:
-            return Path(
-                pooch.retrieve(
-                    url, preset.sha256, preset.file_name, cache_folder(), None, downloader
-                )
-            )
-        except OSError as error:
-            failures.append(f"{url}: {_why(error)}")
-        except ValueError:
-            failures.append(f"{url}: the file has the wrong hash")
-    raise not_downloaded(preset.file_name, preset.sha256, failures)
-
-
-def _why(error: OSError) -> str:
-    if (response := getattr(error, "response", None)) is not None:
-        return f"the server answered {response.status_code}"
-    return error.strerror or type(error).__name__
+OFFICIAL = {
+    preset.weights.sha256: preset
+    for preset in PRESETS.values()
+    if isinstance(preset.weights, DarknetWeights)
+}
+"""The presets that Darknet's author trained, by the hash of their weights."""

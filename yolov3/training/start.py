@@ -1,45 +1,30 @@
 """The network that a run starts from, fitted to the data set's classes."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import keras
 import numpy as np
 
-from nets import builder, yolo
-from nets.backbones.darknet import darknet53
 from utils.anchors import all_anchors, with_anchors
 from utils.boxes import iou
 from utils.kmeans import fit_anchors
 from yolov3.data.checks.anchor_fit import box_sides, coverage
 from yolov3.data.class_names import match_classes
 from yolov3.data.dataset import Dataset, Sample
-from yolov3.models.formats.darknet import describe
-from yolov3.models.formats.darknet_cfg import read_cfg
-from yolov3.models.formats.timm import BACKBONES
 from yolov3.models.import_options import ImportOptions
 from yolov3.models.info import ModelInfo
 from yolov3.models.keras_layers import copy_network, producer
-from yolov3.models.load import default_start, open_model
+from yolov3.models.load import default_start
+from yolov3.models.starts import pretrained_network, untrained_network
 from yolov3.models.trained_on import image_hashes
-from yolov3.models.zoo import PRESETS
 from yolov3.support.errors import UserError
 from yolov3.support.messages import log
 from yolov3.support.name_files import format_anchors, read_anchors
-from yolov3.support.options import optional_path
 from yolov3.training.options import TrainOptions
 
-SLIM = "yolov3-slim"
-_SLIM_DEPTHS = (1, 1, 2, 2, 1)
-_LAYOUTS: dict[str, Callable[[int], keras.Model]] = {
-    "yolov3": yolo.yolov3,
-    "yolov3-spp": partial(yolo.yolov3, spp=True),
-    "yolov3-tiny": yolo.yolov3_tiny,
-    SLIM: partial(yolo.yolov3, width=0.25, backbone=partial(darknet53, depths=_SLIM_DEPTHS)),
-}
 _OBJECT_PRIOR = 0.005
 _POOR_COVERAGE = 0.5
 _SAME_BOX_IOU, _SLIPS, _SLIP_SHARE = 0.9, 2, 0.01
@@ -48,10 +33,11 @@ _SAME_BOX_IOU, _SLIPS, _SLIP_SHARE = 0.9, 2, 0.01
 def starting_network(dataset: Dataset, options: TrainOptions) -> tuple[keras.Model, ModelInfo]:
     """A float32 network with the data set's classes, and the description it will be saved with."""
     keras.utils.set_random_seed(options.seed)
+    given = ImportOptions(anchors=options.anchors, batch_norm_epsilon=options.batch_norm_epsilon)
     if options.from_scratch:
-        source, known = _untrained(str(options.model or "yolov3"), options)
+        source, known = untrained_network(str(options.model or "yolov3"), given)
     else:
-        source, known = _pretrained(str(options.model or default_start()), options)
+        source, known = pretrained_network(str(options.model or default_start()), given)
     seen = image_hashes({sample.image for sample in dataset.splits["train"]})
     info = replace(
         known,
@@ -77,42 +63,6 @@ def has_shared_boxes(samples: Sequence[Sample]) -> bool:
             overlaps = iou(boxes[class_ids == class_id], boxes[class_ids < class_id])
             shared += int((overlaps.max(axis=1) > _SAME_BOX_IOU).sum())
     return shared > max(_SLIPS, _SLIP_SHARE * objects)
-
-
-def _pretrained(model: str, options: TrainOptions) -> tuple[keras.Model, ModelInfo]:
-    if model == SLIM or model.endswith(".cfg"):
-        raise UserError(
-            f"{model} has no weights. Name weights with --model, or add --from-scratch."
-        )
-    stored = open_model(model, _import_options(options))
-    log.info(f"Starting from {stored.path}.")
-    return stored.build(), stored.info
-
-
-def _untrained(model: str, options: TrainOptions) -> tuple[keras.Model, ModelInfo]:
-    if model in _LAYOUTS:
-        cfg = read_cfg(PRESETS.get(model, PRESETS["yolov3"]).cfg)
-        network, info = _LAYOUTS[model](1), describe(cfg, (), len(cfg.convolutions))
-        if model == SLIM:
-            info = replace(info, backbone_end=f"conv_{6 + 2 * sum(_SLIM_DEPTHS)}")
-    elif backbone := BACKBONES.get(model):
-        network, info = backbone.layout(1), backbone.describe()
-    elif model.endswith(".cfg"):
-        if not (cfg := read_cfg(Path(model))).yolos:
-            raise UserError(f"{model} has no [yolo] section. Give a detector's cfg.")
-        network = builder.build(cfg.sections, grey=cfg.grey)
-        info = describe(cfg, (), len(cfg.convolutions))
-    else:
-        stored = open_model(model, _import_options(options))
-        network, info = keras.models.clone_model(stored.build()), stored.info
-    return network, replace(info, backbone_only=True, trained_on=())
-
-
-def _import_options(options: TrainOptions) -> ImportOptions:
-    # The class list is the data set's. The anchors are also an old model's, if it is one.
-    return ImportOptions(
-        None, optional_path(options.anchors), options.batch_norm_epsilon, for_training=True
-    )
 
 
 def _with_fitting_anchors(info: ModelInfo, dataset: Dataset, options: TrainOptions) -> ModelInfo:

@@ -84,7 +84,8 @@ def test_epsilon_is_chosen_said_and_can_be_changed(tiny, command, capsys):
 def test_own_classes_and_anchors(tiny):
     units = [[array[..., :18] for array in unit] if len(unit) == 2 else unit for unit in tiny[1]]
     import_options = ImportOptions(
-        write("c.txt", "raccoon\r\n\r\n"), write("a.txt", "1,2, 3,4, 5,6, 7,8, 9,10, 11,12")
+        classes=write("c.txt", "raccoon\r\n\r\n"),
+        anchors=write("a.txt", "1,2, 3,4, 5,6, 7,8, 9,10, 11,12"),
     )
     stored = open_model(write_keras2("mine.h5", units), import_options)
     assert (stored.info.classes, epsilon_of(stored)) == (("raccoon",), 1e-3)
@@ -101,7 +102,7 @@ def test_own_classes_and_anchors(tiny):
             "holds 9 anchors.* needs 6",
         ),
         (
-            ImportOptions(SHIPPED / "voc_classes.txt", OLD.anchors),
+            ImportOptions(classes=SHIPPED / "voc_classes.txt", anchors=OLD.anchors),
             TINY_ORDER,
             "names 20 classes.* has 80",
         ),

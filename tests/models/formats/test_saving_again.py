@@ -17,7 +17,6 @@ from nets import yolo
 from nets.backbones import resnet
 from tests.helpers import MICRO_CFG, blotches, cfg_text, conv, head, write, write_seeded_weights
 from yolov3.models.formats.darknet_cfg import read_cfg
-from yolov3.models.formats.timm import BACKBONES
 from yolov3.models.import_options import ImportOptions
 from yolov3.models.load import open_model
 from yolov3.support.files import SHIPPED
@@ -103,7 +102,7 @@ def test_the_description_survives_plain_keras(command, trained, first, second):
     anchors = write("a.txt", ",".join(map(str, np.ravel(source.info.heads[0].anchors).round())))
     for import_options in (
         ImportOptions(),
-        ImportOptions(write("c.txt", "\n".join(source.info.classes)), anchors),
+        ImportOptions(classes=write("c.txt", "\n".join(source.info.classes)), anchors=anchors),
     ):
         again = open_model(f"b{second}", import_options)
         assert again.info == replace(source.info, trained_on=())
@@ -129,7 +128,10 @@ def test_a_lost_description_is_made_up_aloud(weights, capsys, suffix):
         open_model(path)
     with pytest.raises(yolov3.UserError, match=r"2 anchors .* do not fit"):
         open_model(path, ImportOptions(anchors=write("a.txt", "6,8, 10,14")))
-    lost = open_model(path, ImportOptions(Path("micro.names"), write("a.txt", "16,12, 6,8, 10,14")))
+    lost = open_model(
+        path,
+        ImportOptions(classes=Path("micro.names"), anchors=write("a.txt", "16,12, 6,8, 10,14")),
+    )
     assert lost.info == replace(source.info, size=(416, 416), letterbox=True)
     np.testing.assert_equal(lost.build().get_weights(), source.build().get_weights())
     said = "letterboxed input of 416x416, scale_x_y 1, and anchors 6,8, 10,14, 16,12 at stride 8"
@@ -149,9 +151,11 @@ def test_a_lost_description_is_made_up_aloud(weights, capsys, suffix):
 )
 def test_standard_anchors_go_to_the_heads_that_had_them(layout, cfg, anchors):
     layout(2).save("lost.h5")
-    info = open_model("lost.h5", ImportOptions(write("c.txt", "a\nb"), SHIPPED / anchors)).info
+    info = open_model(
+        "lost.h5", ImportOptions(classes=write("c.txt", "a\nb"), anchors=SHIPPED / anchors)
+    ).info
     assert info.heads == tuple(each.head for each in read_cfg(SHIPPED / cfg).yolos)
-    resnet_end = BACKBONES["yolov3-resnet18"].describe().backbone_end
+    resnet_end = "conv_20"
     assert info.backbone_end == ("conv_7" if "tiny" in cfg else resnet_end)
 
 

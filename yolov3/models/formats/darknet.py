@@ -1,7 +1,6 @@
 """A Darknet cfg and its weights, as a model of ours."""
 
 import hashlib
-import math
 import re
 from dataclasses import replace
 from itertools import takewhile
@@ -12,8 +11,8 @@ from nets.sections import AveragePool
 from yolov3.models.formats.darknet_cfg import Cfg, read_cfg
 from yolov3.models.formats.darknet_weights import convolutions_held, read_units
 from yolov3.models.import_options import ImportOptions, unnamed_classes
-from yolov3.models.info import ModelInfo, StoredModel
-from yolov3.models.zoo import PRESETS
+from yolov3.models.info import StoredModel
+from yolov3.models.zoo import OFFICIAL
 from yolov3.support.errors import UserError
 from yolov3.support.files import sha256
 from yolov3.support.messages import log
@@ -27,7 +26,7 @@ def open_darknet(
 ) -> StoredModel:
     """Check a weights file against its cfg: the one given, or the one beside it."""
     digest = sha256(weights)
-    official = next((preset for preset in PRESETS.values() if preset.sha256 == digest), None)
+    official = OFFICIAL.get(digest)
     cfg_path = cfg_path or _cfg_beside(weights) or (official and official.cfg) or _our_cfg(weights)
     cfg = read_cfg(cfg_path)
     held = convolutions_held(weights, cfg)
@@ -39,7 +38,7 @@ def open_darknet(
     classes = (
         unnamed_classes(count) if backbone_only else import_options.class_names(weights, count)
     )
-    info = describe(cfg, classes, held)
+    info = cfg.describe(classes, held)
     if official:
         info = replace(info, letterbox=True)
     if official and official.name == "yolov3-tiny":
@@ -63,20 +62,6 @@ def open_darknet(
     return StoredModel(weights, info, network_digest, build)
 
 
-def describe(cfg: Cfg, classes: tuple[str, ...], convolutions_filled: int) -> ModelInfo:
-    """The description of a cfg's network, of which only the first convolutions may be filled."""
-    return ModelInfo(
-        classes=classes,
-        heads=tuple(yolo.head for yolo in cfg.yolos),
-        size=cfg.size,
-        letterbox=cfg.letterbox,
-        backbone_end=f"conv_{min(cfg.backbone_convolutions, convolutions_filled)}",
-        backbone_only=convolutions_filled < len(cfg.convolutions),
-        multi_label=cfg.multi_label,
-        side_multiple=math.lcm(cfg.stride_multiple, math.gcd(ModelInfo.side_multiple, *cfg.size)),
-    )
-
-
 def _network_name(weights: Path) -> str:
     """The name without what Darknet appends: `_best.weights`, `_1000.weights`, `.conv.74`."""
     return re.sub(r"(_(best|final|last|\d+))?\.(weights|backup|conv\.\d+)$", "", weights.name)
@@ -89,9 +74,10 @@ def _cfg_beside(weights: Path) -> Path | None:
 
 def _our_cfg(weights: Path) -> Path:
     name = _network_name(weights)
-    if preset := PRESETS.get("yolov3" if name == "darknet53" else name):
-        log.info(f"{weights} has no cfg beside it: using our {preset.cfg.name}.")
-        return preset.cfg
+    for preset in OFFICIAL.values():
+        if preset.name == ("yolov3" if name == "darknet53" else name):
+            log.info(f"{weights} has no cfg beside it: using our {preset.cfg.name}.")
+            return preset.cfg
     raise UserError(
         f"{weights} is not a Keras model, and as Darknet weights it needs {name}.cfg beside it."
         " Put that there, or run convert.py with both."
@@ -101,7 +87,7 @@ def _our_cfg(weights: Path) -> Path:
 def _detector_around(classifier: Cfg, held: int) -> tuple[Cfg, int]:
     """The preset whose backbone a classifier is, and how many of its convolutions that fills."""
     trunk = tuple(takewhile(lambda each: not isinstance(each, AveragePool), classifier.sections))
-    for preset in PRESETS.values():
+    for preset in OFFICIAL.values():
         if trunk and (cfg := read_cfg(preset.cfg)).sections[: len(trunk)] == trunk:
             return cfg, min(held, len(replace(cfg, sections=trunk).convolutions))
     raise UserError(

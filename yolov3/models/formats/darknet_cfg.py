@@ -11,6 +11,7 @@ from nets import sections
 from nets.sections import Convolution, Section, Yolo
 from utils.anchors import Head
 from utils.boxes import Size
+from yolov3.models.info import ModelInfo
 from yolov3.support.errors import UserError
 from yolov3.support.files import MEGABYTE, read_lines
 from yolov3.support.options import MAX_SIDE
@@ -83,6 +84,24 @@ class Cfg:
         pools = [i + 2 for i, section in trunk if isinstance(section, sections.MaxPool)]
         end = max(residuals or pools or [len(trunk)])
         return max(1, min(self._convolutions_before(end), self.convolutions_before_output))
+
+    def describe(
+        self, classes: tuple[str, ...], convolutions_filled: int | None = None
+    ) -> ModelInfo:
+        """The network's description. By default, every convolution has trained weights."""
+        filled = len(self.convolutions) if convolutions_filled is None else convolutions_filled
+        return ModelInfo(
+            classes=classes,
+            heads=tuple(yolo.head for yolo in self.yolos),
+            size=self.size,
+            letterbox=self.letterbox,
+            backbone_end=f"conv_{min(self.backbone_convolutions, filled)}",
+            backbone_only=filled < len(self.convolutions),
+            multi_label=self.multi_label,
+            side_multiple=math.lcm(
+                self.stride_multiple, math.gcd(ModelInfo.side_multiple, *self.size)
+            ),
+        )
 
     def _convolutions_before(self, index: int) -> int:
         return sum(isinstance(section, Convolution) for section in self.sections[:index])

@@ -15,12 +15,11 @@ import numpy as np
 from nets.sections import Convolution, Section, Yolo
 from utils.anchors import all_anchors
 from utils.boxes import Array
-from yolov3.models.formats.darknet import describe
 from yolov3.models.formats.darknet_cfg import MAX_VALUES, Cfg, read_cfg
 from yolov3.models.formats.keras_file import load_network, reading
 from yolov3.models.import_options import ImportOptions, unnamed_classes
 from yolov3.models.info import StoredModel
-from yolov3.models.zoo import PRESETS
+from yolov3.models.zoo import OFFICIAL
 from yolov3.support.errors import UserError
 from yolov3.support.files import sha256
 from yolov3.support.messages import log
@@ -45,10 +44,10 @@ def open_keras2(path: Path, import_options: ImportOptions) -> StoredModel:
     cfg = _matching_cfg(units, path)
     count = cfg.yolos[0].classes
     if len(units) < len(cfg.convolutions):
-        info = describe(cfg, unnamed_classes(count), len(units))
+        info = cfg.describe(unnamed_classes(count), len(units))
     else:
         cfg = _with_users_anchors(cfg, path, import_options)
-        info = describe(cfg, import_options.class_names(path, count), len(units))
+        info = cfg.describe(import_options.class_names(path, count), len(units))
     epsilon = import_options.batch_norm_epsilon or _likely_epsilon(path, layers, count)
 
     def build() -> "keras.Model":
@@ -125,7 +124,7 @@ def _in_cfg_order(layers: _Layers, path: Path) -> list[list[Array]]:
 def _matching_cfg(units: list[list[Array]], path: Path) -> Cfg:
     """The preset whose every weight, or whose whole backbone, has the shapes of the file's."""
     shapes = [[array.shape for array in unit] for unit in units]
-    for preset in PRESETS.values():
+    for preset in OFFICIAL.values():
         cfg = read_cfg(preset.cfg)
         if len(units) == len(cfg.convolutions):
             cfg = _with_classes(cfg, max(1, len(units[-1][-1]) // 3 - 5))
@@ -162,7 +161,7 @@ def _with_users_anchors(cfg: Cfg, path: Path, import_options: ImportOptions) -> 
             f"{path} holds neither anchors nor class names. Give the files that it was trained"
             " with, as --anchors FILE --classes FILE (the standard ones are in model_data/)."
         )
-    anchors = read_anchors(import_options.anchors)
+    anchors = read_anchors(Path(import_options.anchors))
     if len(anchors) != (needed := len(all_anchors([yolo.head for yolo in cfg.yolos]))):
         raise UserError(
             f"{import_options.anchors} holds {len(anchors)} anchors, but {path} needs {needed}."

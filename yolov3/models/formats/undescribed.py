@@ -8,7 +8,6 @@ import numpy as np
 
 from utils.anchors import Head, with_anchors
 from utils.boxes import Array
-from yolov3.models.formats.darknet import describe
 from yolov3.models.formats.darknet_cfg import Cfg, read_cfg
 from yolov3.models.formats.keras_file import load_network, read_config, reading
 from yolov3.models.import_options import ImportOptions
@@ -69,9 +68,7 @@ def _from_cfg(
         raise UserError(f"The [yolo] sections of {cfg.path} do not fit the outputs of {path}.")
     if import_options.anchors:
         raise UserError(f"{cfg.path} holds the anchors. Leave out --anchors.")
-    return describe(
-        cfg, import_options.class_names(path, cfg.yolos[0].classes), len(cfg.convolutions)
-    )
+    return cfg.describe(import_options.class_names(path, cfg.yolos[0].classes))
 
 
 def _from_anchors(
@@ -85,7 +82,7 @@ def _from_anchors(
             f"{path} lost its anchors and class names when Keras saved it. Give those that it was"
             " trained with, as --anchors FILE --classes FILE."
         )
-    anchors = read_anchors(source)
+    anchors = read_anchors(Path(source))
     rows, rest = divmod(sum(channels for _, channels in outputs), len(anchors))
     if rest or rows <= 5 or any(channels % rows for _, channels in outputs):
         widths = ", ".join(str(channels) for _, channels in outputs)

@@ -6,15 +6,17 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import write
-from yolov3.models.zoo import Preset, find_weights
+from yolov3.models.downloads import DarknetWeights, find_weights
 from yolov3.support.errors import UserError
 from yolov3.support.files import sha256
 
 
 @pytest.fixture
-def preset():
+def weights():
     write("served/page/net.weights", "<html>Sign in</html>")
-    return Preset("net", sha256(write("served/good/net.weights", b"weights" * 1000)))
+    return DarknetWeights(
+        "net.weights", sha256(write("served/good/net.weights", b"weights" * 1000))
+    )
 
 
 @pytest.fixture
@@ -42,25 +44,25 @@ def mirrors(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("first", ["missing", "page"])
-def test_the_second_mirror_serves_once(preset, mirrors, first, capsys):
+def test_the_second_mirror_serves_once(weights, mirrors, first, capsys):
     asked = mirrors(first, "good")
-    assert sha256(find_weights(preset)) == sha256(find_weights(preset)) == preset.sha256
+    assert sha256(find_weights(weights)) == sha256(find_weights(weights)) == weights.sha256
     assert asked == [f"/{first}/net.weights", "/good/net.weights"]
     assert "100%" in capsys.readouterr().err
 
 
-def test_a_failed_download_leaves_nothing_and_says_how_to_supply_the_file(preset, mirrors):
+def test_a_failed_download_leaves_nothing_and_says_how_to_supply_the_file(weights, mirrors):
     mirrors("missing", "page")
     with pytest.raises(UserError, match=r"(?s)404.*wrong hash.*put it in model_data/"):
-        find_weights(preset)
+        find_weights(weights)
     assert not list(Path("cache").iterdir())
 
 
-def test_a_local_copy_is_used_only_if_it_is_the_official_one(preset, mirrors):
+def test_a_local_copy_is_used_only_if_it_is_the_official_one(weights, mirrors):
     asked = mirrors("good")
     write("model_data/net.weights", b"someone's own training")
     Path("served/good/net.weights").rename("net.weights")
-    assert (find_weights(preset), asked) == (Path("net.weights"), [])
+    assert (find_weights(weights), asked) == (Path("net.weights"), [])
 
 
 def test_training_never_falls_back_to_random_weights(mirrors, command, shapes):

@@ -1,0 +1,102 @@
+"""The networks that training starts from. Presets are built by `nets/yolo.py`, edits included."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from difflib import SequenceMatcher
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from utils.boxes import Array
+from yolov3.models.downloads import TimmWeights, find_weights
+from yolov3.models.formats import darknet_weights, timm
+from yolov3.models.formats.darknet_cfg import read_cfg
+from yolov3.models.import_options import ImportOptions, StartOptions
+from yolov3.models.info import ModelInfo
+from yolov3.models.load import open_model
+from yolov3.models.zoo import PRESETS, Preset
+from yolov3.support.errors import UserError
+from yolov3.support.messages import log, some
+from yolov3.support.runtimes import load_keras
+
+if TYPE_CHECKING:
+    import keras
+
+
+def pretrained_network(model: str, options: ImportOptions) -> tuple["keras.Model", ModelInfo]:
+    """A preset or a model file, with its weights."""
+    preset = PRESETS.get(model)
+    if model.endswith(".cfg") or (preset and not preset.weights):
+        raise UserError(
+            f"{model} has no weights. Name weights with --model, or add --from-scratch."
+        )
+    if preset and isinstance(preset.weights, TimmWeights):
+        return _on_imagenet_backbone(preset, find_weights(preset.weights))
+    stored = open_model(model, StartOptions.of(options))
+    log.info(f"Starting from {stored.path}.")
+    if not preset:
+        return stored.build(), stored.info
+    network, info = preset.untrained(len(stored.info.classes))
+    convolutions = read_cfg(preset.cfg).convolutions
+    _fill(network, list(darknet_weights.read_units(stored.path, convolutions)))
+    return network, replace(stored.info, backbone_end=info.backbone_end)
+
+
+def untrained_network(model: str, options: ImportOptions) -> tuple["keras.Model", ModelInfo]:
+    """The layout of a preset, a cfg or a model file, with random weights."""
+    load_keras()
+    import keras
+
+    from nets.builder import build
+
+    if preset := PRESETS.get(model):
+        return preset.untrained()
+    if model.endswith(".cfg"):
+        if not (cfg := read_cfg(Path(model))).yolos:
+            raise UserError(f"{model} has no [yolo] section. Give a detector's cfg.")
+        network, info = build(cfg.sections, grey=cfg.grey), cfg.describe(())
+    else:
+        stored = open_model(model, StartOptions.of(options))
+        network, info = keras.models.clone_model(stored.build()), stored.info
+    return network, replace(info, backbone_only=True, trained_on=())
+
+
+def _on_imagenet_backbone(preset: Preset, weights: Path) -> tuple["keras.Model", ModelInfo]:
+    log.info(f"Starting from {weights}.")
+    network, info = preset.untrained()
+    _fill(network, list(timm.read_units(weights)), last=info.backbone_end)
+    return network, info
+
+
+def _fill(network: "keras.Model", units: Sequence[Sequence[Array]], last: str = "") -> None:
+    """Give published weights to the convolutions up to `last`, and name those that got none.
+
+    The two are aligned by their shapes, so that an added or removed layer shifts no others.
+    """
+    layers = {layer.name: layer for layer in network.layers}
+    names = [name for k in range(1, len(layers)) if (name := f"conv_{k}") in layers]
+    names = names[: names.index(last) + 1] if last else names
+    targets = [
+        [
+            weight
+            for each in (name, f"{name}_bn")
+            if each in layers
+            for weight in layers[each].weights
+        ]
+        for name in names
+    ]
+    shapes = ([tuple(tuple(w.shape) for w in unit) for unit in side] for side in (units, targets))
+    matcher = SequenceMatcher(autojunk=False)
+    matcher.set_seqs(*shapes)
+    unfilled = dict(enumerate(names))
+    for source, target, length in matcher.get_matching_blocks():
+        for step in range(length):
+            del unfilled[target + step]
+            for weight, values in zip(targets[target + step], units[source + step], strict=True):
+                weight.assign(values)
+    if unfilled:
+        log.warning(
+            f"The pretrained weights fit {len(names) - len(unfilled)} of {len(names)} convolutions."
+            f" These start at random: {some(list(unfilled.values()), 20)}."
+        )
+    elif unused := len(units) - len(names):
+        log.warning(f"The network leaves out {unused} of {len(units)} pretrained convolutions.")
