@@ -19,7 +19,6 @@ from utils.anchors import decode
 from utils.boxes import Array, sides
 from yolov3.inference.engines.cache import cached_graph
 from yolov3.inference.engines.openvino import openvino_engine
-from yolov3.inference.stream import predict_files
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.load import open_model
 from yolov3.support.messages import table
@@ -59,18 +58,16 @@ def time_ours(name: str, weights: Path, paths: list[Path]) -> tuple[float, float
     model = weights.with_suffix(".xml") if name == INT8 else weights
     confidence = 0.001 if name == LOW else None
     detector = yolov3.load(model, size=SIDE, full_padding=name == SQUARE, confidence=confidence)
-    inputs, boxes = [], []
+    inputs = []
 
     def recording(images: Array) -> list[Array]:
         inputs.append(images)
         return list(detector.engine(images))
 
-    for result in predict_files(
-        replace(detector, engine=replace(detector.engine, run=recording)), paths
-    ):
-        boxes.append(len(result.found))  # type: ignore[union-attr]
+    recorded = replace(detector, engine=replace(detector.engine, run=recording))
+    boxes = [len(found) for found in recorded.stream(paths)]
     whole, network = median_seconds(
-        lambda: [None for _ in predict_files(detector, paths)],
+        lambda: [None for _ in detector.stream(paths)],
         lambda: [None for _ in map(detector.engine, inputs)],
     )
     return whole / len(paths), float(np.mean(boxes)), network / whole

@@ -3,17 +3,13 @@
 import json
 import os
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 from PIL import Image
 
-import yolov3
+from tests.evaluation.stubs import answering
 from tests.helpers import blotches, save_image, write
-from yolov3.apps.limit import without_limit
-from yolov3.inference.engines.engine import Engine, Output
 from yolov3.support.locks import locked, locked_file
 from yolov3.support.scanning import walk
 
@@ -109,16 +105,18 @@ def test_a_cut_result_is_reported_and_a_label_is_never_cut(predict, photos):
     assert next(Path().rglob("a.xml")).read_text().count("<object>") > 1
 
 
-def test_labelling_stops_where_an_export_s_own_nms_is_full(trained):
-    def detector(*scores):
-        rows = (
-            np.float32([[[0, 0, 9, 9], [20, 20, 30, 30]]]),
-            np.float32([scores]),
-            np.zeros((1, 2)),
-        )
-        loaded = yolov3.load(trained.best, confidence=0.5)
-        return without_limit(replace(loaded, engine=Engine(lambda _: rows, Output.NMS)))
+@pytest.mark.parametrize(("lowest", "status"), [(0.1, 0), (0.8, 1)])
+def test_an_image_that_fills_an_export_s_own_nms_gets_no_label(
+    predict, monkeypatch, lowest, status
+):
+    detector = answering([[0, 0, 90, 90], [200, 200, 300, 300]], [0.9, lowest], [0, 0])
+    monkeypatch.setattr("yolov3.apps.predict.open_detector", lambda *_: detector)
+    result = predict(save_image("in/a.jpg").parent, "--labels", "voc")
+    assert (result.status, len(list(Path().rglob("a.xml")))) == (status, 1 - status)
+    assert ("a.jpg fills this export's own NMS" in result.err) == bool(status)
 
-    assert len(detector(0.9, 0.1).predict(blotches())) == 1
-    with pytest.raises(yolov3.UserError, match="stops at 2 boxes"):
-        detector(0.9, 0.8).predict(blotches())
+
+def test_only_a_tile_that_was_cut_is_reported(predict, photos):
+    arguments = photos / "a.jpg", "--tile-size", 160, "--json", "-", "--confidence"
+    assert "cut 1 result" in predict(*arguments, 0.02, "--max-detections", 1).err
+    assert "--max-detections" not in predict(*arguments, 0.02, "--max-detections", 900).err

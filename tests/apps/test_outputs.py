@@ -1,7 +1,5 @@
 import csv
-import io
 import json
-import sys
 from collections import Counter
 from pathlib import Path
 
@@ -32,7 +30,7 @@ def test_a_filter_keeps_its_classes_and_the_totals_count_them(predict, photos):
     low = "--confidence", 0.05
     everything = detections_in(predict(photos, "--json", "-", *low).out)
     wanted = [each for each in everything if each["label"] != "square"]
-    result = predict(photos, "--only", "Circle,triangle", "--out", "out", *low)
+    result = predict("--only", "Circle,triangle", photos, "--out", "out", *low)
     assert detections_in(Path("out/detections.jsonl").read_text()) == wanted != everything
     totals = dict(line.split() for line in result.out.partition("Found\n")[2].splitlines())
     assert totals == {name: str(n) for name, n in Counter(d["label"] for d in wanted).items()}
@@ -83,13 +81,21 @@ def test_pycocotools_scores_the_coco_results_as_we_do(command, shared):
     assert "lists none" in command("predict", save_image("a.jpg"), "--model", model, *options).err
 
 
-def test_detections_show_in_a_notebook_but_hold_no_pixels_elsewhere(trained, photos, monkeypatch):
-    detector, pixels = yolov3.load(trained.best), read_image(photos / "a.jpg")
-    assert detector.predict(pixels)._repr_jpeg_() is None
-    monkeypatch.setitem(sys.modules, "ipykernel", sys)
-    for found in (detector.predict(photos / "a.jpg"), detector.predict(pixels)):
-        one, none = (np.int16(Image.open(io.BytesIO(found[:n]._repr_jpeg_()))) for n in (1, 0))
-        assert np.abs(none - pixels).mean() < 2 < np.abs(one - pixels).max() / 50
+@pytest.mark.parametrize(
+    ("flags", "style"),
+    [
+        (["--line-width", 7], {"line_width": 7}),
+        (["--no-captions"], {"captions": False}),
+        (["--no-scores"], {"scores": False}),
+    ],
+)
+def test_the_drawing_options_are_those_of_draw(predict, trained, photos, flags, style):
+    Image.fromarray(read_image(photos / "a.jpg")).save("a.png")
+    assert predict("a.png", "--out", "out", *flags).status == 0
+    found = yolov3.load(trained.best).predict("a.png")
+    np.testing.assert_array_equal(read_image(Path("out/a.png")), found.draw(**style))
+    assert not np.array_equal(found.draw(**style), found.draw())
+    assert "--line-width must be at least 1" in predict("a.png", "--line-width", 0).err
 
 
 def test_show_without_a_display_carries_on(predict, photos):

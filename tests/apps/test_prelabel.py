@@ -104,9 +104,11 @@ def test_the_least_sure_come_first_and_empty_images_get_no_label(predict, traine
     for row in rows:
         scores = detector.predict(row["image"], 0.01).scores
         nearest = np.minimum(scores / 0.3, (1 - scores) / 0.7).max(initial=0)
-        assert float(row["doubt"]) == pytest.approx(nearest, abs=1e-3)
+        assert float(row["uncertainty"]) == pytest.approx(nearest, abs=1e-3)
         assert Path(row["image"]).with_suffix(".xml").exists() == (row["boxes"] != "0")
-    assert [row["doubt"] for row in rows] == sorted((row["doubt"] for row in rows), reverse=True)
+    assert [row["uncertainty"] for row in rows] == sorted(
+        (row["uncertainty"] for row in rows), reverse=True
+    )
     assert (len(rows), (photos / "blank.xml").exists()) == (4, False)
 
 

@@ -23,7 +23,7 @@ def test_only_near_misses_are_limited_unless_a_limit_is_given(multi_label, agnos
     assert len(labels(detector)) == 1000
     assert len(labels(detector, confidence=0.05)) == 1600
     assert len(labels(detector, max_detections=7)) == 7
-    assert [len(detector.predict_batch([BLANK], each)[0]) for each in (0.5, 0.95)] == [1000, 300]
+    assert [len(detector.predict(BLANK, each).near_misses) for each in (0.5, 0.95)] == [0, 300]
 
 
 @pytest.mark.parametrize(

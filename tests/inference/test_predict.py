@@ -11,7 +11,9 @@ import yolov3
 from tests.helpers import ROOT, blotches, python, save_image, write
 from utils.boxes import iou
 from yolov3.inference.engines.engine import Engine, Output
+from yolov3.inference.engines.keras import keras_engine
 from yolov3.media.images import read_image
+from yolov3.support.runtimes import cpu_has
 
 
 def images_in(text):
@@ -93,12 +95,48 @@ def test_paths_pillow_images_arrays_and_engines_agree(trained, photos):
 
 
 @pytest.mark.parametrize("engine", ["openvino", "keras"])
-def test_bfloat16_finds_the_same_object(trained, photos, engine):
+def test_bfloat16_rounds_the_scores_but_finds_the_same_object(trained, photos, engine):
+    if engine == "openvino" and not cpu_has("bf16"):
+        pytest.skip("this processor has no bf16, so OpenVINO would compute in fp32")
     exact, rough = (
-        yolov3.load(trained.best, precision=p, engine=engine).predict(photos / "a.jpg")
+        yolov3.load(trained.best, precision=p, engine=engine).predict(photos / "a.jpg", 0.01)
         for p in ("fp32", "bf16")
     )
     assert iou(exact.boxes[:1], rough.boxes).max() > 0.9
+    # Two runs in fp32 agree to about 1e-6, and bf16 keeps under three digits.
+    assert 1e-4 < np.abs(exact.scores[:3] - rough.scores[:3]).max() < 0.05
+
+
+@pytest.mark.parametrize("only", ["Square", ["square"], "square, square", {"square"}])
+def test_only_takes_a_name_or_several(trained, photos, only):
+    everything = yolov3.load(trained.best, confidence=0.02).predict(photos / "a.jpg")
+    found = yolov3.load(trained.best, confidence=0.02, only=only).predict(photos / "a.jpg")
+    assert found.to_dicts() == everything[everything.labels == "square"].to_dicts()
+    assert 0 < len(found) < len(everything)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"only": "dog"}, "no class 'dog'"),
+        ({"only": 0}, "no class '0'"),
+        ({"only": []}, "names no class"),
+        ({"confidense": 0.5}, "Did you mean 'confidence'"),
+    ],
+)
+def test_a_wrong_keyword_or_class_is_named(trained, options, message):
+    with pytest.raises(yolov3.UserError, match=message):
+        yolov3.load(trained.best, **options)
+
+
+def test_the_keras_model_is_the_network_that_predicts(trained):
+    detector, images = yolov3.load(trained.best, precision="fp32"), blotches((64, 64))[None]
+    assert detector.keras_model is replace(detector, iou=0.5).keras_model
+    (logits,) = detector.engine(images)
+    np.testing.assert_allclose(keras_engine(detector.keras_model)(images)[0], logits, atol=1e-3)
+    (exported,) = yolov3.export(trained.best, format="onnx", out="m").files
+    with pytest.raises(yolov3.UserError, match="holds no Keras model"):
+        _ = yolov3.load(exported).keras_model
 
 
 def test_boxes_are_in_the_upright_image(trained, photos):
@@ -135,7 +173,7 @@ def test_images_are_padded_only_to_a_multiple_of_32(trained):
         detector, shapes = yolov3.load(trained.best, size=128, **options), []
         engine = Engine(lambda x: shapes.append(x.shape[1:3]) or detector.engine(x), Output.LOGITS)
         spy = replace(detector, engine=engine)
-        spy.predict_batch([blotches(size) for size in ((200, 100), (101, 200), (9, 300))], 0.5)
+        spy.predict([blotches(size) for size in ((200, 100), (101, 200), (9, 300))], 0.5)
         return shapes
 
     assert input_shapes() == [(64, 128), (128, 96), (128, 32)]

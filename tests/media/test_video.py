@@ -16,7 +16,7 @@ import pytest
 
 from tests.helpers import ROOT, blotches, child_environment, python_command, write
 from yolov3.media.images import read_image
-from yolov3.media.video import open_video, shown_name
+from yolov3.media.video import read_video, shown_name
 from yolov3.support.errors import UserError
 
 SCENE = blotches((96, 64))
@@ -121,8 +121,7 @@ def test_a_stopped_run_leaves_a_video_that_plays(predict, trained, number):
 
 
 def frames_of(path):
-    with open_video(path) as video:
-        return [frame.image for frame in video.frames]
+    return [frame.image for frame in read_video(path)]
 
 
 @pytest.mark.parametrize(

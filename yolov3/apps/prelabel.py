@@ -1,4 +1,4 @@
-"""Turns detections into labels for a person to correct, and ranks the images by doubt."""
+"""Turns detections into labels for a person to correct, and ranks the images by uncertainty."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,14 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from utils.boxes import area
-from utils.letterbox import size_of
 from utils.nms import nms
-from yolov3.apps.result_writers import Recorder, spreadsheet
+from yolov3.apps.result_writers import Writer, spreadsheet
 from yolov3.data.annotations import Annotation
 from yolov3.data.class_names import match_classes, require_shared_class
 from yolov3.data.formats.prelabel_writer import LabelFormat, PrelabelWriter, root_of
 from yolov3.inference.detector import Detector
-from yolov3.inference.stream import Prediction
+from yolov3.media.detections import Detections
 from yolov3.media.sources import Sources
 from yolov3.support.errors import UserError
 from yolov3.support.messages import count, log, some
@@ -35,42 +34,50 @@ class Prelabeller:
         named = {path: path.parents[len(name.parts) - 1] for path, name in sources.images.items()}
         roots = {folder: root_of(folder, label_format) for folder in set(named.values())}
         classes = tuple(detector.classes[i] for i in sorted(set(detector.only))) or detector.classes
-        homes = {root: PrelabelWriter(root, label_format, classes) for root in set(roots.values())}
-        self._names = {home: _names_in(home, classes) for home in homes.values()}
-        self._homes = {image: homes[roots[folder]] for image, folder in named.items()}
+        writers = {
+            root: PrelabelWriter(root, label_format, classes) for root in set(roots.values())
+        }
+        self._names = {writer: _names_in(writer, classes) for writer in writers.values()}
+        self._writers = {image: writers[roots[folder]] for image, folder in named.items()}
         self._threshold = detector.confidence
         self._ranking: list[tuple[str, float, int]] = []
         self._left_out: set[str] = set()
         self.unlabelled = {
             path: name
             for path, name in sources.images.items()
-            if self._homes[path].lacks_label(path)
+            if self._writers[path].lacks_label(path)
         }
         if labelled := len(sources.images) - len(self.unlabelled):
             log.info(f"Leaving alone {count(labelled, 'image')} with labels already.")
 
     @contextmanager
-    def writing(self, ranking_file: Path) -> Iterator[Recorder]:
-        """Label each result's image, and at the end list the images, the least sure first."""
+    def writing(self, ranking_file: Path) -> Iterator[Writer]:
+        """Label each result's image, and at the end list the images, the most uncertain first."""
         yield self._label
-        for home in self._names:
-            home.finish()
+        for writer in self._names:
+            writer.finish()
         self._ranking.sort(key=lambda row: -row[1])
-        with spreadsheet(ranking_file, ["image", "doubt", "boxes"]) as add_row:
+        with spreadsheet(ranking_file, ["image", "uncertainty", "boxes"]) as add_row:
             for row in self._ranking:
                 add_row(row)
         _summarise(self._ranking, sorted(self._left_out), ranking_file)
 
-    def _label(self, result: Prediction) -> None:
-        home = self._homes[image := Path(result.frame.source)]
-        names = self._names[home]
-        self._left_out.update(set(result.found.labels).difference(names))
+    def _label(self, result: Detections) -> None:
+        if result.truncated:
+            raise UserError(
+                f"{result.source} fills this export's own NMS, which would cut its label short."
+                " Label with the model that it was exported from."
+            )
+        writer = self._writers[image := Path(str(result.source))]
+        names = self._names[writer]
+        self._left_out.update(set(result.labels).difference(names))
         found, near_misses = (
-            each[np.isin(each.labels, list(names))] for each in (result.found, result.near_misses)
+            each[np.isin(each.labels, list(names))]
+            for each in (result, result.near_misses or result[:0])
         )
         # 1 if some score lies on the threshold, falling to 0 as all of them near 0 or 1.
         scores = np.append(found.scores, near_misses.scores)
-        doubt = np.interp(scores, [0, self._threshold, 1], [0, 1, 0]).max(initial=0)
+        uncertainty = np.interp(scores, [0, self._threshold, 1], [0, 1, 0]).max(initial=0)
 
         found = found[
             nms(found.boxes, found.scores, 0 * found.class_ids, _SAME_BOX_IOU, len(found))
@@ -80,23 +87,27 @@ class Prelabeller:
             for label, box in zip(found.labels, found.boxes.round(), strict=True)
             if area(box) > 0
         ]
-        written = annotations and home.add(image, size_of(result.frame.image), annotations)
+        written = annotations and writer.add(image, result.image_size, annotations)
         self._ranking.append(
-            (str(image), round(float(doubt), 3), len(annotations) if written else 0)
+            (str(image), round(float(uncertainty), 3), len(annotations) if written else 0)
         )
 
 
-def _names_in(home: PrelabelWriter, classes: tuple[str, ...]) -> dict[str, str]:
+def _names_in(writer: PrelabelWriter, classes: tuple[str, ...]) -> dict[str, str]:
     """The data set's spelling of each of the model's classes that it has."""
-    places = require_shared_class(home.root, home.classes, classes).tolist()
-    covered = match_classes(home.needed, classes) >= 0
-    if lacking := [name for name, has in zip(home.needed, covered, strict=True) if not has]:
+    matches = require_shared_class(writer.root, writer.classes, classes).tolist()
+    covered = match_classes(writer.needed, classes) >= 0
+    if lacking := [name for name, has in zip(writer.needed, covered, strict=True) if not has]:
         raise UserError(
-            f"{home.root} has classes that the model would not label: {some(lacking, 20)}. Those"
+            f"{writer.root} has classes that the model would not label: {some(lacking, 20)}. Those"
             " objects would train as background. Use a model that has them all, with no --only, or"
             " label a folder outside the set and complete its labels before you add them."
         )
-    return {name: home.classes[at] for name, at in zip(classes, places, strict=True) if at >= 0}
+    return {
+        name: writer.classes[index]
+        for name, index in zip(classes, matches, strict=True)
+        if index >= 0
+    }
 
 
 def _summarise(ranking: list[tuple[str, float, int]], left_out: list[str], file: Path) -> None:
@@ -108,5 +119,5 @@ def _summarise(ranking: list[tuple[str, float, int]], left_out: list[str], file:
         " label. These labels stay out of validation and test until you edit or verify them."
     )
     if ranking:
-        least_sure = "".join(f"\n  {image}" for image, *_ in ranking[:_LISTED])
-        log.info(f"The model is least sure of these, so check them first ({file}):{least_sure}")
+        listed = "".join(f"\n  {image}" for image, *_ in ranking[:_LISTED])
+        log.info(f"The model is least sure of these, so check them first ({file}):{listed}")

@@ -9,10 +9,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from utils.boxes import Size
+from utils.boxes import Array, Size
 from yolov3.data.formats.paths import folded
-from yolov3.inference.stream import Prediction
-from yolov3.media.frame import Frame
+from yolov3.media.detections import Detections
 from yolov3.support.errors import UserError
 from yolov3.support.outputs import OwnFiles
 
@@ -62,27 +61,28 @@ class ResultFolder:
         with self.writing(path, one_run):
             image.save(path, quality=92)
 
-    def image_path(self, name: Path, frame: Frame) -> Path:
-        suffix = _suffix_for(frame.image.shape[:2])
-        if frame.number is not None:
-            return self.free_path(Path(f"{name}-{frame.number}{suffix}"))
+    def image_path(self, name: Path, found: Detections) -> Path:
+        suffix = _suffix_for(found.image_size)
+        if found.frame is not None:
+            return self.free_path(Path(f"{name}-{found.frame}{suffix}"))
         keeps_name = name.suffix.lower() in (_KEPT_SUFFIXES if suffix == ".jpg" else (suffix,))
         return self.free_path(name if keeps_name else Path(f"{name}{suffix}"))
 
     def video_path(self, name: Path) -> Path:
         return self.free_path(name if name.suffix.lower() == ".mp4" else Path(f"{name}.mp4"))
 
-    def crops(self, name: Path, result: Prediction) -> Iterator[tuple[Path, Image.Image]]:
+    def crops(
+        self, name: Path, found: Detections, image: Array
+    ) -> Iterator[tuple[Path, Image.Image]]:
         """Each detection's own image, and a path for it in its class's folder."""
-        frame, found = result.frame, result.found
-        stem = name.name[-_LONGEST_NAME:] + ("" if frame.number is None else f"-{frame.number}")
+        stem = name.name[-_LONGEST_NAME:] + ("" if found.frame is None else f"-{found.frame}")
         corners = np.hstack([np.floor(found.boxes[:, :2]), np.ceil(found.boxes[:, 2:])]).astype(int)
-        for place, (x1, y1, x2, y2) in enumerate(corners):
+        for index, (x1, y1, x2, y2) in enumerate(corners):
             # The id keeps apart names that differ only in what a path cannot hold.
-            label = re.sub(r"\W+", "_", found.labels[place])[:_LONGEST_NAME]
-            folder = Path("crops", f"{found.class_ids[place]}-{label}") / name.parent
-            crop = Image.fromarray(frame.image[y1:y2, x1:x2])
-            yield self.free_path(folder / f"{stem}-{place + 1}{_suffix_for(crop.size)}"), crop
+            label = re.sub(r"\W+", "_", found.labels[index])[:_LONGEST_NAME]
+            folder = Path("crops", f"{found.class_ids[index]}-{label}") / name.parent
+            crop = Image.fromarray(image[y1:y2, x1:x2])
+            yield self.free_path(folder / f"{stem}-{index + 1}{_suffix_for(crop.size)}"), crop
 
 
 def _suffix_for(size: Size) -> str:

@@ -7,48 +7,45 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TextIO, TypeAlias
 
-from utils.letterbox import size_of
 from yolov3.data.class_names import match_classes
 from yolov3.data.formats.coco import read_ids
-from yolov3.inference.stream import Prediction
 from yolov3.media.detections import Detections
 from yolov3.support.errors import UserError
 from yolov3.support.files import write_text
 from yolov3.support.messages import count, log, some
 
-Recorder: TypeAlias = Callable[[Prediction], None]
-Writing: TypeAlias = Callable[[Path], AbstractContextManager[Recorder]]
+Writer: TypeAlias = Callable[[Detections], None]
+WriterFactory: TypeAlias = Callable[[Path], AbstractContextManager[Writer]]
 
 
 @contextmanager
-def json_lines(target: Path | TextIO) -> Iterator[Recorder]:
+def json_lines(target: Path | TextIO) -> Iterator[Writer]:
     """One line an image or frame, written at once."""
 
-    def record(result: Prediction) -> None:
-        frame = result.frame
-        width, height = size_of(frame.image)
-        line = {"image": frame.source, "width": width, "height": height}
-        if frame.number is not None:
-            line |= {"frame": frame.number, "seconds": round(frame.seconds, 4)}
-        print(json.dumps(line | {"detections": _entries(result.found)}), file=file, flush=True)
+    def write(found: Detections) -> None:
+        width, height = found.image_size
+        line: dict[str, Any] = {"image": found.source, "width": width, "height": height}
+        if found.frame is not None:
+            line |= {"frame": found.frame, "seconds": round(found.seconds or 0, 4)}
+        print(json.dumps(line | {"detections": found.to_dicts()}), file=file, flush=True)
 
     if isinstance(target, Path):
         target.parent.mkdir(parents=True, exist_ok=True)
     with target.open("w") if isinstance(target, Path) else nullcontext(target) as file:
-        yield record
+        yield write
 
 
 @contextmanager
-def csv_rows(path: Path) -> Iterator[Recorder]:
+def csv_rows(path: Path) -> Iterator[Writer]:
     """One row a detection."""
     with spreadsheet(path, "image frame label class_id score x1 y1 x2 y2".split()) as add_row:
 
-        def record(result: Prediction) -> None:
-            for entry in _entries(result.found):
+        def write(found: Detections) -> None:
+            for entry in found.to_dicts():
                 box = entry.pop("box")
-                add_row([result.frame.source, result.frame.number, *entry.values(), *box])
+                add_row([found.source, found.frame, *entry.values(), *box])
 
-        yield record
+        yield write
 
 
 @contextmanager
@@ -60,7 +57,7 @@ def spreadsheet(path: Path, header: Sequence[str]) -> Iterator[Callable[[Sequenc
         return f"'{cell}" if is_formula else cell
 
     # Excel takes a file without a byte order mark to be in the local code page.
-    with path.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file:
+    with path.open("w", newline="", encoding="utf-8-sig", errors="backslashreindex") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(header)
         yield lambda row: writer.writerow(map(as_text, row))
@@ -75,36 +72,23 @@ class CocoResults:
             raise UserError(f"{annotations} lists none of these images. Name the JSON that does.")
         if unlisted := len(images) - len(self._image_ids):
             log.warning(f"Left out of the COCO results: {count(unlisted, 'unlisted image')}.")
-        ids, places = list(category_ids.values()), match_classes(classes, list(category_ids))
-        self._category_ids = {own: ids[place] for own, place in enumerate(places) if place >= 0}
-        if unknown := [name for name, place in zip(classes, places, strict=True) if place < 0]:
+        ids, matches = list(category_ids.values()), match_classes(classes, list(category_ids))
+        self._category_ids = {own: ids[index] for own, index in enumerate(matches) if index >= 0}
+        if unknown := [name for name, index in zip(classes, matches, strict=True) if index < 0]:
             log.warning(f"Left out of the COCO results, which have no such class: {some(unknown)}")
 
     @contextmanager
-    def writing(self, path: Path) -> Iterator[Recorder]:
+    def writing(self, path: Path) -> Iterator[Writer]:
         rows: list[str] = []
 
-        def record(result: Prediction) -> None:
-            image_id = self._image_ids.get(Path(result.frame.source))
-            for entry in _entries(result.found) if image_id is not None else ():
+        def write(found: Detections) -> None:
+            image_id = self._image_ids.get(Path(str(found.source)))
+            for entry in found.to_dicts() if image_id is not None else ():
                 if (category_id := self._category_ids.get(entry["class_id"])) is not None:
                     x1, y1, x2, y2 = entry["box"]
                     box = [x1, y1, round(x2 - x1, 2), round(y2 - y1, 2)]
                     row = {"image_id": image_id, "category_id": category_id, "bbox": box}
                     rows.append(json.dumps(row | {"score": entry["score"]}))
 
-        yield record
+        yield write
         write_text(path, "[" + ",\n".join(rows) + "]\n")
-
-
-def _entries(found: Detections) -> list[dict[str, Any]]:
-    columns = found.labels, found.class_ids.tolist(), found.scores.tolist(), found.boxes.tolist()
-    return [
-        {
-            "label": label,
-            "class_id": class_id,
-            "score": round(score, 5),
-            "box": [round(value, 2) for value in box],
-        }
-        for label, class_id, score, box in zip(*columns, strict=True)
-    ]

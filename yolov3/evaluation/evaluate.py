@@ -15,15 +15,15 @@ from yolov3.evaluation.split import read_split
 from yolov3.inference.detector import Detector
 from yolov3.inference.load import ModelOptions, adjusted, open_detector
 from yolov3.inference.postprocess import DEFAULT_MAX_DETECTIONS
-from yolov3.inference.stream import predict_files
 from yolov3.media.images import read_image
+from yolov3.media.reading import image_batches
 from yolov3.models.formats.exported import is_exported
 from yolov3.models.import_options import ImportOptions
 from yolov3.models.load import default_model, open_model, require_agreement
 from yolov3.models.trained_on import image_hashes
 from yolov3.support.errors import UserError
 from yolov3.support.files import write_text
-from yolov3.support.messages import count, log, some
+from yolov3.support.messages import count, log, progress, some
 from yolov3.support.name_files import class_list, read_classes
 from yolov3.support.options import require_between
 from yolov3.support.outputs import own_file
@@ -103,17 +103,16 @@ def evaluate_samples(
     most = max((len(sample.boxes) for sample in samples), default=0)
     limit = detector.max_detections or max(DEFAULT_MAX_DETECTIONS, _BOXES_AN_OBJECT * most)
     scoring = replace(detector, confidence=SCORING_CONFIDENCE, max_detections=limit)
-    results = predict_files(scoring, [sample.image for sample in samples], read)
+    batches = image_batches([sample.image for sample in samples], read=read)
+    results = scoring.predict_batches(batches, lambda error: log.warning(f"Not scored: {error}"))
+    by_path = {x.source: x for x in progress(results, "Detecting", "image", total=len(samples))}
     scored, found = [], []
-    for sample, result in zip(samples, results, strict=True):
-        if isinstance(result, UserError):
-            log.warning(f"Not scored: {result}")
+    for sample in samples:
+        if (result := by_path.get(str(sample.image))) is None:
             continue
-        class_ids = to_data[result.found.class_ids]
+        class_ids = to_data[result.class_ids]
         scored.append(sample)
-        found.append(
-            replace(result.found, class_ids=class_ids, classes=tuple(classes))[class_ids >= 0]
-        )
+        found.append(replace(result, class_ids=class_ids, classes=tuple(classes))[class_ids >= 0])
     if not any(sample.counted.any() for sample in scored):
         raise UserError("None of the readable images has an object of the model's classes to find.")
     scores = score(scored, found, classes, max(detector.confidence, SCORING_CONFIDENCE))

@@ -1,8 +1,10 @@
-"""A model, ready to find objects."""
+"""A model, ready to find objects: read, letterbox, run the engine, post-process."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from itertools import groupby
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 
@@ -10,23 +12,35 @@ from utils.boxes import Array, Size
 from utils.letterbox import Letterbox, size_of
 from utils.tiles import tile_grid
 from yolov3.inference.engines.engine import Engine
-from yolov3.inference.pictured import PicturedDetections
 from yolov3.inference.postprocess import DEFAULT_CONFIDENCE, DEFAULT_IOU, PostProcessor
 from yolov3.media.detections import Detections
-from yolov3.media.images import ImageLike, as_rgb
+from yolov3.media.frame import Frame
+from yolov3.media.images import ImageLike
+from yolov3.media.reading import (
+    BATCH_SIZE,
+    Batches,
+    Source,
+    image_batches,
+    is_many,
+    read_frame,
+    source_batches,
+)
 from yolov3.models.info import ModelInfo
+from yolov3.support.errors import UserError
 from yolov3.support.options import require_between
 
-BATCH_SIZE = 4
+if TYPE_CHECKING:
+    import keras
 
 
 @dataclass(frozen=True)
 class Detector:
-    """Engines differ only in `engine`; all else is shared."""
+    """What `yolov3.load` returns. Threads may share it."""
 
     info: ModelInfo
     engine: Engine
     size: Size
+    """The width and height that images are scaled to fit."""
     confidence: float = DEFAULT_CONFIDENCE
     iou: float = DEFAULT_IOU
     max_detections: int | None = None
@@ -38,26 +52,76 @@ class Detector:
     """The class ids to report, if not all."""
     agnostic_nms: bool = False
     """Whether NMS compares boxes of different classes too."""
+    build_keras_model: Callable[[], "keras.Model"] | None = field(default=None, repr=False)
 
     @property
     def classes(self) -> tuple[str, ...]:
         return self.info.classes
 
-    def predict(self, image: ImageLike, confidence: float | None = None) -> PicturedDetections:
-        """The objects in a file, a Pillow image, or a uint8 RGB array."""
-        require_between("confidence", confidence, 0, 1)
-        threshold = self.confidence if confidence is None else confidence
-        (found,) = self.predict_batch([as_rgb(image)], threshold)
-        return PicturedDetections.of(found[found.scores > threshold], image)
+    @property
+    def keras_model(self) -> "keras.Model":
+        """The float32 network, built on first use. Changing it does not change this detector."""
+        if self.build_keras_model is None:
+            raise UserError(
+                "An exported file holds no Keras model. Load the model that it was exported from."
+            )
+        return self.build_keras_model()
 
-    def predict_batch(self, images: Sequence[Array], threshold: float) -> list[Detections]:
-        """For each RGB array, what scores over the threshold, and the near misses below it."""
-        post = PostProcessor(
-            self.info, threshold, self.iou, self.agnostic_nms, self.max_detections, self.only
-        )
-        if self.tile:
-            return [self._detect_in_tiles(image, self.tile, post) for image in images]
-        return list(self._detect(images, post))
+    @overload
+    def predict(  # type: ignore[overload-overlap]
+        self, image: ImageLike, confidence: float | None = None, *, bgr: bool = False
+    ) -> Detections: ...
+
+    @overload
+    def predict(
+        self, image: Iterable[ImageLike], confidence: float | None = None, *, bgr: bool = False
+    ) -> list[Detections]: ...
+
+    def predict(
+        self, image: Any, confidence: float | None = None, *, bgr: bool = False
+    ) -> Detections | list[Detections]:
+        """The objects in a file, encoded bytes, a Pillow image or a (height, width, 3) array.
+
+        A list of those, or a 4-D array, gives a list. Arrays are RGB or, with `bgr`, OpenCV's BGR.
+        """
+        detector = self._with(confidence)
+        if is_many(image):
+            return list(detector.predict_batches(image_batches(image, bgr)))
+        (found,) = detector._predict_frames([frame := read_frame(image, bgr)])
+        frame.release()
+        return found
+
+    def stream(
+        self,
+        source: Source | Iterable[Source],
+        confidence: float | None = None,
+        *,
+        bgr: bool = False,
+        on_error: Callable[[UserError], object] | None = None,
+    ) -> Generator[Detections, None, None]:
+        """A result for each image and frame, lazily and in order, reading ahead on other threads.
+
+        `source` is an image, a folder, a glob pattern, a video, a stream's address, a camera's
+        number, or any iterable of those. What cannot be read raises `UserError` in its turn; with
+        `on_error`, that is called with the error, and the stream goes on.
+        """
+        return self._with(confidence).predict_batches(source_batches(source, bgr), on_error)
+
+    def predict_batches(
+        self, batches: Batches, on_error: Callable[[UserError], object] | None = None
+    ) -> Generator[Detections, None, None]:
+        """`stream`, from a reader of `media.reading`."""
+        with closing(batches):
+            for batch in batches:
+                results = self._predict_frames([each for each in batch if isinstance(each, Frame)])
+                for item in batch:
+                    if isinstance(item, Frame):
+                        yield next(results)
+                        item.release()
+                    elif on_error:
+                        on_error(item)
+                    else:
+                        raise item
 
     def letterbox(self, image: Array) -> Letterbox:
         """How an image is fitted to the engine's input."""
@@ -66,8 +130,25 @@ class Detector:
             return fitted
         return fitted.with_minimal_padding(self.info.coarsest_stride)
 
+    def _with(self, confidence: float | None) -> Self:
+        require_between("confidence", confidence, 0, 1)
+        return self if confidence is None else replace(self, confidence=confidence)
+
+    def _predict_frames(self, frames: Sequence[Frame]) -> Iterator[Detections]:
+        images = [frame.image for frame in frames]
+        post = PostProcessor(
+            self.info, self.confidence, self.iou, self.agnostic_nms, self.max_detections, self.only
+        )
+        if self.tile:
+            results = [self._detect_in_tiles(image, self.tile, post) for image in images]
+        else:
+            results = list(self._detect(images, post))
+        for frame, found in zip(frames, results, strict=True):
+            passed = found.scores > self.confidence
+            yield replace(found[passed], near_misses=found[~passed], origin=frame)
+
     def _detect(self, images: Sequence[Array], post: PostProcessor) -> Iterator[Detections]:
-        """Letterbox, run and post-process. Neighbours of one input shape share a batch."""
+        """Neighbours of one input shape share a batch."""
         for start in range(0, len(images), BATCH_SIZE):
             pairs = [(self.letterbox(image), image) for image in images[start : start + BATCH_SIZE]]
             for _, same_shape in groupby(pairs, lambda pair: pair[0].canvas):

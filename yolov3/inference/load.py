@@ -1,10 +1,15 @@
 """From a model's name and some options to a `Detector`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from cyclopts import Parameter
 
 from utils.boxes import Size
+from yolov3.data.class_names import match_classes
 from yolov3.inference.detector import Detector
 from yolov3.inference.engines.choose import EngineName, make_engine, open_exported
 from yolov3.inference.postprocess import DEFAULT_CONFIDENCE, DEFAULT_IOU
@@ -12,18 +17,26 @@ from yolov3.models.formats.exported import SUFFIXES, is_exported
 from yolov3.models.import_options import ImportOptions
 from yolov3.models.load import default_model, open_detecting_model, require_agreement
 from yolov3.support.errors import UserError
-from yolov3.support.options import Precision, parse_size, require_between, require_choice
+from yolov3.support.messages import some
+from yolov3.support.options import (
+    Precision,
+    SizeOption,
+    arguments_of,
+    parse_size,
+    require_between,
+    require_choice,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions(ImportOptions):
-    size: str | None = None
+    size: SizeOption = None
     """What images are scaled to fit, N or WxH in multiples of 32. Default: the model's own."""
     full_padding: bool = False
     """Pad each image to the whole size, as Darknet does, not just to a multiple of 32."""
     tile: bool = False
     """Also look at overlapping tiles of each image, to find small objects in large photos."""
-    tile_size: str | None = None
+    tile_size: SizeOption = None
     """A tile's sides in the image's pixels, N or WxH. It implies --tile. Default: --size."""
     iou: float | None = None
     """NMS drops a box that overlaps a better one of its class by more than this. Default: 0.45,
@@ -47,18 +60,36 @@ class ModelOptions(ImportOptions):
             require_between("tile-size", min(parse_size(self.tile_size, multiple=1)), 32)
 
 
-def load(
-    model: str | Path | None = None, *, confidence: float | None = None, **options: Any
-) -> Detector:
+@dataclass(frozen=True, kw_only=True)
+class LoadOptions:
+    model: Annotated[str | Path | None, Parameter(metavar="MODEL")] = None
+    """A preset, a model file, an export or Darknet weights. Default: the newest finished run."""
+    confidence: float | None = None
+    """The lowest score to report. Default: the model's own, else 0.25."""
+    only: Sequence[str] | None = None
+    """Report only these classes: --only person,dog."""
+
+
+@dataclass(frozen=True)
+class _Arguments(ModelOptions, LoadOptions):
+    model: str | Path | None = None
+
+
+@arguments_of(_Arguments)
+def load(model: str | Path | None = None, **options: Any) -> Detector:
     """A detector from a preset or a model file; by default, the newest finished run.
 
-    The options are those of `ModelOptions`.
+    `only` is a class name or a list of them. The other keywords are the options of `predict.py`.
     """
-    return open_detector(model, ModelOptions(**options), confidence)
+    given = _Arguments(model, **options)
+    return open_detector(model, given, given.confidence, given.only)
 
 
 def open_detector(
-    model: str | Path | None, options: ModelOptions, confidence: float | None = None
+    model: str | Path | None,
+    options: ModelOptions,
+    confidence: float | None = None,
+    only: Sequence[str] | None = None,
 ) -> Detector:
     """`load`, with its options already gathered."""
     require_between("confidence", confidence, 0, 1)
@@ -73,6 +104,7 @@ def open_detector(
         agnostic_nms=options.agnostic_nms,
         max_detections=options.max_detections,
         tile=_tile(options, detector.size),
+        only=() if only is None else _class_ids(only, detector.classes),
     )
 
 
@@ -103,6 +135,20 @@ def adjusted(detector: Detector, confidence: float | None = None, **options: Any
     return changed if confidence is None else replace(changed, confidence=confidence)
 
 
+def _class_ids(wanted: Sequence[str], classes: tuple[str, ...]) -> tuple[int, ...]:
+    """Each entry is a class's name, or several with commas between them."""
+    entries = map(str, [wanted] if isinstance(wanted, str | int) else wanted)
+    names = [
+        n.strip() for each in entries for n in ([each] if each in classes else each.split(","))
+    ]
+    ids = {name: int(match_classes([name], classes)[0]) for name in names}
+    if unknown := [name for name, class_id in ids.items() if class_id < 0]:
+        raise UserError(f"The model has no class '{unknown[0]}'. It has: {some(classes, 100)}.")
+    if not ids:
+        raise UserError("`only` names no class. Leave it out to report them all.")
+    return tuple(ids.values())
+
+
 def _tile(options: ModelOptions, size: Size) -> Size | None:
     if options.tile_size:
         return parse_size(options.tile_size, multiple=1)
@@ -114,7 +160,13 @@ def _from_network(model: str | Path, options: ModelOptions) -> Detector:
     size = stored.info.input_size(options.size)
     fixed_size = size if options.full_padding or not stored.info.letterbox else None
     engine = make_engine(stored, fixed_size, options.engine, options.precision)
-    return Detector(stored.info, engine, size, full_padding=options.full_padding)
+    return Detector(
+        stored.info,
+        engine,
+        size,
+        full_padding=options.full_padding,
+        build_keras_model=cache(stored.build),
+    )
 
 
 def _from_export(model: str | Path, options: ModelOptions) -> Detector:

@@ -1,11 +1,22 @@
 """What a detector found in one image."""
 
-from dataclasses import dataclass, field, replace
+import io
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from PIL import Image
 
-from utils.boxes import Array
+from utils.boxes import Array, Size
+from yolov3.media.drawing import draw_detections
+from yolov3.media.frame import Frame, no_image
+from yolov3.media.images import ImageLike
+from yolov3.media.reading import rgb_pixels
+from yolov3.support.errors import UserError
+from yolov3.support.options import require_between
+
+_NOTEBOOK_SIZE = (1024, 1024)
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,11 +28,16 @@ class Detections:
     scores: Array
     """(N,) float32, from 0 to 1."""
     class_ids: Array
-    """(N,) places in `classes`."""
+    """(N,) indices into `classes`."""
     classes: tuple[str, ...]
     """Every class name that the model knows."""
-    truncated: bool = field(default=False, kw_only=True)
+    _: KW_ONLY
+    truncated: bool = False
     """Whether a limit on the number of boxes may have cut off some that pass the threshold."""
+    near_misses: "Detections | None" = None
+    """The image's best boxes under the threshold, down to a score of 0.01."""
+    origin: Frame | None = None
+    """The image that these are in, which `source`, `frame`, `seconds` and `image` describe."""
 
     def __post_init__(self) -> None:
         count = len(self.scores)
@@ -33,6 +49,67 @@ class Detections:
     def labels(self) -> Array:
         """(N,) class names, an array so that `found[found.labels == "dog"]` filters."""
         return np.array(self.classes, dtype=object)[self.class_ids]
+
+    @property
+    def source(self) -> str | None:
+        """A file's path, `camera 0` or a stream's host. None for an image that came from memory."""
+        return self.origin.source if self.origin else None
+
+    @property
+    def frame(self) -> int | None:
+        """From 0: the frame of a video, the page of a file, or an array's index in an iterable."""
+        return self.origin.number if self.origin else None
+
+    @property
+    def seconds(self) -> float | None:
+        """The time since the first frame of a video, an animation, a camera or a stream."""
+        return self.origin.seconds if self.origin else None
+
+    @property
+    def image(self) -> Array:
+        """(height, width, 3) uint8 RGB. A file or encoded bytes may have to be decoded again."""
+        return (self.origin or no_image()).image
+
+    @property
+    def image_size(self) -> Size:
+        """The image's width and height."""
+        return (self.origin or no_image()).size
+
+    def without_image(self) -> Self:
+        """The same, to keep in bulk: it holds no pixels."""
+        return replace(self, origin=self.origin and self.origin.without_pixels())
+
+    def to_dicts(self) -> list[dict[str, Any]]:
+        """A dict of plain values for each box, rounded, as in the JSON of `predict.py`."""
+        columns = self.labels, self.class_ids.tolist(), self.scores.tolist(), self.boxes.tolist()
+        return [
+            {
+                "label": label,
+                "class_id": class_id,
+                "score": round(score, 5),
+                "box": [round(value, 2) for value in box],
+            }
+            for label, class_id, score, box in zip(*columns, strict=True)
+        ]
+
+    def draw(
+        self,
+        image: ImageLike | None = None,
+        *,
+        bgr: bool = False,
+        line_width: int | None = None,
+        captions: bool = True,
+        scores: bool = True,
+    ) -> Image.Image:
+        """A new RGB image with the boxes on it: on their own image, unless another is given.
+
+        `bgr` says that a given array is OpenCV's. `line_width` is in pixels.
+        """
+        require_between("line-width", line_width, 1)
+        pixels = self.image if image is None else rgb_pixels(image, bgr)
+        return draw_detections(
+            pixels, self, line_width=line_width, captions=captions, scores=scores
+        )
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -48,3 +125,12 @@ class Detections:
             f"{name} {score:.2f}" for name, score in zip(self.labels, self.scores, strict=True)
         )
         return f"Detections({', '.join(found)})"
+
+    def _repr_jpeg_(self) -> bytes | None:
+        """What a notebook shows. Without an image, it falls back on the text."""
+        with suppress(UserError):
+            drawn, file = self.draw(), io.BytesIO()
+            drawn.thumbnail(_NOTEBOOK_SIZE)
+            drawn.save(file, "JPEG", quality=90)
+            return file.getvalue()
+        return None

@@ -10,18 +10,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from yolov3.media.images import is_image
-from yolov3.media.video import STREAM, VIDEO_SUFFIXES
+from yolov3.media.video import STREAM, VIDEO_SUFFIXES, VideoSource
 from yolov3.support.outputs import OUTPUT_MARK, results_in
 from yolov3.support.scanning import is_hidden, walk
 
 
 @dataclass
 class Sources:
-    """Each input with its path below what the user named, which its results take."""
+    """Each input, and the name for its results: its path below the folder that the user named."""
 
     images: dict[Path, Path] = field(default_factory=dict)
-    videos: dict[Path | str | int, Path] = field(default_factory=dict)
-    """Files, streams' addresses and cameras' numbers."""
+    videos: dict[VideoSource, Path] = field(default_factory=dict)
     failures: list[str] = field(default_factory=list)
 
     @property
@@ -44,7 +43,8 @@ def find_sources(names: Iterable[str]) -> Sources:
 
 
 def _add(sources: Sources, name: str) -> None:
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 - Path's raises for a name like ~a.jpg
+    # Path.expanduser raises for a name like ~a.jpg.
+    path = Path(name if os.path.lexists(name) else os.path.expanduser(name))  # noqa: PTH111
     if STREAM.match(name):
         sources.videos[name] = Path("stream.mp4")
     elif (camera := re.fullmatch(r"(?:/dev/video)?([0-9]{1,3})", name)) and not (
@@ -65,7 +65,7 @@ def _is_video(path: Path) -> bool:
         return suffix in VIDEO_SUFFIXES
     with suppress(OSError), path.open("rb") as file:  # TypeScript has this ending too
         return file.read(189)[::188] == b"GG"
-    return True  # so that it is named
+    return True  # so that an unreadable file is reported
 
 
 def _files(path: Path, on_error: Callable[[OSError], None]) -> dict[Path, Path]:

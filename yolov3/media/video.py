@@ -2,13 +2,12 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from fractions import Fraction
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import cv2
 import numpy as np
@@ -18,6 +17,9 @@ from yolov3.media.frame import Frame
 from yolov3.media.truncation import is_cut_short
 from yolov3.support.errors import UserError
 from yolov3.support.runtimes import silenced
+
+VideoSource: TypeAlias = Path | str | int
+"""A file, a stream's address or a camera's number."""
 
 VIDEO_SUFFIXES = frozenset(
     ".mp4 .m4v .mov .avi .mkv .webm .mpg .mpeg .ts .mts .m2ts .wmv .flv .3gp .ogv"
@@ -39,16 +41,7 @@ _ENCODING = {"preset": "veryfast", "tune": "zerolatency"}  # holds no frames bac
 _REORDERED_FRAMES = 4
 
 
-@dataclass
-class Video:
-    """An open source. Reading `frames` raises `UserError` at the end of a damaged one."""
-
-    frames: Iterator[Frame]
-    rate: Fraction
-    length: int | None = None
-
-
-def shown_name(source: Path | str | int) -> str:
+def shown_name(source: VideoSource) -> str:
     """A source as messages and results name it: an address goes by its host, to keep out keys."""
     if isinstance(source, str):
         scheme, _, rest = source.partition("://")
@@ -57,12 +50,10 @@ def shown_name(source: Path | str | int) -> str:
     return str(source) if isinstance(source, Path) else f"camera {source}"
 
 
-@contextmanager
-def open_video(source: Path | str | int) -> Iterator[Video]:
-    """A file, a stream's address or a camera's number."""
+def read_video(source: VideoSource) -> Generator[Frame, None, None]:
+    """Every frame. A damaged video gives those that it has, and then raises `UserError`."""
     if isinstance(source, int):
-        with _open_camera(source) as video:
-            yield video
+        yield from _read_camera(source)
         return
     import av
     import certifi
@@ -84,18 +75,18 @@ def open_video(source: Path | str | int) -> Iterator[Video]:
             raise UserError(f"{name} holds no video that can be decoded.")
         rate = stream.average_rate or stream.guessed_rate or _USUAL_RATE
         cut = isinstance(source, Path) and is_cut_short(source, container.format.name)
-        yield Video(_frames(stream, name, rate, cut), rate, stream.frames or None)
+        yield from _frames(stream, name, rate, cut)
 
 
 @contextmanager
-def video_writer(path: Path, rate: Fraction) -> Iterator[Callable[[Array, float], None]]:
+def video_writer(path: Path, rate: Fraction | None) -> Iterator[Callable[[Array, float], None]]:
     """A function that adds an RGB frame at a time in seconds. However it ends, the file plays."""
     import av
 
     with _naming_failure(path), ExitStack() as stack:
         container = av.open(f"file:{path}", "w", format="mp4", container_options=_SURVIVES_A_KILL)
         stack.enter_context(container)
-        stream = container.add_stream("libx264", rate, _ENCODING, time_base=_TICK)
+        stream = container.add_stream("libx264", rate or _USUAL_RATE, _ENCODING, time_base=_TICK)
         stream.codec_context.colorspace = _BT601
         last_tick = -1
 
@@ -136,7 +127,7 @@ def _frames(stream: Any, name: str, rate: Fraction, cut: bool) -> Iterator[Frame
         width = round(frame.width * (stream.sample_aspect_ratio or 1))
         image = frame.to_ndarray(format="rgb24", width=width)
         image = image if matrix is None else _displayed(image, bytes(matrix))
-        yield Frame(name, np.ascontiguousarray(image), number, seconds)
+        yield Frame(np.ascontiguousarray(image), name, number, seconds, rate, stream.frames or None)
 
 
 def _displayed(image: Array, matrix: bytes) -> Array:
@@ -151,7 +142,7 @@ def _decoded(stream: Any, name: str, damaged: bool) -> Iterator[Any]:
     """Every frame that can be decoded."""
     import av
 
-    decoded, whole_at = 0, 0
+    decoded, intact_after = 0, 0
     try:
         for packet in stream.container.demux(stream):
             try:
@@ -162,37 +153,32 @@ def _decoded(stream: Any, name: str, damaged: bool) -> Iterator[Any]:
             damaged |= packet.is_corrupt
             decoded += len(frames)
             if any(frame.is_corrupt for frame in frames):  # near the end, this is a sign of a cut
-                whole_at = decoded + _REORDERED_FRAMES
+                intact_after = decoded + _REORDERED_FRAMES
             yield from frames
     except av.FFmpegError as error:
         with suppress(av.FFmpegError):
             yield from (frames := stream.decode(None))  # what the decoder still held
             decoded += len(frames)
         raise UserError(f"{name} broke off after {decoded:,} frames ({error.strerror}).") from None
-    if damaged or not decoded or decoded < whole_at:
+    if damaged or not decoded or decoded < intact_after:
         raise UserError(f"{name} is cut short or damaged: {decoded:,} frames could be read.")
 
 
-@contextmanager
-def _open_camera(index: int) -> Iterator[Video]:
+def _read_camera(index: int) -> Iterator[Frame]:
     with silenced():
         camera = cv2.VideoCapture(index)
-
-    def frames() -> Iterator[Frame]:
-        start = None
+    try:
+        if not camera.isOpened():
+            raise UserError(
+                f"Camera {index} cannot be opened. Is it there, allowed, and not in use?"
+            )
+        start, rate = None, Fraction(max(0, round(camera.get(cv2.CAP_PROP_FPS)))) or _USUAL_RATE
         for number in count():
             working, image = camera.read()
             if not working:
                 raise UserError(f"Camera {index} stopped after {number:,} frames.")
             start = start or time.monotonic()
             image = cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
-            yield Frame(shown_name(index), image, number, time.monotonic() - start)
-
-    try:
-        if not camera.isOpened():
-            raise UserError(
-                f"Camera {index} cannot be opened. Is it there, allowed, and not in use?"
-            )
-        yield Video(frames(), Fraction(max(0, round(camera.get(cv2.CAP_PROP_FPS)))) or _USUAL_RATE)
+            yield Frame(image, shown_name(index), number, time.monotonic() - start, rate)
     finally:
         camera.release()

@@ -1,0 +1,169 @@
+"""From whatever a user gives a detector to batches of frames, read ahead on other threads."""
+
+import io
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from utils.boxes import Array
+from yolov3.media.frame import Frame
+from yolov3.media.images import (
+    ImageLike,
+    SeveralPagesError,
+    as_rgb,
+    decoded_bytes,
+    read_image,
+    read_pages,
+)
+from yolov3.media.rereading import FileVersion
+from yolov3.media.sources import find_sources
+from yolov3.media.video import VideoSource, read_video
+from yolov3.support.errors import UserError
+from yolov3.support.prefetch import prefetch
+from yolov3.support.threads import BYTES_AHEAD, map_ahead
+
+BATCH_SIZE = 4
+
+Source: TypeAlias = ImageLike | int
+"""An image, or anything that `predict.py` takes."""
+Batches: TypeAlias = Generator[list[Frame | UserError], None, None]
+"""In order, with an error in the place of what could not be read."""
+_Name = str | os.PathLike
+_Encoded = bytes | bytearray | memoryview
+_Frames: TypeAlias = Iterable[Frame | UserError]
+
+
+class _Video(NamedTuple):
+    source: VideoSource
+
+
+def is_many(given: Any) -> bool:
+    """Whether this is a collection of images, such as a list or a 4-D array, and not one."""
+    is_one = isinstance(given, _Name | _Encoded | io.IOBase)
+    is_array = len(getattr(given, "shape", ())) in (2, 3)
+    return isinstance(given, Iterable) and not is_one and not is_array
+
+
+def rgb_pixels(image: ImageLike, bgr: bool) -> Array:
+    """`as_rgb`, for a caller whose arrays may be OpenCV's. Other images know their own colours."""
+    pixels, is_array = as_rgb(image), not isinstance(image, _Name | _Encoded | Image.Image)
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if bgr and is_array else pixels
+
+
+def read_frame(image: Any, bgr: bool = False, read: Callable[[Path], Array] = read_image) -> Frame:
+    """One image, which shares no memory with what was given."""
+    if isinstance(image, _Name):
+        file = FileVersion.of(Path(image))
+        return Frame(read(Path(image)), str(Path(image)), reread=file.image)
+    if isinstance(image, _Encoded):
+        decode = partial(as_rgb, bytes(image))
+        return Frame(decode(), reread=decode)
+    if image is None:
+        raise UserError("The image is None, which OpenCV gives for what it cannot read.")
+    pixels = rgb_pixels(image, bgr)
+    return Frame(pixels if bgr or isinstance(image, Image.Image) else pixels.copy())
+
+
+def image_batches(
+    images: Iterable[Any], bgr: bool = False, read: Callable[[Path], Array] = read_image
+) -> Batches:
+    """One frame for each image. A file of several pages is an error."""
+    return _batches(lambda item: [_attempt(item, bgr, read)], enumerate(images), images)
+
+
+def source_batches(given: Any, bgr: bool = False) -> Batches:
+    """The frames of each image, folder, glob pattern, video, camera and stream."""
+
+    def read(item: tuple[int, Any]) -> _Frames:
+        if isinstance(source := item[1], _Video):
+            return prefetch(_frames_in(source.source, read_video))
+        frame = source if isinstance(source, UserError) else _attempt(item, bgr)
+        is_paged = isinstance(frame, SeveralPagesError) and isinstance(source, Path)
+        return _frames_in(source, _read_pages) if is_paged else [frame]
+
+    sources = given if is_many(given) else [given]
+    items = ((index, each) for index, source in enumerate(sources) for each in _expanded(source))
+    return _batches(read, items, sources)
+
+
+def _expanded(source: Any) -> list[Any]:
+    """The images and videos that a name stands for."""
+    if not isinstance(source, _Name | int):
+        return [source]
+    found = find_sources([str(source) if isinstance(source, int) else os.fspath(source)])
+    return [*map(UserError, found.failures), *found.images, *map(_Video, found.videos)]
+
+
+def _attempt(
+    item: tuple[int, Any], bgr: bool, read: Callable[[Path], Array] = read_image
+) -> Frame | UserError:
+    """An image that is no file goes by its index."""
+    index, image = item
+    try:
+        frame = read_frame(image, bgr, read)
+    except UserError as error:
+        is_file = isinstance(image, _Name)
+        return error if is_file else UserError(f"At index {index}: {error}")
+    frame.number = None if frame.source else index
+    return frame
+
+
+def _read_pages(path: Path) -> Generator[Frame, None, None]:
+    for number, (image, seconds) in enumerate(read_pages(path)):
+        yield Frame(image, str(path), number, seconds)
+
+
+def _frames_in(
+    source: VideoSource, read: Callable[[Any], Generator[Frame, None, None]]
+) -> Generator[Frame | UserError, None, None]:
+    file = FileVersion.of(source) if isinstance(source, Path) and source.is_file() else None
+    try:
+        with closing(read(source)) as frames:
+            for number, frame in enumerate(frames):
+                frame.reread = partial(file.frame, read, number) if file else None
+                yield frame
+    except UserError as error:
+        yield error
+
+
+def _batches(
+    read: Callable[[tuple[int, Any]], _Frames], items: Iterator[tuple[int, Any]], given: object
+) -> Batches:
+    # A Pillow image may be in a list twice, and two threads cannot both decode it.
+    is_list = isinstance(given, list | tuple) and not any(isinstance(x, Image.Image) for x in given)
+    if is_list or isinstance(given, np.ndarray):
+        return _grouped(_chained(map_ahead(read, items, _decoded_bytes)))
+    # An iterator may be live, so no frame waits for the next. It may also reuse its buffer, so
+    # each image is copied before the next is asked for.
+    return prefetch([frame] for frame in _chained(map(read, items)))
+
+
+def _decoded_bytes(item: tuple[int, Any]) -> int:
+    return decoded_bytes(Path(item[1])) if isinstance(item[1], _Name) else 0
+
+
+def _chained(inputs: Iterator[_Frames]) -> Generator[Frame | UserError, None, None]:
+    """Unlike `itertools.chain`, this closes the file that it is in when it is closed."""
+    for frames in inputs:
+        yield from frames
+
+
+def _grouped(items: Iterator[Frame | UserError]) -> Batches:
+    """A few images at a time, and fewer if they are large. A video's frames never wait."""
+    batch: list[Frame | UserError] = []
+    for item in items:
+        batch.append(item)
+        frames = [each for each in batch if isinstance(each, Frame)]
+        is_large = sum(frame.image.nbytes for frame in frames) > BYTES_AHEAD / 2
+        if len(batch) == BATCH_SIZE or is_large or any(frame.rate for frame in frames):
+            yield batch
+            batch = []
+    if batch:
+        yield batch
