@@ -24,7 +24,7 @@ def cost(count: int) -> tuple[float, float]:
     targets = encode(list(boxes), [np.zeros(count)] * BATCH, HEADS, (SIDE, SIDE))
     truth = np.pad(boxes, [(0, 0), (0, 0), (0, 1)])
     outputs = [tf.zeros((*target.shape[:3], 18)) for target in targets]
-    gradients = tf.function(lambda x, y, z: tf.gradients(yolo_loss(x, y, z, HEADS), x))
+    gradients = tf.function(lambda x, y, z: tf.gradients(yolo_loss(x, y, z, HEADS, 0.6), x))
     gradients(outputs, targets, truth)
     start = time.monotonic()
     gradients(outputs, targets, truth)

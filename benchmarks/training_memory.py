@@ -29,8 +29,14 @@ def peaks(images: int) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
         draw_dataset(data := Path(folder, "data"), images)
         threading.Thread(target=watch, daemon=True).start()
-        options = {"model": "yolov3-slim", "from_scratch": True, "size": 96}
-        yolov3.train(data, epochs=EPOCHS[images], out=Path(folder, "run"), **options)
+        yolov3.train(
+            data,
+            epochs=EPOCHS[images],
+            out=Path(folder, "run"),
+            model="yolov3-slim",
+            from_scratch=True,
+            size=96,
+        )
         done.set()
     return [np.array_split(seen, 10)[tenth].max() for tenth in (4, 8)]
 

@@ -41,13 +41,15 @@ def measure(model: str, library: str, steps: int) -> float:
 
     dataset = yolov3.load_dataset(SHARED / "data/bccd")
     options = TrainOptions(model=model, from_scratch=True, size=SIZE)
-    network, info = starting_network(dataset, options)
+    network, info, _ = starting_network(dataset, options)
     loader = Loader(dataset.splits["train"], info, options, join_cluster())
     step: Callable[[Batch], object]
     if library == "PyTorch":
         step = torch_step(model, info)
     else:
-        learner = Learner(network, info, keras_policy("auto"), join_cluster(), loader.batch_size)
+        learner = Learner(
+            network, info, yolov3.Recipe(), keras_policy("auto"), join_cluster(), loader.batch_size
+        )
         step = partial(learner.step, rates=Rates(1e-4, 1e-4, 0.9), frozen=False)
     times = []
     for batch in loader.batches(0, WARM_UP + steps + THREADS):

@@ -8,52 +8,54 @@ from nets.blocks import Tensor
 from nets.decode import decode_boxes, split_anchors
 from utils.anchors import BACKGROUND, Head
 
-PARTS = ("box", "object", "no_object", "class")
-BOX_WEIGHT, CLASS_WEIGHT = 10.0, 3.0
-IGNORE_OVERLAP = 0.6
+LOSS_NAMES = ("box", "object", "no_object", "class")
 
 _TINY = 1e-7
 
 
 def yolo_loss(
-    outputs: Sequence[Tensor], targets: Sequence[Tensor], truth: Tensor, heads: Sequence[Head]
+    outputs: Sequence[Tensor],
+    targets: Sequence[Tensor],
+    truth: Tensor,
+    heads: Sequence[Head],
+    ignore_iou: float,
 ) -> Tensor:
-    """Each image's loss, (batch, 4), in the order of `PARTS`.
+    """Each image's unweighted losses, (batch, 4), in the order of `LOSS_NAMES`.
 
     `targets` come from `utils.anchors.encode`. `truth` (batch, N, 5) holds every labelled box and
-    whether it is a crowd, padded with zeros. A background slot that predicts one of these well is
-    right in its way, so it is ignored, unless it is surer than its overlap warrants.
+    whether it is a crowd, padded with zeros. A negative that overlaps one of these by more than
+    `ignore_iou` is ignored, unless its objectness exceeds that overlap.
     """
     return sum(
-        _head_loss(split_anchors(output, head), target, truth, head)
+        _head_loss(split_anchors(output, head), target, truth, head, ignore_iou)
         for output, target, head in zip(outputs, targets, heads, strict=True)
     )
 
 
-def _head_loss(logits: Tensor, target: Tensor, truth: Tensor, head: Head) -> Tensor:
+def _head_loss(
+    logits: Tensor, target: Tensor, truth: Tensor, head: Head, ignore_iou: float
+) -> Tensor:
     boxes = decode_boxes(logits, head)
     objectness, class_logits = logits[..., 4], logits[..., 5:]
     positive = target[..., 4] != BACKGROUND
     overlap = ops.stop_gradient(_best_overlap(ops.stop_gradient(boxes), truth))
-    allowed = ops.where(overlap > IGNORE_OVERLAP, overlap, 0)
-    negative_mask = ops.logical_not(positive) & (ops.sigmoid(objectness) > allowed)
+    negative_target = ops.where(overlap > ignore_iou, overlap, 0)
+    negative = ops.logical_not(positive) & (ops.sigmoid(objectness) > negative_target)
 
     iou, generalised_iou = _paired_iou(boxes, target[..., :4])
     classes = ops.one_hot(ops.cast(target[..., 4], "int32"), class_logits.shape[-1])
     # Objectness learns the box's IoU, so that the tightest box wins in NMS.
-    parts = [
-        ops.where(positive, BOX_WEIGHT * (1 - generalised_iou), 0),
+    losses = [
+        ops.where(positive, 1 - generalised_iou, 0),
         ops.where(positive, _cross_entropy(ops.stop_gradient(iou), objectness), 0),
-        ops.where(negative_mask, _cross_entropy(allowed, objectness), 0),
-        ops.where(
-            positive, CLASS_WEIGHT * ops.sum(_cross_entropy(classes, class_logits), axis=-1), 0
-        ),
+        ops.where(negative, _cross_entropy(negative_target, objectness), 0),
+        ops.where(positive, ops.sum(_cross_entropy(classes, class_logits), axis=-1), 0),
     ]
-    return ops.sum(ops.stack(parts, axis=-1), axis=(1, 2, 3))
+    return ops.sum(ops.stack(losses, axis=-1), axis=(1, 2, 3))
 
 
-def _cross_entropy(wanted: Tensor, logits: Tensor) -> Tensor:
-    return ops.softplus(logits) - wanted * logits
+def _cross_entropy(target: Tensor, logits: Tensor) -> Tensor:
+    return ops.softplus(logits) - target * logits
 
 
 def _best_overlap(boxes: Tensor, truth: Tensor) -> Tensor:

@@ -33,8 +33,8 @@ def with_anchors(heads: Sequence[Head], anchors: Array) -> tuple[Head, ...]:
     """The same heads with new anchors (A, 2), the smallest going to the finest head."""
     unused = sorted(((w, h) for w, h in anchors.tolist()), key=math.prod)
     changed = list(heads)
-    for place, head in sorted(enumerate(heads), key=lambda each: each[1].stride):
-        changed[place] = replace(head, anchors=tuple(unused.pop(0) for _ in head.anchors))
+    for index, head in sorted(enumerate(heads), key=lambda each: each[1].stride):
+        changed[index] = replace(head, anchors=tuple(unused.pop(0) for _ in head.anchors))
     return tuple(changed)
 
 
@@ -63,16 +63,16 @@ def encode(
 
     fit = shape_iou(sides(labels[:, :4]), all_anchors(heads))
     best = fit == fit.max(axis=1, keepdims=True)
-    claims = np.where(best | (fit > extra_iou), fit + best, 0)
+    priorities = np.where(best | (fit > extra_iou), fit + best, 0)
     head_starts = np.cumsum([len(head.anchors) for head in heads])[:-1]
 
     targets = []
-    for head, claim in zip(heads, np.split(claims, head_starts, axis=1), strict=True):
+    for head, priority in zip(heads, np.split(priorities, head_starts, axis=1), strict=True):
         grid = size[0] // head.stride, size[1] // head.stride
         slots = (len(boxes), *grid[::-1], len(head.anchors))
         cells, taken = _cells(labels[:, :4] / head.stride, grid, neighbour_iou)
-        label, around, anchor = np.nonzero(taken[:, :, None] & (claim[:, None] > 0))
-        strongest_first = np.lexsort([-claim[label, anchor], _AROUND[around].any(axis=1)])
+        label, around, anchor = np.nonzero(taken[:, :, None] & (priority[:, None] > 0))
+        strongest_first = np.lexsort([-priority[label, anchor], _AROUND[around].any(axis=1)])
         column, row = cells[label, around].T
         slot = np.ravel_multi_index((image[label], row, column, anchor), slots)
         slot, winner = np.unique(slot[strongest_first], return_index=True)
@@ -103,7 +103,7 @@ def _cells(boxes: Array, grid: Size, neighbour_iou: float) -> tuple[Array, Array
 def decode(output: Array, head: Head, min_objectness: float = 0.0) -> tuple[Array, Array, Array]:
     """Boxes from one head's logits, (batch, rows, columns, anchors * (5 + classes)).
 
-    Returns, for each slot whose objectness reaches `min_objectness`: its image's place in the
+    Returns, for each slot whose objectness reaches `min_objectness`: its image's index in the
     batch (N,), its box in network-input pixels (N, 4), and its scores (N, classes), which are
     objectness times class probability.
     """

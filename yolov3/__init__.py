@@ -17,15 +17,20 @@ from yolov3.media.detections import Detections
 from yolov3.models.runs import Run
 from yolov3.support import runtimes
 from yolov3.support.errors import UserError
+from yolov3.training.callbacks.callback import Callback, TrainingState
+from yolov3.training.recipe import Recipe
 from yolov3.training.train import train
 
 __version__ = "0.4.0"
 __all__ = [
+    "Callback",
     "Dataset",
     "Detections",
     "Detector",
+    "Recipe",
     "Run",
     "Scores",
+    "TrainingState",
     "UserError",
     "evaluate",
     "export",

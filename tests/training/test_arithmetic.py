@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 
 from yolov3.training.backends.fused_batch_norm import FusedBatchNorm
-from yolov3.training.checkpoint import Position
+from yolov3.training.checkpoint import best_epoch
 from yolov3.training.optimizer import ScaledAdamW
+from yolov3.training.recipe import Recipe
 
 
 @pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16", "mixed_float16"])
@@ -24,7 +25,7 @@ def test_kernels_of_any_scale_change_by_the_same_share():
     sizes = np.array([0.02, 0.8], np.float32)
     kernels = [keras.Variable(np.full((3, 3, 2, 2), size)) for size in sizes]
     bias = keras.Variable(np.full(2, 0.8, np.float32))
-    optimizer = ScaledAdamW([*kernels, bias])
+    optimizer = ScaledAdamW([*kernels, bias], Recipe())
     optimizer.learning_rate = 1e-3
     optimizer.apply([np.ones(each.shape, np.float32) for each in (*kernels, bias)])
     assert [each.numpy().mean() for each in kernels] == pytest.approx(0.95 * sizes, rel=1e-3)
@@ -34,9 +35,9 @@ def test_kernels_of_any_scale_change_by_the_same_share():
 @pytest.mark.parametrize(("objects", "epoch"), [(4, 3), (100, 2), (10_000, 1)])
 def test_a_later_epoch_is_best_unless_it_is_clearly_worse(objects, epoch):
     history = [{"epoch": n, "val_ap": ap} for n, ap in enumerate([0.5, 0.8, 0.77, 0.6, 0.3])]
-    assert Position(history=history).best(objects)["epoch"] == epoch
+    assert best_epoch(history, objects)["epoch"] == epoch
 
 
 def test_a_useless_epoch_is_never_best_however_few_the_objects():
     history = [{"epoch": n, "val_ap": ap} for n, ap in enumerate([0.1, 0.24, 0.2, 0.0])]
-    assert Position(history=history).best(4)["epoch"] == 2
+    assert best_epoch(history, 4)["epoch"] == 2

@@ -106,9 +106,11 @@ def test_the_float16_loss_scale_rises_again(trained, monkeypatch):
             subject._groups[0][1].iterations.assign_add(1)
 
     stored, step = open_model(trained.best), Overflowing()
-    subject = learner.Learner(stored.build(), stored.info, "mixed_float16", join_cluster(), 2)
+    subject = learner.Learner(
+        stored.build(), stored.info, yolov3.Recipe(), "mixed_float16", join_cluster(), 2
+    )
     monkeypatch.setattr(subject, "_step", lambda _: step)
-    monkeypatch.setattr(subject, "_sums", lambda *_: None)
+    monkeypatch.setattr(subject, "_accumulate", lambda *_: None)
     first = subject.state()[0]
     for number in range(1500):
         step.norm = np.inf if number % 100 == 0 else 1

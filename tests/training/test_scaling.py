@@ -45,14 +45,13 @@ def arguments(trained, shapes):
     return [shapes, "--model", trained.best, "--out", "run", *options]
 
 
-def assert_learned_alike(run, expected):
+def assert_learned_alike(run, expected, max_gap=2e-4):
     np.testing.assert_allclose(history(run)["loss"], history(expected)["loss"], rtol=2e-3)
     ours, theirs = weights(run.last), weights(expected.last)
     for name in ("conv_1", "conv_6"):
         gaps = np.abs(ours[name][0] - theirs[name][0])
-        # A single filter may stray, since Adam magnifies rounding.
         assert np.median(gaps) < 5e-5
-        assert gaps.max() < 2e-3
+        assert gaps.max() < max_gap
 
 
 def start_workers(stack, *arguments):
@@ -104,7 +103,8 @@ def test_jax_takes_the_steps_of_tensorflow(arguments, in_two_parts):
     result = python("-c", code, *arguments, "--accumulate", 2, KERAS_BACKEND="jax")
     assert result.status == 0, result.err
     run = yolov3.Run(Path("run"))
-    assert_learned_alike(run, in_two_parts)
+    # The backends round differently, and Adam magnifies that in a filter with small gradients.
+    assert_learned_alike(run, in_two_parts, max_gap=2e-3)
     assert history(run)["val_ap"] == pytest.approx(history(in_two_parts)["val_ap"], abs=0.01)
 
 
@@ -114,7 +114,7 @@ def test_uneven_parts_add_up_to_the_whole_batch(train):
     assert history(uneven)["loss"] == pytest.approx(history(whole)["loss"], rel=0.05)
 
 
-def test_a_batch_too_big_once_thawed_is_split_from_the_start(train, in_two_parts, monkeypatch):
+def test_a_batch_too_big_once_unfrozen_is_split_from_the_start(train, in_two_parts, monkeypatch):
     accumulate = TensorFlowStep.accumulate
 
     def with_room_for_four(self, sums, shares, scale):
@@ -149,7 +149,7 @@ def test_a_worker_lost_while_joining_gives_a_message(command, arguments, monkeyp
         raise tf.errors.UnavailableError(None, None, "Connection reset by peer")
 
     monkeypatch.setenv("TF_CONFIG", "{}")
-    monkeypatch.setattr("yolov3.training.backends.cluster.join_cluster", lose_worker)
+    monkeypatch.setattr("yolov3.training.setup.join_cluster", lose_worker)
     result = command("train", *arguments)
     assert result.status != 0
     assert "Another worker stopped" in result.err

@@ -4,6 +4,7 @@ import subprocess
 import time
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -25,7 +26,8 @@ from yolov3.data.splits.assign import with_validation
 from yolov3.evaluation.voc import rank
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.load import open_model
-from yolov3.training import checkpoint
+from yolov3.training import checkpoint, planning
+from yolov3.training import train as train_module
 from yolov3.training.learner import Learner
 from yolov3.training.options import TrainOptions
 from yolov3.training.start import starting_network
@@ -42,6 +44,7 @@ def test_a_run_learns_and_leaves_its_files(trained):
         "history.csv",
         "curves.png",
         "report.html",
+        "recipe.yaml",
         "run.json",
         "tensorboard",
     }
@@ -92,7 +95,7 @@ def test_a_new_run_never_overwrites_an_old_one(command, trained, shapes):
     assert "already holds a run" in result.err
 
 
-def test_the_default_workflow_freezes_the_backbone_then_thaws_it(command, trained, devkit):
+def test_the_default_workflow_freezes_the_backbone_then_unfreezes_it(command, trained, devkit):
     command("convert", trained.best, "model_data/yolo_weights.h5")
     command("annotate")
     result = command(
@@ -100,11 +103,11 @@ def test_the_default_workflow_freezes_the_backbone_then_thaws_it(command, traine
     )
     (folder,) = Path("logs").iterdir()
     assert result.out == f"{folder / 'best.keras'}\n"
-    start, frozen, thawed = map(
+    start, frozen, unfrozen = map(
         weights, (trained.best, folder / "epoch-001.keras", folder / "epoch-002.keras")
     )
     assert changed_layers(start, frozen) == {"conv_5", "conv_5_bn", "conv_6"}
-    assert changed_layers(frozen, thawed) == set(start)
+    assert changed_layers(frozen, unfrozen) == set(start)
     assert {layer.dtype_policy.name for layer in open_model(folder).build().layers} == {"float32"}
     assert f"Using {folder}" in command("evaluate", "VOCdevkit").err
 
@@ -113,7 +116,7 @@ def test_box_objectness_and_known_class_rows_are_kept(trained, devkit):
     for path in devkit.glob("Annotations/*"):
         path.write_text(path.read_text().replace("circle", "zero").replace("square", "zero"))
     dataset = with_validation(yolov3.load_dataset(devkit))
-    network, info = starting_network(dataset, TrainOptions(model=trained.best))
+    network, info, _ = starting_network(dataset, TrainOptions(model=trained.best))
     assert info.classes == ("triangle", "zero")
     old = weights(trained.best)
     assert changed_layers(old, {name: network.get_layer(name).get_weights() for name in old}) == {
@@ -141,9 +144,24 @@ def test_a_backbone_file_and_own_anchors_are_a_start(command, micro_cfg, shapes)
     )
 
 
-def test_minutes_become_a_stored_step_count(trained, shapes):
-    run = yolov3.train(shapes, model=trained.best, minutes=0.01)
+@pytest.mark.parametrize("minutes", [1, 3])
+def test_minutes_become_a_step_count_that_takes_that_long(trained, shapes, monkeypatch, minutes):
+    clock = [0]
+
+    def taking(work, seconds):
+        def timed(*arguments):
+            clock[0] += seconds(*arguments)
+            return work(*arguments)
+
+        return timed
+
+    monkeypatch.setattr(Learner, "step", taking(Learner.step, lambda *given: 1 if given[-1] else 2))
+    monkeypatch.setattr(Trainer, "validate", taking(Trainer.validate, lambda _: 5))
+    for module in (planning, train_module):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    run = yolov3.train(shapes, model=trained.best, minutes=minutes, batch_size=4)
     assert history(run)["step"][-1] == run.read_record()["schedule"]["steps"]
+    assert clock[0] == pytest.approx(60 * minutes, abs=7)
 
 
 @pytest.fixture(scope="module")

@@ -7,14 +7,15 @@ from utils.letterbox import Letterbox, size_of
 from yolov3.data.dataset import Sample
 from yolov3.media.drawing import draw_boxes
 from yolov3.training.data.examples import AugmentedDataset
-from yolov3.training.data.transforms import Example, place
+from yolov3.training.data.transforms import Example, apply_letterbox
+from yolov3.training.recipe import Recipe
 
 _ROWS, _AUGMENTED, _TILE, _GAP, _TITLE_HEIGHT = 6, 3, (384, 384), 4, 24
 
 
 def contact_sheet(samples: list[Sample], classes: tuple[str, ...]) -> Image.Image:
     """A row for each of a few samples: the labels as read, then augmented."""
-    examples = AugmentedDataset(samples, _TILE, _TILE, flip=True)
+    examples = AugmentedDataset(samples, _TILE, _TILE, Recipe())
     rng = np.random.default_rng(0)
     chosen = rng.permutation(len(samples))[:_ROWS].tolist()
     pitch_x, pitch_y = _TILE[0] + _GAP, _TILE[1] + _GAP
@@ -25,7 +26,7 @@ def contact_sheet(samples: list[Sample], classes: tuple[str, ...]) -> Image.Imag
         ImageDraw.Draw(sheet).text((column * pitch_x + _GAP, _GAP), title, "black", font_size=16)
     for row, index in enumerate(chosen):
         plain = examples.plain(index)
-        tiles = [place(plain, Letterbox.fit(size_of(plain.image), _TILE))]
+        tiles = [apply_letterbox(plain, Letterbox.fit(size_of(plain.image), _TILE))]
         tiles += [examples.augmented(index, rng) for _ in range(_AUGMENTED)]
         for column, example in enumerate(tiles):
             sheet.paste(_drawn(example, classes), (column * pitch_x, _TITLE_HEIGHT + row * pitch_y))

@@ -9,15 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from nets.loss import PARTS
+from nets.loss import LOSS_NAMES
 from utils.boxes import Array
 from yolov3.support.errors import UserError
 from yolov3.support.files import replacing
 
 FORMAT_VERSION = 1
 # About two standard errors of the AP of one object.
-_LUCK = 0.5
-_MOST_OF_PEAK = 1 / 3
+_NOISE_OF_ONE_OBJECT = 0.5
+_MAX_TOLERANCE = 1 / 3  # of the peak
 
 
 @dataclass
@@ -27,22 +27,23 @@ class Position:
     step: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
     """A row for each finished epoch."""
-    loss_sums: list[float] = field(default_factory=lambda: [0.0] * len(PARTS))
+    loss_sums: list[float] = field(default_factory=lambda: [0.0] * len(LOSS_NAMES))
     """Over the steps of the epoch under way."""
 
-    @property
-    def peak(self) -> dict[str, float]:
-        """The row of the epoch with the highest validation AP; the later one, in a tie."""
-        return max(reversed(self.history), key=lambda row: row["val_ap"])
 
-    def best(self, val_objects: int) -> dict[str, float]:
-        """The latest row that is behind the peak by no more than luck, and never by much.
+def peak_epoch(history: Sequence[dict[str, float]]) -> dict[str, float]:
+    """The row with the highest validation AP; the later one, in a tie."""
+    return max(reversed(history), key=lambda row: row["val_ap"])
 
-        On a few images some early epoch always peaks, and does worse on any others.
-        """
-        peak = self.peak["val_ap"]
-        good_enough = peak - min(_LUCK / math.sqrt(val_objects), _MOST_OF_PEAK * peak)
-        return next(row for row in reversed(self.history) if row["val_ap"] >= good_enough)
+
+def best_epoch(history: Sequence[dict[str, float]], val_objects: int) -> dict[str, float]:
+    """The latest row whose validation AP is within sampling noise of the peak.
+
+    On a few images some early epoch always peaks, and does worse on any others.
+    """
+    peak = peak_epoch(history)["val_ap"]
+    tolerance = min(_NOISE_OF_ONE_OBJECT / math.sqrt(val_objects), _MAX_TOLERANCE * peak)
+    return next(row for row in reversed(history) if row["val_ap"] >= peak - tolerance)
 
 
 def save_checkpoint(path: Path, position: Position, state: Sequence[Array]) -> None:

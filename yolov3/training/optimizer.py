@@ -12,8 +12,8 @@ import numpy as np
 
 from nets.blocks import Tensor
 from utils.boxes import Array
+from yolov3.training.recipe import Recipe
 
-WEIGHT_DECAY = 0.05
 # A kernel of this root mean square moves at the learning rate itself.
 _USUAL_SIZE, _SMALLEST_SIZE = 0.02, 0.01
 
@@ -21,8 +21,8 @@ _USUAL_SIZE, _SMALLEST_SIZE = 0.02, 0.01
 class ScaledAdamW(keras.optimizers.AdamW):
     """Biases and batch norm keep the plain rate, and do not decay."""
 
-    def __init__(self, variables: Sequence[keras.Variable]) -> None:
-        super().__init__(beta_2=0.99, weight_decay=WEIGHT_DECAY)
+    def __init__(self, variables: Sequence[keras.Variable], recipe: Recipe) -> None:
+        super().__init__(beta_2=recipe.beta_2, weight_decay=recipe.weight_decay)
         self.exclude_from_weight_decay([each for each in variables if len(each.shape) == 1])
         # Fixed at the start: steps that grew with the kernel would make it grow without end.
         self._scales = self.add_variable((len(variables),), name="scales")

@@ -1,15 +1,30 @@
 """Every training option, for the command line and for Python alike."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+from cyclopts import Parameter
 
 from yolov3.support.errors import UserError
-from yolov3.support.options import Precision, parse_size, require_between, require_choice
+from yolov3.support.options import (
+    ClassList,
+    PathOption,
+    Precision,
+    SizeOption,
+    parse_size,
+    require_between,
+    require_choice,
+)
+from yolov3.training.recipe import Recipe
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions:
-    model: str | None = None
+    IN_RECIPE: ClassVar = ("learning_rate", "flip")
+
+    model: Annotated[str | Path | Callable[..., Any] | None, Parameter(metavar="MODEL")] = None
     """What to start from: a preset (yolov3, yolov3-tiny, yolov3-spp, yolov3-resnet18,
     yolov3-resnet50), a model file or Darknet weights. Default: model_data/yolo_weights.h5 if it
     is there, else yolov3."""
@@ -20,27 +35,31 @@ class TrainOptions:
     """Passes over the training images. Default: 40, and more for a small set."""
     minutes: float | None = None
     """Fit the whole schedule into about this time, instead of a number of epochs."""
-    size: str | None = None
+    size: SizeOption = None
     """The network's input, N or WxH in multiples of 32. Default: the model's own."""
     batch_size: int | None = None
     """Images in each optimizer step, over all devices. Default: 8 a device, and 4 for a
     small set."""
     accumulate: int | None = None
-    """Work through each batch in this many parts, adding up their gradients, to need less memory.
+    """Split each batch into this many micro-batches and add up their gradients, to save memory.
     Default: as few as fit."""
     patience: int | None = None
     """Stop early, after this many epochs with no better validation AP. Default: never."""
     freeze_epochs: int | None = None
     """Epochs before the backbone is trained too. Default: a tenth of the run."""
-    learning_rate: float = 1e-3
-    """The peak rate. A pretrained backbone gets a fraction of it."""
-    flip: bool = True
-    """Mirror half the images. Turn it off if left and right matter, as for text."""
+    recipe: Annotated[Path | str | Recipe | None, Parameter(metavar="FILE", accepts_keys=False)] = (
+        None
+    )
+    """Settings for the schedule, the loss and the augmentation, as in a run's recipe.yaml."""
+    learning_rate: float | None = None
+    """The peak rate. A pretrained backbone gets a fraction of it. Default: the recipe's, 0.001."""
+    flip: bool | None = None
+    """Mirror half the images, as is the default. Turn it off if left and right matter."""
     save_every: int | None = None
     """Also keep the model of every N-th epoch."""
-    classes: Path | None = None
+    classes: ClassList = None
     """A class list: it names numbered classes, or picks and orders named ones."""
-    anchors: Path | None = None
+    anchors: PathOption = None
     """Anchors to train with, as 'yolov3 anchors' writes them. Default: the model's own."""
     batch_norm_epsilon: float | None = None
     """For a Keras 2 file: 1e-3 if it was trained there, 1e-5 if only converted."""
@@ -48,7 +67,7 @@ class TrainOptions:
     """auto is bf16 on a processor that has it, fp16 on a GPU, else fp32."""
     seed: int = 0
     """Decides the order, the augmentation and any new weights."""
-    out: Path | None = None
+    out: PathOption = None
     """The run's folder. Default: a new one in logs/."""
     resume: bool = False
     """Carry on the run in --out, or the newest unfinished one in logs/, with its own options."""
@@ -68,3 +87,16 @@ class TrainOptions:
         require_between("save-every", self.save_every, 1)
         require_between("seed", self.seed, 0, 2**32 - 1)
         require_choice("precision", self.precision, Precision)
+
+    @property
+    def full_recipe(self) -> Recipe:
+        """The recipe, with the options that override it."""
+        recipe = Recipe.read(self.recipe) if isinstance(self.recipe, str | Path) else self.recipe
+        if not isinstance(recipe, Recipe | None):
+            raise UserError(f"A recipe is a yolov3.Recipe or a file's path, not {recipe!r}.")
+        given = {name: getattr(self, name) for name in self.IN_RECIPE}
+        return replace(recipe or Recipe(), **{k: v for k, v in given.items() if v is not None})
+
+    def with_recipe(self) -> Self:
+        """The same options, with the recipe's file read once and for all."""
+        return replace(self, recipe=self.full_recipe)

@@ -6,15 +6,14 @@ from collections.abc import Callable
 from yolov3.models.formats.keras_file import save_model
 from yolov3.support.messages import log
 from yolov3.training import schedule
-from yolov3.training.checkpoint import Position
 from yolov3.training.schedule import Rates, Schedule
 from yolov3.training.trainer import Trainer
 
 
 def plan(trainer: Trainer, started: float) -> Schedule:
     """The schedule for the run's epochs, or for its minutes counted from `started`."""
-    options, per_epoch = trainer.options, trainer.loader.steps_per_epoch
-    frozen_share = 0 if options.from_scratch else schedule.FROZEN_SHARE
+    options, recipe, per_epoch = trainer.options, trainer.recipe, trainer.loader.steps_per_epoch
+    frozen_share = 0 if options.from_scratch else recipe.frozen_share
     if options.minutes is None:
         steps = per_epoch * (options.epochs or schedule.default_epochs(per_epoch))
     else:
@@ -25,9 +24,9 @@ def plan(trainer: Trainer, started: float) -> Schedule:
         frozen_steps = max(1, round(frozen_share * steps / per_epoch)) * per_epoch
     else:
         frozen_steps = round(frozen_share * steps)
-    backbone_share = 1 if options.from_scratch else schedule.PRETRAINED_BACKBONE_SHARE
+    backbone_share = 1 if options.from_scratch else recipe.backbone_rate
     return Schedule(
-        steps, per_epoch, min(frozen_steps, steps), options.learning_rate, backbone_share
+        steps, per_epoch, min(frozen_steps, steps), recipe.learning_rate, backbone_share, recipe
     )
 
 
@@ -42,7 +41,7 @@ def _steps_within(trainer: Trainer, frozen_share: float, deadline: float) -> int
     def end_epoch() -> None:
         trainer.validate()
         save_model(learner.average, trainer.info, trainer.run.last)
-        trainer.save_position(Position())
+        trainer.save_checkpoint()
 
     frozen_epochs = trainer.options.freeze_epochs
     freezes = frozen_epochs if frozen_epochs is not None else frozen_share

@@ -1,15 +1,13 @@
 """What changes over a run, as plain functions of the step."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from yolov3.training.recipe import Recipe
+
 _DEFAULT_EPOCHS, _MAX_DEFAULT_EPOCHS, _WANTED_STEPS = 40, 150, 400
-FROZEN_SHARE = 0.1
-PRETRAINED_BACKBONE_SHARE = 0.25
-_WARM_UP_SHARE, _MAX_WARM_UP = 0.05, 500
-_DECAY_SHARE, _FINAL_RATE_SHARE = 0.5, 0.02
-_MAX_AVERAGE_DECAY = 0.9995
+_MAX_WARMUP_STEPS = 500
 
 
 class Rates(NamedTuple):
@@ -17,7 +15,7 @@ class Rates(NamedTuple):
 
     head: float
     backbone: float
-    average_decay: float
+    ema_decay: float
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,8 @@ class Schedule:
     frozen_steps: int
     peak_rate: float
     backbone_share: float
+    """Of `peak_rate`."""
+    recipe: Recipe = field(default_factory=Recipe, repr=False)
 
     @property
     def epochs(self) -> int:
@@ -41,16 +41,21 @@ class Schedule:
         return steps_done % self.steps_per_epoch == 0 or steps_done == self.steps
 
     def rates(self, step: int) -> Rates:
-        """A warm-up for the head and another as the backbone thaws, a plateau, and a decay."""
-        left = min(1, (1 - step / self.steps) / _DECAY_SHARE)
-        rate = self.peak_rate * (_FINAL_RATE_SHARE + (1 - _FINAL_RATE_SHARE) * left)
-        warm_up = min(_WARM_UP_SHARE * self.steps, _MAX_WARM_UP)
+        """A warm-up for the head and another as the backbone is unfrozen, a plateau, a decay."""
+        recipe = self.recipe
+        left = min(1, (1 - step / self.steps) / recipe.decay_share) if recipe.decay_share else 1
+        rate = self.peak_rate * (recipe.final_rate + (1 - recipe.final_rate) * left)
+        warmup = min(recipe.warmup_share * self.steps, _MAX_WARMUP_STEPS) or 1
         head, backbone = (
-            min(1, max(0, step + 1 - start) / warm_up) for start in (0, self.frozen_steps)
+            min(1, max(0, step + 1 - start) / warmup) for start in (0, self.frozen_steps)
         )
         # The average looks back over about a tenth of the steps so far.
-        decay = min(step / (step + 10), _MAX_AVERAGE_DECAY)
-        return Rates(rate * head, rate * backbone * self.backbone_share, decay)
+        ema_decay = min(step / (step + 10), recipe.ema_decay)
+        return Rates(rate * head, rate * backbone * self.backbone_share, ema_decay)
+
+    def to_json(self) -> dict[str, float]:
+        """All but the recipe, which a run stores with its options."""
+        return {name: value for name, value in vars(self).items() if name != "recipe"}
 
 
 def default_images_per_device(images: int, devices: int) -> int:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -23,18 +24,34 @@ from yolov3.models.trained_on import image_hashes
 from yolov3.support.errors import UserError
 from yolov3.support.messages import log
 from yolov3.support.name_files import format_anchors, read_anchors
+from yolov3.training.custom import custom_start
 from yolov3.training.options import TrainOptions
 
 _OBJECT_PRIOR = 0.005
-_POOR_COVERAGE = 0.5
 _SAME_BOX_IOU, _SLIPS, _SLIP_SHARE = 0.9, 2, 0.01
 
 
-def starting_network(dataset: Dataset, options: TrainOptions) -> tuple[keras.Model, ModelInfo]:
-    """A float32 network with the data set's classes, and the description it will be saved with."""
+class Start(NamedTuple):
+    network: keras.Model
+    """In float32, with the data set's classes."""
+    info: ModelInfo
+    """What it will be saved with."""
+    fixed: set[str]
+    """The layers that the user's own model marks as not trainable."""
+
+
+def starting_network(dataset: Dataset, options: TrainOptions) -> Start:
+    """The model that the options name, with new outputs and, if need be, new anchors."""
     keras.utils.set_random_seed(options.seed)
     given = ImportOptions(anchors=options.anchors, batch_norm_epsilon=options.batch_norm_epsilon)
-    if options.from_scratch:
+    fixed = set()
+    if callable(options.model):
+        source, known = custom_start(options.model)
+        inner = set(source.layers) - {producer(tensor) for tensor in source.outputs}
+        fixed = {layer.name for layer in inner if layer.weights and not layer.trainable}
+        if options.from_scratch:
+            source, known = keras.models.clone_model(source), replace(known, backbone_only=True)
+    elif options.from_scratch:
         source, known = untrained_network(str(options.model or "yolov3"), given)
     else:
         source, known = pretrained_network(str(options.model or default_start()), given)
@@ -50,7 +67,7 @@ def starting_network(dataset: Dataset, options: TrainOptions) -> tuple[keras.Mod
         trained_on=tuple(sorted({*known.trained_on, *seen})),
     )
     info = _with_fitting_anchors(info, dataset, options)
-    return _with_new_outputs(source, known, info), info
+    return Start(_with_new_outputs(source, known, info), info, fixed)
 
 
 def has_shared_boxes(samples: Sequence[Sample]) -> bool:
@@ -77,7 +94,11 @@ def _with_fitting_anchors(info: ModelInfo, dataset: Dataset, options: TrainOptio
             )
         if (own[:, None] == anchors).all(axis=-1).any(axis=1).all():
             return info  # the model's own: keep the heads that its weights were trained for
-    elif options.from_scratch or coverage(boxes, own)[0] < _POOR_COVERAGE:
+    elif (
+        options.from_scratch
+        or not own.any()
+        or coverage(boxes, own)[0] < options.full_recipe.min_anchor_coverage
+    ):
         anchors = fit_anchors(boxes, len(own), options.seed)
         log.info(f"Anchors fitted to the boxes: {format_anchors(anchors)}")
     else:
@@ -88,10 +109,10 @@ def _with_fitting_anchors(info: ModelInfo, dataset: Dataset, options: TrainOptio
 def _with_new_outputs(source: keras.Model, known: ModelInfo, info: ModelInfo) -> keras.Model:
     """Keep every weight that fits: box and objectness rows, and those of classes known by name."""
     layers = [producer(tensor) for tensor in source.outputs]
-    if not all(type(layer) is keras.layers.Conv2D and layer.groups == 1 for layer in layers):
+    if not all(map(_is_plain_convolution, layers)):
         raise UserError(
-            "This network cannot be trained: each [yolo] section must follow a convolution with"
-            " activation=linear and no batch_normalize or groups."
+            "This network cannot be trained: each head must end in a convolution with a bias, and"
+            " with no activation, batch norm or groups."
         )
     rows = 5 + len(info.classes)
     network = copy_network(source, output_filters=[len(head.anchors) * rows for head in info.heads])
@@ -110,6 +131,12 @@ def _with_new_outputs(source: keras.Model, known: ModelInfo, info: ModelInfo) ->
             fresh[..., kept] = trained.reshape(*fresh.shape[:-1], -1)[..., old_row[kept]]
         new.set_weights([each.reshape(*each.shape[:-2], -1) for each in weights])
     return network
+
+
+def _is_plain_convolution(layer: keras.Layer) -> bool:
+    if type(layer) is not keras.layers.Conv2D:
+        return False
+    return layer.groups == 1 and layer.use_bias and layer.activation is keras.activations.linear
 
 
 def _logit(probability: float) -> float:

@@ -1,168 +1,163 @@
-"""The training loop: steps, validation and checkpoints."""
+"""The training loop: steps, validation and checkpoints. Callbacks do the rest."""
 
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from nets.loss import PARTS
+from nets.loss import LOSS_NAMES
 from yolov3.data.dataset import Dataset
 from yolov3.evaluation.evaluate import evaluate_samples
+from yolov3.evaluation.report import write_report
 from yolov3.evaluation.scores import Scores
 from yolov3.inference.detector import Detector
 from yolov3.inference.engines.keras import keras_engine
+from yolov3.inference.load import load
 from yolov3.models.formats.keras_file import save_model
 from yolov3.models.info import ModelInfo
 from yolov3.models.runs import Run
 from yolov3.support.errors import UserError
-from yolov3.support.files import numbered, replacing
-from yolov3.support.messages import count, log
+from yolov3.support.files import replacing
+from yolov3.support.messages import log
 from yolov3.support.signals import deferred_stop
 from yolov3.training.backends.cluster import Cluster
-from yolov3.training.checkpoint import Position, save_checkpoint
+from yolov3.training.callbacks.callback import Callback, TrainingState
+from yolov3.training.checkpoint import Position, best_epoch, save_checkpoint
 from yolov3.training.data.cache import ImageCache
 from yolov3.training.data.loader import Batch, Loader
-from yolov3.training.history import plot_history, tensorboard, write_history
 from yolov3.training.learner import Learner
 from yolov3.training.options import TrainOptions
-from yolov3.training.progress import Progress
+from yolov3.training.recipe import Recipe
 from yolov3.training.schedule import Schedule
-
-_SECONDS_BETWEEN_PLOTS = 60
 
 
 @dataclass
 class Trainer:
-    """One run's parts."""
+    """One run's parts, and how far it has come."""
 
     run: Run
     dataset: Dataset
     info: ModelInfo
     options: TrainOptions
+    recipe: Recipe
     loader: Loader
     learner: Learner
     cluster: Cluster
+    position: Position
 
     def __post_init__(self) -> None:
-        self._plotted_at = 0.0
         self._val_images = ImageCache(self.info.size, exact=True)
 
-    def fit(self, schedule: Schedule, position: Position) -> None:
-        """Train from a position to the end of the schedule. Ctrl-C and SIGTERM save first."""
-        with (
-            Progress(schedule, position.step) as progress,
-            tensorboard(self.run, self.cluster.is_chief) as log_row,
-            deferred_stop() as stop,
-        ):
-            for batch in self.loader.batches(position.step, schedule.steps):
-                stale = self.cluster.is_chief and self._is_out_of_patience(schedule, position)
-                stale, stopped = self.cluster.gather(stale, stop.is_set()).max(axis=0)
-                if stale:
-                    log.info(f"Stopping: no gain in {count(self.options.patience or 0, 'epoch')}.")
-                    break
-                if stopped:
-                    self.save_position(position)
-                    log.warning(
-                        f"Saved at step {position.step}. To go on: --resume --out {self.run.folder}"
-                    )
-                    raise KeyboardInterrupt
-                progress.stepped(self._step(batch, schedule, position))
-                if self.cluster.is_chief and schedule.ends_epoch(position.step):
-                    log_row(row := self._end_epoch(schedule, position))
-                    progress.ended_epoch(row, is_best=self.best(position) is row)
-        if self.cluster.is_chief:
-            self._write_curves(position, final=True)
+    def fit(self, schedule: Schedule, callbacks: Sequence[Callback]) -> None:
+        """Train to the end of the schedule, then write the report."""
+        callbacks = callbacks if self.cluster.is_chief else ()
+        step, history = self.position.step, self.position.history
+        state = TrainingState(self.run, self.recipe, schedule, self.learner.average, step, history)
+        with ExitStack() as started:
+            for callback in callbacks:
+                callback.on_start(state)
+                started.callback(callback.on_end, state)
+            self._loop(state, callbacks)
+            if self.cluster.is_chief:
+                self._finish()
+            state.finished = True
+        self.cluster.gather(0)  # no worker returns before the files are there
 
     def validate(self) -> Scores:
         """Score the averaged weights on the validation split."""
         detector = Detector(self.info, keras_engine(self.learner.average), self.info.size)
         # By shape, since only images of one shape share a batch.
         by_shape = sorted(self.dataset.splits["val"], key=lambda s: s.size[0] / s.size[1])
-        samples = [self._val_images.labels(sample) for sample in by_shape]
-        return evaluate_samples(
-            detector, samples, self.dataset.classes, self._val_images.read
-        ).scores
+        samples = [self._val_images.resized(sample) for sample in by_shape]
+        classes = self.dataset.classes
+        return evaluate_samples(detector, samples, classes, self._val_images.read).scores
 
-    def best(self, position: Position) -> dict[str, float]:
-        """The history's row for the epoch in `best.keras`."""
-        return position.best(self.dataset.box_counts("val").sum())
-
-    def save_position(self, position: Position) -> None:
-        """Write the checkpoint."""
+    def save_checkpoint(self) -> None:
         if self.cluster.is_chief:
-            save_checkpoint(self.run.checkpoint, position, self.learner.state())
+            save_checkpoint(self.run.checkpoint, self.position, self.learner.state())
 
-    def _step(self, batch: Batch, schedule: Schedule, position: Position) -> float:
-        rates, frozen = schedule.rates(position.step), schedule.is_frozen(position.step)
+    def _loop(self, state: TrainingState, callbacks: Sequence[Callback]) -> None:
+        with deferred_stop() as interrupt:
+            for batch in self.loader.batches(state.step, state.schedule.steps):
+                stop, interrupted = self.cluster.gather(state.stopping, interrupt.is_set()).max(0)
+                if stop:
+                    break
+                if interrupted:
+                    self.save_checkpoint()
+                    log.warning(
+                        f"Saved at step {state.step}. To go on: --resume --out {self.run.folder}"
+                    )
+                    raise KeyboardInterrupt
+                self._step(batch, state)
+                for callback in callbacks:
+                    callback.on_step(state)
+                if state.schedule.ends_epoch(state.step):
+                    self._end_epoch(state, callbacks)
+            if not state.history or state.history[-1]["step"] < state.step:  # stopped in an epoch
+                self._end_epoch(state, callbacks)
+
+    def _step(self, batch: Batch, state: TrainingState) -> None:
+        rates, frozen = state.schedule.rates(state.step), state.schedule.is_frozen(state.step)
         try:
-            parts = self.learner.step(batch, rates, frozen)
+            losses = self.learner.step(batch, rates, frozen)
         except FloatingPointError:
             raise UserError(
-                f"The loss stopped being finite at step {position.step + 1}. The files in"
+                f"The loss stopped being finite at step {state.step + 1}. The files in"
                 f" {self.run.folder} are from before that. Try a lower --learning-rate."
             ) from None
-        position.step += 1
-        position.loss_sums = np.add(position.loss_sums, parts).tolist()
-        return float(parts.sum())
+        state.step = self.position.step = self.position.step + 1
+        state.losses = dict(zip(LOSS_NAMES, losses.tolist(), strict=True))
+        self.position.loss_sums = np.add(self.position.loss_sums, losses).tolist()
 
-    def _is_out_of_patience(self, schedule: Schedule, position: Position) -> bool:
-        """Frozen epochs do not count, since thawing brings gains of its own."""
-        if not (self.options.patience and position.history):
-            return False
-        waited = position.history[-1]["step"] - max(position.peak["step"], schedule.frozen_steps)
-        return waited >= self.options.patience * schedule.steps_per_epoch
-
-    def _end_epoch(self, schedule: Schedule, position: Position) -> dict[str, float]:
-        scores = self.validate()
-        epoch = len(position.history) + 1
-        steps = position.step - (epoch - 1) * schedule.steps_per_epoch
-        losses = {
-            part: total / steps for part, total in zip(PARTS, position.loss_sums, strict=True)
-        }
+    def _end_epoch(self, state: TrainingState, callbacks: Sequence[Callback]) -> None:
+        if not self.cluster.is_chief:
+            return
+        scores, epoch = self.validate(), len(state.history) + 1
+        steps = max(1, state.step - (epoch - 1) * state.schedule.steps_per_epoch)
+        losses = [total / steps for total in self.position.loss_sums]
         row = {
             "epoch": epoch,
-            "step": position.step,
-            "learning_rate": schedule.rates(position.step - 1).head,
-            "loss": sum(losses.values()),
-            **{f"{part}_loss": value for part, value in losses.items()},
+            "step": state.step,
+            "learning_rate": state.schedule.rates(state.step - 1).head,
+            "loss": sum(losses),
+            **{f"{name}_loss": loss for name, loss in zip(LOSS_NAMES, losses, strict=True)},
             "val_ap": scores.ap,
             "val_ap50": scores.ap50,
         }
-        position.history.append(row)
-        position.loss_sums = Position().loss_sums
+        state.history.append(row)
+        state.is_best = self._best_epoch() is row
+        self.position.loss_sums = Position().loss_sums
 
         # The checkpoint goes last: a run killed before it does this epoch again, to the same end.
-        save_model(
-            self.learner.average, replace(self.info, threshold=scores.threshold), self.run.last
-        )
-        if self.best(position) is row:
+        save_model(state.model, replace(self.info, threshold=scores.threshold), self.run.last)
+        if state.is_best:
             self._copy_last(self.run.best)
         if self.options.save_every and epoch % self.options.save_every == 0:
             self._copy_last(self.run.folder / f"epoch-{epoch:03}.keras")
-        self._write_curves(position, final=False)
-        self.save_position(position)
-        return row
+        self.save_checkpoint()
+        for callback in callbacks:
+            callback.on_epoch(state)
+
+    def _finish(self) -> None:
+        record, best = self.run.read_record(), self._best_epoch()
+        self.run.write_record(record | {"finished": time.time()})
+        self.run.checkpoint.unlink()
+        log.info(
+            f"Best: epoch {best['epoch']}, val AP {best['val_ap']:.3f},"
+            f" AP50 {best['val_ap50']:.3f}."
+        )
+        samples, classes = self.dataset.splits["val"], self.dataset.classes
+        results = evaluate_samples(load(self.run.best), samples, classes)
+        results = replace(results, warnings=tuple(record.get("warnings", ())))
+        write_report(self.run.report, results, self.run.best, self.dataset.path, "val")
+
+    def _best_epoch(self) -> dict[str, float]:
+        return best_epoch(self.position.history, self.dataset.box_counts("val").sum())
 
     def _copy_last(self, path: Path) -> None:
         with replacing(path) as partial:
             shutil.copyfile(self.run.last, partial)
-
-    def _write_curves(self, position: Position, final: bool) -> None:
-        self._write_despite_viewer(self.run.history, write_history, position, final)
-        if final or time.time() - self._plotted_at > _SECONDS_BETWEEN_PLOTS:
-            self._write_despite_viewer(self.run.curves, plot_history, position, final)
-            self._plotted_at = time.time()
-
-    def _write_despite_viewer(
-        self, path: Path, write: Callable[..., None], position: Position, final: bool
-    ) -> None:
-        """Windows cannot replace a file that a spreadsheet or a viewer has open."""
-        try:
-            write(path, position.history)
-        except PermissionError:
-            if final:
-                write(other := next(p for p in numbered(path) if not p.exists()), position.history)
-                log.warning(f"{path} is open in another program, so the final one is {other}.")

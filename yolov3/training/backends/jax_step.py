@@ -15,13 +15,15 @@ from yolov3.training.schedule import Rates
 class JaxStep(Step):
     """JAX compiles only pure functions, so variables go in and come out as values."""
 
-    def __init__(self, *parts: Any) -> None:
-        super().__init__(*parts)
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        weights = set(map(id, self._model.weights))  # the other variables are dropout's seeds
+        self._statistics += [each for each in self._model.variables if id(each) not in weights]
         self._variables = [
             *(variable for pair in self._averaged for variable in pair),
             *(variable for _, optimizer in self._groups for variable in optimizer.variables),
         ]
-        self._compiled_sums = jax.jit(self._sums)
+        self._compiled_gradients = jax.jit(self._gradients)
         self._compiled_total = jax.jit(lambda tree: sum(map(jax.numpy.sum, jax.tree.leaves(tree))))
         self._compiled_apply = jax.jit(self._apply)
 
@@ -29,36 +31,43 @@ class JaxStep(Step):
         return isinstance(error, jax.errors.JaxRuntimeError) and "RESOURCE_EXHAUSTED" in str(error)
 
     def accumulate(
-        self, sums: Accumulated | None, shares: Sequence[MicroBatch], loss_scale: float
+        self,
+        accumulated: Accumulated | None,
+        micro_batches: Sequence[MicroBatch],
+        loss_scale: float,
     ) -> Accumulated:
-        (share,) = shares
-        more, statistics = self._compiled_sums(_values(self._model.weights), share, loss_scale)
+        (micro_batch,) = micro_batches
+        more, statistics = self._compiled_gradients(
+            _values(self._model.variables), micro_batch, loss_scale
+        )
         _assign(self._statistics, statistics)
-        return more if sums is None else jax.tree.map(jax.numpy.add, sums, more)
+        return more if accumulated is None else jax.tree.map(jax.numpy.add, accumulated, more)
 
-    def total(self, sums: Accumulated) -> tuple[Array, float]:
-        return np.asarray(sums.parts), float(self._compiled_total(sums.gradients))
+    def total(self, accumulated: Accumulated) -> tuple[Array, float]:
+        return np.asarray(accumulated.losses), float(self._compiled_total(accumulated.gradients))
 
-    def apply(self, sums: Accumulated, rates: Rates) -> None:
-        values = self._compiled_apply(_values(self._variables), sums.gradients, np.array(rates))
+    def apply(self, accumulated: Accumulated, rates: Rates) -> None:
+        values = self._compiled_apply(
+            _values(self._variables), accumulated.gradients, np.array(rates)
+        )
         _assign(self._variables, values)
 
-    def _sums(
-        self, weights: list[Any], share: MicroBatch, loss_scale: Any
+    def _gradients(
+        self, weights: list[Any], micro_batch: MicroBatch, loss_scale: Any
     ) -> tuple[Accumulated, list[Any]]:
-        known = list(zip(self._model.weights, weights, strict=True))
+        known = list(zip(self._model.variables, weights, strict=True))
         learning = [variables for variables, _ in self._groups]
 
         def scaled_loss(values: list[list[Any]]) -> tuple[Any, Any]:
             varied = zip(jax.tree.leaves(learning), jax.tree.leaves(values), strict=True)
             with keras.StatelessScope([*known, *varied]) as scope:
-                parts = self._loss(share)
-            return parts.sum() * loss_scale, (parts, _current(scope, self._statistics))
+                losses = self._loss(micro_batch)
+            return losses.sum() * loss_scale, (losses, _current(scope, self._statistics))
 
         values = [_current(keras.StatelessScope(known), variables) for variables in learning]
-        gradients, (parts, statistics) = jax.grad(scaled_loss, has_aux=True)(values)
+        gradients, (losses, statistics) = jax.grad(scaled_loss, has_aux=True)(values)
         return Accumulated(
-            parts, jax.tree.map(lambda each: each / loss_scale, gradients)
+            losses, jax.tree.map(lambda each: each / loss_scale, gradients)
         ), statistics
 
     def _apply(self, values: list[Any], gradients: Any, rates: Any) -> list[Any]:

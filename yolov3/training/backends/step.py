@@ -13,6 +13,7 @@ from utils.anchors import Head
 from utils.boxes import Array
 from yolov3.models.keras_layers import weights_by_name
 from yolov3.training.data.loader import Batch
+from yolov3.training.recipe import Recipe
 from yolov3.training.schedule import Rates
 
 Group = tuple[list[keras.Variable], keras.Optimizer]
@@ -26,9 +27,9 @@ class MicroBatch(NamedTuple):
 
 
 class Accumulated(NamedTuple):
-    """What some shares add to the batch's mean loss, and to each group's gradients."""
+    """What some micro-batches add to the batch's mean loss, and to each group's gradients."""
 
-    parts: Any
+    losses: Any
     gradients: Any
 
 
@@ -41,14 +42,17 @@ class Step(ABC):
         average: keras.Model,
         groups: Sequence[Group],
         heads: Sequence[Head],
+        recipe: Recipe,
     ) -> None:
-        self._model, self._groups, self._heads = model, groups, heads
-        self._averaged = list(zip(weights_by_name(average), weights_by_name(model), strict=True))
+        self._model, self._groups, self._heads, self._recipe = model, groups, heads, recipe
+        pairs = zip(weights_by_name(average), weights_by_name(model), strict=True)
+        self._averaged = [pair for pair in pairs if pair[0].dtype == "float32"]
         self._statistics = [
             variable
             for layer in model.layers
             if layer.trainable
             for variable in layer.non_trainable_weights
+            if variable.dtype == "float32"
         ]
 
     @abstractmethod
@@ -57,27 +61,32 @@ class Step(ABC):
 
     @abstractmethod
     def accumulate(
-        self, sums: Accumulated | None, shares: Sequence[MicroBatch], loss_scale: float
+        self,
+        accumulated: Accumulated | None,
+        micro_batches: Sequence[MicroBatch],
+        loss_scale: float,
     ) -> Accumulated:
-        """Add a share from each of this worker's devices. It waits for no other worker."""
+        """Add a micro-batch from each of this worker's devices. It waits for no other worker."""
 
     @abstractmethod
-    def total(self, sums: Accumulated) -> tuple[Array, float]:
-        """The loss's parts over all devices, and a number that is finite if the gradients are."""
+    def total(self, accumulated: Accumulated) -> tuple[Array, float]:
+        """The losses over all devices, and a number that is finite if the gradients are."""
 
     @abstractmethod
-    def apply(self, sums: Accumulated, rates: Rates) -> None:
+    def apply(self, accumulated: Accumulated, rates: Rates) -> None:
         """Update the weights, then their average."""
 
-    def _loss(self, share: MicroBatch) -> Tensor:
-        images, targets, truth = share.batch
+    def _loss(self, micro_batch: MicroBatch) -> Tensor:
+        images, targets, truth = micro_batch.batch
         outputs = self._model(ops.cast(images, "float32") / 255, training=True)
-        losses = yolo_loss(keras.tree.flatten(outputs), targets, truth, self._heads)
-        return ops.mean(losses, axis=0) * share.fraction
+        recipe, outputs = self._recipe, keras.tree.flatten(outputs)
+        losses = yolo_loss(outputs, targets, truth, self._heads, recipe.ignore_iou)
+        weights = recipe.box_weight, *[recipe.objectness_weight] * 2, recipe.class_weight
+        return ops.mean(losses, axis=0) * ops.array(weights, "float32") * micro_batch.fraction
 
     def _set_rates(self, rates: Tensor) -> None:
-        for place, (_, optimizer) in enumerate(self._groups):
-            optimizer.learning_rate = rates[place]
+        for index, (_, optimizer) in enumerate(self._groups):
+            optimizer.learning_rate = rates[index]
 
     def _descend(self, gradients: Any) -> None:
         for each, (variables, optimizer) in zip(gradients, self._groups, strict=True):

@@ -19,12 +19,12 @@ _CUDNN_IS_FULL = re.compile(
 
 
 class TensorFlowStep(Step):
-    """Sums stay on their devices until the optimizer adds them up."""
+    """Gradients stay on their devices until the optimizer adds them up."""
 
-    def __init__(self, cluster: TensorFlowCluster, *parts: Any) -> None:
-        super().__init__(*parts)
+    def __init__(self, cluster: TensorFlowCluster, *arguments: Any) -> None:
+        super().__init__(*arguments)
         self._cluster, self._strategy = cluster, cluster.strategy
-        self._compiled_sums: Any = None
+        self._compiled_gradients: Any = None
         self._compiled_add = tf.function(self._add, autograph=False)
         self._compiled_total = tf.function(self._total, autograph=False)
         self._compiled_apply = tf.function(self._apply, autograph=False)
@@ -35,43 +35,51 @@ class TensorFlowStep(Step):
         )
 
     def accumulate(
-        self, sums: Accumulated | None, shares: Sequence[MicroBatch], loss_scale: float
+        self,
+        accumulated: Accumulated | None,
+        micro_batches: Sequence[MicroBatch],
+        loss_scale: float,
     ) -> Accumulated:
-        if self._compiled_sums is None:
-            signature = [[_signature(share) for share in shares], tf.TensorSpec(())]
-            self._compiled_sums = tf.function(self._sums, signature, autograph=False)
-        more = self._compiled_sums(list(shares), loss_scale)
-        return more if sums is None else self._compiled_add(sums, more)
+        if self._compiled_gradients is None:
+            signature = [
+                [_signature(micro_batch) for micro_batch in micro_batches],
+                tf.TensorSpec(()),
+            ]
+            self._compiled_gradients = tf.function(self._gradients, signature, autograph=False)
+        more = self._compiled_gradients(list(micro_batches), loss_scale)
+        return more if accumulated is None else self._compiled_add(accumulated, more)
 
-    def total(self, sums: Accumulated) -> tuple[Array, float]:
-        parts, norm = self._compiled_total(sums)
-        return parts.numpy(), float(norm)
+    def total(self, accumulated: Accumulated) -> tuple[Array, float]:
+        losses, norm = self._compiled_total(accumulated)
+        return losses.numpy(), float(norm)
 
-    def apply(self, sums: Accumulated, rates: Rates) -> None:
-        self._compiled_apply(sums.gradients, tf.constant(rates, tf.float32))
+    def apply(self, accumulated: Accumulated, rates: Rates) -> None:
+        self._compiled_apply(accumulated.gradients, tf.constant(rates, tf.float32))
 
-    def _sums(self, shares: list[MicroBatch], loss_scale: tf.Tensor) -> Accumulated:
+    def _gradients(self, micro_batches: list[MicroBatch], loss_scale: tf.Tensor) -> Accumulated:
         variables = [[variable.value for variable in group] for group, _ in self._groups]
 
-        def on_device(share: MicroBatch) -> Accumulated:
+        def on_device(micro_batch: MicroBatch) -> Accumulated:
             with tf.GradientTape(watch_accessed_variables=False) as tape:
                 tape.watch(variables)
-                parts = self._loss(share)
-                scaled = tf.reduce_sum(parts) * loss_scale
+                losses = self._loss(micro_batch)
+                scaled = tf.reduce_sum(losses) * loss_scale
             gradients = tape.gradient(scaled, variables)
             return Accumulated(
-                parts, tf.nest.map_structure(lambda each: each / loss_scale, gradients)
+                losses, tf.nest.map_structure(lambda each: each / loss_scale, gradients)
             )
 
-        return self._strategy.run(on_device, [self._cluster.spread(shares)])
+        return self._strategy.run(on_device, [self._cluster.spread(micro_batches)])
 
     def _add(self, first: Accumulated, second: Accumulated) -> Accumulated:
         return self._strategy.run(tf.nest.map_structure, [tf.add, first, second])
 
-    def _total(self, sums: Accumulated) -> tuple[tf.Tensor, tf.Tensor]:
-        norm = self._strategy.run(tf.linalg.global_norm, [tf.nest.flatten(sums.gradients)])
-        parts, norm = (self._strategy.reduce("SUM", each, None) for each in (sums.parts, norm))
-        return parts, norm
+    def _total(self, accumulated: Accumulated) -> tuple[tf.Tensor, tf.Tensor]:
+        norm = self._strategy.run(tf.linalg.global_norm, [tf.nest.flatten(accumulated.gradients)])
+        losses, norm = (
+            self._strategy.reduce("SUM", each, None) for each in (accumulated.losses, norm)
+        )
+        return losses, norm
 
     def _apply(self, gradients: Any, rates: tf.Tensor) -> None:
         self._set_rates(rates)
@@ -90,11 +98,11 @@ class TensorFlowStep(Step):
             variable.assign(mean)
 
 
-def _signature(share: MicroBatch) -> MicroBatch:
+def _signature(micro_batch: MicroBatch) -> MicroBatch:
     """Free counts of images and of boxes, so that a step is traced once."""
     batch = tf.nest.map_structure(
-        lambda each: tf.TensorSpec((None, *each.shape[1:]), each.dtype), share.batch
+        lambda each: tf.TensorSpec((None, *each.shape[1:]), each.dtype), micro_batch.batch
     )
-    return share._replace(
+    return micro_batch._replace(
         batch=batch._replace(truth=tf.TensorSpec((None, None, 5))), fraction=tf.TensorSpec(())
     )

@@ -31,14 +31,14 @@ class ImageCache:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._room = min(_MAX_KEPT_BYTES, shutil.disk_usage(tempfile.gettempdir()).free // 4)
-        self._places: dict[Path, int] = {}
+        self._offsets: dict[Path, int] = {}
         self._lock = threading.Lock()
 
     def read(self, path: Path) -> Array:
         """The image, shrunk."""
         with self._lock:
-            if path in self._places:
-                self._file.seek(self._places[path])
+            if path in self._offsets:
+                self._file.seek(self._offsets[path])
                 return np.load(self._file)
         image = read_image(path, self._at_least)
         image = resize(image, self._fitted(size_of(image)))
@@ -46,7 +46,7 @@ class ImageCache:
             self._keep(path, image)
         return image
 
-    def labels(self, sample: Sample) -> Sample:
+    def resized(self, sample: Sample) -> Sample:
         """The sample, with its boxes where they lie in the shrunk image."""
         return sample.resized(self._fitted(sample.size))
 
@@ -57,4 +57,4 @@ class ImageCache:
         with self._lock, suppress(OSError):
             if (end := self._file.seek(0, 2)) + image.nbytes <= self._room:
                 np.save(self._file, image)
-                self._places[path] = end
+                self._offsets[path] = end

@@ -15,12 +15,11 @@ from yolov3.support.errors import UserError
 from yolov3.support.threads import map_ahead
 from yolov3.training.backends.cluster import Cluster
 from yolov3.training.data.examples import AugmentedDataset
-from yolov3.training.data.transforms import ZOOM
+from yolov3.training.data.transforms import Transform
 from yolov3.training.options import TrainOptions
 from yolov3.training.schedule import default_images_per_device
 
-EXTRA_ANCHOR_IOU, NEIGHBOUR_IOU = 0.5, 0.75
-_ENDING_SHARE, _LEAST_STRENGTH = 0.4, 0.25
+_MIN_ENDING_STRENGTH, _FULL_STRENGTH_SPREAD = 0.25, math.log(1.5)
 
 
 class Batch(NamedTuple):
@@ -35,7 +34,12 @@ class Loader:
     """Makes this worker's part of any step's batch."""
 
     def __init__(
-        self, samples: Sequence[Sample], info: ModelInfo, options: TrainOptions, cluster: Cluster
+        self,
+        samples: Sequence[Sample],
+        info: ModelInfo,
+        options: TrainOptions,
+        cluster: Cluster,
+        transform: Transform | None = None,
     ) -> None:
         per_device = default_images_per_device(len(samples), cluster.replicas)
         self.batch_size = options.batch_size or per_device * cluster.replicas
@@ -49,30 +53,37 @@ class Loader:
         self._samples = samples
         self._info = info
         self._seed = options.seed
-        self._examples = AugmentedDataset(samples, info.size, self.canvas, options.flip)
+        self._recipe = options.full_recipe
+        self._examples = AugmentedDataset(samples, info.size, self.canvas, self._recipe, transform)
 
     def batches(self, start: int, steps: int) -> Iterator[Batch]:
         """The batches of a run of `steps`, from step `start` on, made ahead on threads."""
-        ending, gentle = (1 - _ENDING_SHARE) * steps, ending_strength(self._samples)
+        ending, weaker = (1 - self._recipe.ending_share) * steps, self._recipe.ending_strength
+        weaker = ending_strength(self._samples) if weaker is None else weaker
         return map_ahead(
-            lambda step: self.batch(step, gentle if step > ending else 1), range(start, steps)
+            lambda step: self.batch(step, weaker if step > ending else 1), range(start, steps)
         )
 
     def batch(self, step: int, strength: float = 1.0) -> Batch:
         """One step's batch. An epoch's last batch is filled up from its first."""
-        epoch, place = divmod(step, self.steps_per_epoch)
+        epoch, in_epoch = divmod(step, self.steps_per_epoch)
         seed = self._seed
         order = np.random.default_rng([seed, epoch]).permutation(len(self._samples))
         examples = [
             self._examples.augmented(
                 order[at % len(order)], np.random.default_rng([seed, epoch, at + 1]), strength
             )
-            for at in (place * self.batch_size + self._own).tolist()
+            for at in (in_epoch * self.batch_size + self._own).tolist()
         ]
         boxes = [example.boxes[example.counted] for example in examples]
         class_ids = [example.class_ids[example.counted] for example in examples]
         targets = encode(
-            boxes, class_ids, self._info.heads, self.canvas, EXTRA_ANCHOR_IOU, NEIGHBOUR_IOU
+            boxes,
+            class_ids,
+            self._info.heads,
+            self.canvas,
+            self._recipe.extra_anchor_iou,
+            self._recipe.neighbour_iou,
         )
 
         rows = [np.column_stack([s.boxes, s.crowd])[area(s.boxes) > 0] for s in examples]
@@ -95,7 +106,7 @@ def ending_strength(samples: Sequence[Sample]) -> float:
     log_sizes = np.log(areas) / 2
     class_means = np.bincount(class_ids, log_sizes) / np.maximum(np.bincount(class_ids), 1)
     spread = np.linalg.norm(log_sizes - class_means[class_ids]) / math.sqrt(max(len(areas), 1))
-    return float(np.clip(spread / math.log(ZOOM), _LEAST_STRENGTH, 1))
+    return float(np.clip(spread / _FULL_STRENGTH_SPREAD, _MIN_ENDING_STRENGTH, 1))
 
 
 def _smallest_canvas(samples: Sequence[Sample], info: ModelInfo) -> Size:

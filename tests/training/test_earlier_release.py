@@ -1,0 +1,71 @@
+"""What the first released formats stored opens whole. That release's own code writes the files."""
+
+import io
+import json
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import yolov3
+from tests.helpers import ROOT, python
+from tests.training.runs import history, weights
+
+RELEASE = "a0a5568"
+WRITE = """
+import json, os, signal, sys
+import yolov3
+from yolov3 import cli
+from yolov3.training.learner import Learner
+
+assert yolov3.__version__ == "0.3.0"
+cli.run(["annotate"])
+options = dict(model=sys.argv[1], from_scratch=True, epochs=3, batch_size=4, precision="fp32")
+options |= dict(learning_rate=4e-3, flip=False)
+run = yolov3.train(out="whole", **options)
+found = yolov3.load(run.last, precision="fp32").predict(sys.argv[2], confidence=0.02)
+print(json.dumps([found.boxes.tolist(), found.scores.tolist(), found.labels.tolist()]))
+
+step, steps = Learner.step, []
+def step_then_stop(*arguments):
+    steps.append(1)
+    if len(steps) == 10:
+        os.kill(os.getpid(), signal.SIGINT)
+    return step(*arguments)
+Learner.step = step_then_stop
+yolov3.train(out="stopped", **options)
+"""
+
+
+@pytest.fixture
+def release(tmp_path):
+    line = ["git", "-C", ROOT, "archive", RELEASE, "yolov3", "nets", "utils", "model_data"]
+    if (
+        not shutil.which("git")
+        or (done := subprocess.run(line, capture_output=True, timeout=60)).returncode
+    ):
+        pytest.skip(f"commit {RELEASE} is not in this checkout")
+    with tarfile.open(fileobj=io.BytesIO(done.stdout)) as archive:
+        archive.extractall(tmp_path / "release", filter="data")
+    return tmp_path / "release"
+
+
+def test_its_model_predicts_the_same_and_its_checkpoint_resumes(release, devkit, micro_cfg):
+    image = devkit / "JPEGImages/0000.jpg"
+    written = python("-c", WRITE, micro_cfg, image, PYTHONPATH=str(release))
+    assert "Saved at step 10" in written.err, written.err
+    whole = yolov3.Run(Path("whole"))
+
+    boxes, scores, labels = json.loads(written.out.splitlines()[-1])
+    found = yolov3.load(whole.last, precision="fp32").predict(image, confidence=0.02)
+    assert found.labels.tolist() == labels != []
+    np.testing.assert_allclose(found.scores, scores, atol=1e-5)
+    np.testing.assert_allclose(found.boxes, boxes, atol=0.01)
+
+    resumed = yolov3.train(resume=True, out="stopped")
+    np.testing.assert_allclose(history(resumed)["loss"], history(whole)["loss"], rtol=1e-4)
+    ours, theirs = weights(resumed.last), weights(whole.last)
+    assert max(np.abs(ours[name][0] - theirs[name][0]).max() for name in theirs) < 1e-4

@@ -1,0 +1,1 @@
+"""What happens beside the training loop: progress, history, curves, TensorBoard, early stopping."""

@@ -1,0 +1,97 @@
+"""A user's own Keras model or backbone, as a start for training."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+
+from nets.blocks import Tensor
+from nets.yolo import ANCHORS_PER_HEAD, yolov3
+from utils.anchors import Head
+from yolov3.models.info import ModelInfo
+from yolov3.models.keras_layers import backbone_layers, producer
+from yolov3.support.errors import UserError
+
+_SIZE = (416, 416)
+_BACKBONE_STRIDES = [8, 16, 32]
+_DARKNET_CHANNELS, _NARROWEST_NECK = 256, 0.25  # of Darknet53's finest features
+
+
+def custom_start(given: Callable[..., Any]) -> tuple[keras.Model, ModelInfo]:
+    """A copy of a model, or a backbone under our neck. Its anchors are still to be fitted."""
+    network = _flattened(given) if isinstance(given, keras.Model) else _with_neck(given)
+    heads = tuple(Head(stride, ((0, 0),) * ANCHORS_PER_HEAD) for stride in _strides(network))
+    names = [layer.name for layer in network.layers]
+    if isinstance(given, keras.Model):  # what every head builds on, short of the last layer
+        outputs = [producer(tensor).name for tensor in network.outputs]
+        backbone = set.intersection(*(backbone_layers(network, name) - {name} for name in outputs))
+        backbone &= set(names)
+    else:
+        backbone = {name for name in names if name.startswith("backbone_")}
+    end = max(backbone, key=lambda name: (len(backbone_layers(network, name)), name))
+    return network, ModelInfo(("object",), heads, _SIZE, True, end, backbone_only=True)
+
+
+def _with_neck(backbone: Callable[[Tensor], Any]) -> keras.Model:
+    images = keras.Input((None, None, 3))
+    features = keras.tree.flatten(backbone(images))
+    if not all(map(keras.backend.is_keras_tensor, features)):
+        raise UserError("A backbone function must return Keras tensors, made from its argument.")
+    extractor = keras.Model(images, features)
+    if (strides := _strides(extractor)) != _BACKBONE_STRIDES:
+        raise UserError(
+            f"A backbone must return three feature maps, at strides 8, 16 and 32, not {strides}."
+        )
+    width = float(np.clip(features[0].shape[-1] / _DARKNET_CHANNELS, _NARROWEST_NECK, 1))
+    return yolov3(1, backbone=lambda net: _inline(extractor, net.images, "backbone_"), width=width)
+
+
+def _flattened(model: keras.Model) -> keras.Model:
+    shapes = [tensor.shape for tensor in getattr(model, "inputs", None) or ()]
+    if [shape[3:] for shape in shapes] != [(3,)]:
+        raise UserError(
+            "A keras.Model must be functional or sequential, with one input for RGB images, such as"
+            " keras.Input((None, None, 3))."
+        )
+    images = keras.Input((None, None, 3), name="images")
+    return keras.Model(images, keras.tree.flatten(_inline(model, images, "")), name=model.name)
+
+
+def _inline(model: keras.Model, inputs: Any, prefix: str) -> Any:
+    """Call copies of a model's layers, and of those of the models inside it, on some inputs."""
+
+    def copy_of(layer: Any) -> Callable[..., Any]:
+        if isinstance(layer, keras.Model):
+            return lambda x, **_: _inline(layer, x, f"{prefix}{layer.name}_")
+        if not isinstance(layer, keras.Layer):
+            return layer  # an operation, such as `x + y`
+
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            if layer.name not in copies:
+                config = layer.get_config() | {"name": prefix + layer.name, "dtype": "float32"}
+                copies[layer.name] = type(layer).from_config(config)
+            outputs = copies[layer.name](*arguments, **keywords)
+            for copy, weight in zip(copies[layer.name].weights, layer.weights, strict=True):
+                copy.assign(weight)
+            return outputs
+
+        return call
+
+    copies: dict[str, keras.Layer] = {}
+    graph = getattr(model, "_functional", model)  # Keras has no public way to walk one
+    return graph._run_through_graph(keras.tree.flatten(inputs), copy_of)
+
+
+def _strides(model: keras.Model) -> list[int]:
+    """Each output's stride, refused unless its grid divides the input evenly."""
+    side, strides = 512, []
+    outputs = keras.tree.flatten(model(keras.KerasTensor((1, side, side, 3))))
+    for shape in (tuple(output.shape) for output in outputs):
+        if len(shape) != 4 or shape[1] != shape[2] or not shape[1] or side % shape[1]:
+            raise UserError(
+                f"For a {side}x{side} image, an output has the shape {shape}. It must be (1, rows,"
+                ' columns, channels), on a grid that divides the image: use padding="same".'
+            )
+        strides.append(side // shape[1])
+    return strides

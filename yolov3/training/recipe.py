@@ -1,0 +1,119 @@
+"""How a network is trained: every setting of the schedule, the loss and the augmentation."""
+
+import difflib
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from numbers import Real
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from yolov3.support.errors import UserError
+from yolov3.support.files import MEGABYTE, read_bytes
+
+
+def _between(default: Any, low: float, high: float = math.inf) -> Any:
+    return field(default=default, metadata={"range": (low, high)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """A `..._share` of the run is a fraction of its steps."""
+
+    learning_rate: float = _between(1e-3, 1e-9, 1)
+    """AdamW's peak rate."""
+    backbone_rate: float = _between(0.25, 0, 10)
+    """A pretrained backbone's rate, as a multiple of `learning_rate`."""
+    final_rate: float = _between(0.02, 0, 1)
+    """The rate at the last step, as a multiple of `learning_rate`."""
+    weight_decay: float = _between(0.05, 0, 10)
+    beta_2: float = _between(0.99, 0.5, 0.99999)
+    frozen_share: float = _between(0.1, 0, 1)
+    """At the start, with a pretrained backbone frozen."""
+    warmup_share: float = _between(0.05, 0, 1)
+    """With the rate rising, from the start and again from unfreezing. At most 500 steps."""
+    decay_share: float = _between(0.5, 0, 1)
+    """At the end, with the rate falling linearly."""
+    ema_decay: float = _between(0.9995, 0, 1)
+    """The most that the weight average keeps in a step. 0 turns averaging off."""
+
+    box_weight: float = _between(10.0, 0)
+    objectness_weight: float = _between(1.0, 0)
+    class_weight: float = _between(3.0, 0)
+    ignore_iou: float = _between(0.6, 0, 1)
+    """A negative that overlaps a true box by more is not pushed below that overlap."""
+    extra_anchor_iou: float = _between(0.5, 0, 1)
+    """A box also takes each anchor whose shape overlaps its own by more."""
+    neighbour_iou: float = _between(0.75, 0, 1)
+    """A large box also takes each neighbouring cell that can predict it with a higher IoU."""
+    min_anchor_coverage: float = _between(0.5, 0, 1)
+    """A model's anchors are refitted if they cover less of the boxes."""
+
+    flip: bool = True
+    """Mirror half the images."""
+    zoom: float = _between(1.5, 1, 8)
+    """The largest factor by which an image grows or shrinks."""
+    aspect: float = _between(1.2, 1, 8)
+    """The largest factor by which its aspect ratio changes."""
+    translate: float = _between(0.1, 0, 1)
+    """How far it moves beyond the room that it has, as a fraction of the input's sides."""
+    hue: float = _between(0.02, 0, 0.5)
+    """The largest turn of the colour wheel. It is small, since colour may tell classes apart."""
+    saturation: float = _between(1.6, 1, 8)
+    brightness: float = _between(1.4, 1, 8)
+    min_visibility: float = _between(0.3, 0, 1)
+    """An object with less of its area in view is ignored."""
+    ending_share: float = _between(0.4, 0, 1)
+    """At the end, with weaker zoom, aspect and colour changes."""
+    ending_strength: float | None = _between(None, 0, 1)
+    """Their strength then. Default: from how much the objects of a class vary in size."""
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            if (value := getattr(self, each.name)) is None and each.default is None:
+                continue
+            if each.type is bool:
+                if not isinstance(value, bool):
+                    raise UserError(f"The recipe's {each.name} must be true or false, not {value}.")
+                continue
+            low, high = each.metadata["range"]
+            is_number = isinstance(value, Real) and not isinstance(value, bool)
+            if not (is_number and low <= value <= high and math.isfinite(value)):
+                wanted = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+                raise UserError(f"The recipe's {each.name} must be a number {wanted}, not {value}.")
+            object.__setattr__(self, each.name, float(value))  # JSON takes no NumPy numbers
+
+    @classmethod
+    def read(cls, path: str | Path) -> Self:
+        """From a YAML or JSON file that names any of the settings."""
+        try:
+            settings = yaml.safe_load(read_bytes(Path(path), MEGABYTE))
+        except (yaml.YAMLError, ValueError, RecursionError) as error:
+            raise UserError(
+                f"{path} is not YAML or JSON: {' '.join(str(error).split())}"
+            ) from error
+        if not isinstance(settings, Mapping):
+            raise UserError(f"{path} is not a recipe. Write lines such as 'learning_rate: 0.001'.")
+        names = [each.name for each in fields(cls)]
+        for name in settings.keys() - names:
+            near = difflib.get_close_matches(str(name), names, 1)
+            hint = f"Did you mean '{near[0]}'?" if near else f"It has {', '.join(names)}."
+            raise UserError(f"{path}: a recipe has no setting '{name}'. {hint}")
+        try:
+            return cls(**{name: _as_number(value) for name, value in settings.items()})
+        except UserError as error:
+            raise UserError(f"{path}: {error}") from None
+
+    def to_yaml(self) -> str:
+        """The inverse of `read`."""
+        return yaml.safe_dump(asdict(self), sort_keys=False)
+
+
+def _as_number(value: Any) -> Any:
+    """YAML 1.1 takes `1e-3` for text."""
+    try:
+        return float(value) if isinstance(value, str) else value
+    except ValueError:
+        return value
