@@ -1,11 +1,11 @@
-"""Anchors that fit a data set: k-means on box sides, with IoU as the likeness."""
+"""Anchors that fit a data set: k-means on box sides, with 1 - IoU as the distance."""
 
 import numpy as np
 
 from utils.boxes import Array, shape_iou
 
 _RESTARTS = 8
-_MAX_ROUNDS = 100
+_MAX_ITERATIONS = 100
 _MAX_BOXES = 20_000
 
 
@@ -19,8 +19,8 @@ def fit_anchors(sides: Array, count: int, seed: int = 0) -> Array:
     rng = np.random.default_rng(seed)
     sides = np.maximum(rng.permutation(sides)[:_MAX_BOXES].round(), 1)
     clusters = min(count, len(np.unique(sides, axis=0)))
-    tries = [_cluster(sides, clusters, rng) for _ in range(_RESTARTS)]
-    anchors = np.unique(max(tries, key=lambda each: best_fit(sides, each).mean()).round(), axis=0)
+    results = [_cluster(sides, clusters, rng) for _ in range(_RESTARTS)]
+    anchors = np.unique(max(results, key=lambda each: best_fit(sides, each).mean()).round(), axis=0)
 
     # Too few distinct boxes: the spare anchors go below and above, where augmentation puts boxes.
     while len(anchors) < count:
@@ -34,9 +34,9 @@ def fit_anchors(sides: Array, count: int, seed: int = 0) -> Array:
 def _cluster(sides: Array, count: int, rng: np.random.Generator) -> Array:
     anchors = sides[rng.integers(len(sides), size=1)]
     while len(anchors) < count:  # k-means++: start each anchor far from the others
-        odds = (1 - best_fit(sides, anchors).astype(np.float64)) ** 2
-        anchors = np.vstack([anchors, sides[rng.choice(len(sides), p=odds / odds.sum())]])
-    for _ in range(_MAX_ROUNDS):
+        weights = (1 - best_fit(sides, anchors).astype(np.float64)) ** 2
+        anchors = np.vstack([anchors, sides[rng.choice(len(sides), p=weights / weights.sum())]])
+    for _ in range(_MAX_ITERATIONS):
         nearest = shape_iou(sides, anchors).argmax(axis=1)
         previous = anchors.copy()
         for cluster in np.unique(nearest):

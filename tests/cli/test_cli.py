@@ -50,7 +50,7 @@ def test_a_mistake_is_a_sentence(command, line, message):
 
 def test_the_demo_runs_every_step_and_keeps_out_of_logs():
     result = run_demo(images=20, epochs=1)
-    assert result.scores.images == len(list(result.images.glob("*.jpg"))) == 2
+    assert result.scores.images == len(list(result.predictions.glob("*.jpg"))) == 2
     assert (result.model.is_file(), [path.name for path in Path().iterdir()]) == (
         True,
         ["yolov3-demo"],

@@ -6,7 +6,7 @@ import pytest
 
 from tests.helpers import detections, random_boxes, sample
 from yolov3.evaluation.diagnosis import likely_cause
-from yolov3.evaluation.error_analysis import MISTAKES, Kind, Matches
+from yolov3.evaluation.error_analysis import ERRORS, Kind, Matches
 from yolov3.evaluation.scores import Results, score
 
 A, B, FAR = [0, 0, 100, 100], [200, 200, 300, 300], [500, 500, 600, 600]
@@ -25,11 +25,11 @@ HALF = 51 / 101  # of COCO's points of recall
         (Kind.MISSED, detections([A, LOOSE_B], [0.9, 0.1]), HALF),
     ],
 )
-def test_each_mistake_is_named_and_mending_it_alone_gains_all(kind, found, ap):
+def test_each_error_is_named_and_fixing_it_alone_gains_all(kind, found, ap):
     matches = Matches.of([sample([A, B])], [found], threshold=0.5)
-    assert [matches.tally(each) for each in MISTAKES] == [each == kind for each in MISTAKES]
-    assert [matches.mean_ap(each) for each in MISTAKES] == pytest.approx(
-        [1 if each == kind else ap for each in MISTAKES]
+    assert [matches.count(each) for each in ERRORS] == [each == kind for each in ERRORS]
+    assert [matches.mean_ap(each) for each in ERRORS] == pytest.approx(
+        [1 if each == kind else ap for each in ERRORS]
     )
 
 
@@ -50,22 +50,25 @@ def test_the_analysis_agrees_with_the_scores_and_counts_everything_once(seed):
     samples, found = noisy_set(seed, 15)
     matches, scores = Matches.of(samples, found, 0.3), score(samples, found, "abc", 0.3)
     assert matches.mean_ap() == pytest.approx(scores.ap50)
-    assert all(scores.ap50 - 1e-9 <= matches.mean_ap(kind) <= 1 for kind in MISTAKES)
+    assert all(scores.ap50 - 1e-9 <= matches.mean_ap(kind) <= 1 for kind in ERRORS)
     pairs = matches.confusion()
     assert sum(n for (truth, _), n in pairs.items() if truth in range(3)) == scores.objects
-    assert sum(n for (_, shown), n in pairs.items() if shown in range(3)) == matches.shown.sum()
-    assert sum(pairs[c, c] for c in range(3)) == matches.tally(Kind.RIGHT)
-    mixed_up = sum(pairs[truth, shown] for truth, shown in permutations(range(3), 2))
-    assert mixed_up == matches.tally(Kind.WRONG_CLASS)
-    assert sum(pairs[c, "MISSED"] for c in range(3)) == matches.tally(Kind.MISSED)
+    assert (
+        sum(n for (_, predicted), n in pairs.items() if predicted in range(3))
+        == matches.over_threshold.sum()
+    )
+    assert sum(pairs[c, c] for c in range(3)) == matches.count(Kind.CORRECT)
+    mixed_up = sum(pairs[truth, predicted] for truth, predicted in permutations(range(3), 2))
+    assert mixed_up == matches.count(Kind.WRONG_CLASS)
+    assert sum(pairs[c, "MISSED"] for c in range(3)) == matches.count(Kind.MISSED)
     for c, each in enumerate(scores.classes.values()):
-        boxes = np.sum(matches.shown & (matches.class_ids == c))
+        boxes = np.sum(matches.over_threshold & (matches.class_ids == c))
         assert (each.precision, each.recall) == (pairs[c, c] / boxes, pairs[c, c] / each.objects)
 
 
 def test_the_interval_is_as_wide_as_fresh_test_sets_vary():
     fresh = [Matches.of(*noisy_set(seed, 40), 0.3).mean_ap() for seed in range(60)]
-    low, high = Matches.of(*noisy_set(0, 40), 0.3).interval()
+    low, high = Matches.of(*noisy_set(0, 40), 0.3).confidence_interval()
     assert low < fresh[0] < high
     assert high - low == pytest.approx(3.92 * np.std(fresh), rel=0.3)
 
@@ -76,8 +79,8 @@ def test_the_interval_is_as_wide_as_fresh_test_sets_vary():
         (A, detections([A], [0.9]), None),
         (A, detections([A], [0.9], [1]), "wrong names"),
         ([0, 0, 9, 9], detections([FAR], [0.9]), "too small: about 4 pixels"),
-        (A, detections([FAR], [0.02]), "sure of nothing"),
-        (A, detections([], []), "sure of nothing"),
+        (A, detections([FAR], [0.02]), "no confident detection"),
+        (A, detections([], []), "no confident detection"),
         (B, detections([LOOSE_B], [0.9]), "about the right places"),
         (A, detections([FAR], [0.9]), "nowhere near"),
     ],

@@ -7,7 +7,7 @@ from pycocotools.cocoeval import COCOeval
 
 from tests.helpers import detections, random_boxes, sample
 from utils.boxes import as_boxes
-from yolov3.evaluation.coco import SIZES, Matcher
+from yolov3.evaluation.coco import AREA_RANGES, Matcher
 from yolov3.evaluation.scores import score
 from yolov3.evaluation.voc import Ranking, rank
 
@@ -30,7 +30,7 @@ def test_voc_gives_the_published_figures(shared):
         detections(corners(rows[:, 1:]), rows[:, 0])
         for rows in map(table, sorted(folder.glob("detections/*")))
     ]
-    ranking = rank(truth, found, min_iou=0.3)[0]
+    ranking = rank(truth, found, iou_threshold=0.3)[0]
     assert (ranking.all_point_ap(), ranking.eleven_point_ap()) == pytest.approx(
         (0.2457, 0.2684), abs=5e-5
     )
@@ -103,7 +103,7 @@ def test_coco_equals_pycocotools(seed, strays):
     ours = score(samples, found, "abc")
     assert [ours.ap, ours.ap50] == pytest.approx(theirs.stats[:2], abs=1e-9)
     for name, expected in zip(("small", "medium"), theirs.stats[3:5], strict=True):
-        aps = Matcher(samples, found).ap(SIZES[name])
+        aps = Matcher(samples, found).ap(AREA_RANGES[name])
         assert aps[aps >= 0].mean() == pytest.approx(expected, abs=1e-9)
 
 
@@ -116,7 +116,7 @@ def test_precision_recall_and_f1_are_taken_at_the_confidence():
     assert str(loose).splitlines()[1].split()[-3:] == ["0.667", "1.000", "0.800"]
 
 
-def test_difficult_objects_are_neither_wanted_nor_wrong():
+def test_difficult_objects_are_ignored():
     truth = [sample([A, B, C], difficult=[0, 1, 0])]
     scores = score(truth, [detections([B, A, NOWHERE, C], [0.9, 0.8, 0.7, 0.6])], "a")
     # Right, wrong, right: precision 1 up to half the objects, then 2/3.
@@ -151,7 +151,7 @@ def test_finding_nothing_scores_zero_and_absent_classes_are_left_out():
     ("right", "wrong", "threshold"),
     [(0.605, 0.195, 0.25), (0.605, 0.395, 0.4), (0.155, 0.06, 0.15)],
 )
-def test_the_threshold_leaves_the_usual_only_as_far_as_it_must(right, wrong, threshold):
+def test_the_threshold_leaves_the_default_only_as_far_as_it_must(right, wrong, threshold):
     scores = score([sample([A])] * 20, [detections([A, NOWHERE], [right, wrong])] * 20, "a")
     assert scores.threshold == threshold
 
@@ -161,5 +161,5 @@ def test_one_stray_box_does_not_move_the_threshold():
     assert score([sample([A])] * 20, found, "a").threshold == 0.25
 
 
-def test_one_faint_object_still_lowers_the_threshold():
+def test_one_low_scoring_object_still_lowers_the_threshold():
     assert score([sample([A])], [detections([A], [0.155])], "a").threshold == 0.15

@@ -15,6 +15,10 @@ from yolov3.models.formats.keras_file import save_model
 from yolov3.models.load import open_model
 
 NASTY = '<img src=x onerror="document.title=1">{{7*7}}'
+TEXT_FITS = """[...document.querySelectorAll(".caption:not(.key)")].every(caption => {
+    const [ground, text] = ["rect", "text"].map(tag => caption.querySelector(tag).getBBox());
+    return ground.x <= text.x && text.x + text.width <= ground.x + ground.width + 1;
+})"""
 
 
 def test_a_run_ends_with_a_report_on_its_best_model(trained, shapes):
@@ -38,11 +42,11 @@ def test_the_numbers_on_the_page_agree(command, trained, shapes, monkeypatch):
     page, scores = at(["--confidence", 0.05])
     matrix = np.array([[int(cell or 0) for cell in row] for row in cells("confusion")])
     right, named = np.trace(matrix[:3, :3]), matrix[:3, :3].sum()
-    seen = [int(row[0]) for row in cells("losses")]
+    seen = [int(row[0]) for row in cells("errors")]
     assert seen == [named - right, *matrix[3:].sum(axis=1), matrix[:, -1].sum()]
     assert (matrix[:3].sum(), str(right)) == (
         scores["objects"],
-        page.get_element_by_id("right").text,
+        page.get_element_by_id("correct").text,
     )
     shown = [f"{scores[name]:.3f}" for name in ("precision", "recall", "f1", "ap50", "ap")]
     assert cells("classes")[-1][1:6] == shown
@@ -66,7 +70,7 @@ def test_a_model_that_finds_nothing_still_gets_a_page(command, trained, shapes):
     save_model(network, stored.info, Path("a.keras"))
     result = command("evaluate", shapes, "--model", "a.keras", "--out", "out")
     cause = lxml.html.parse("out/report.html").getroot().get_element_by_id("cause").text_content()
-    assert "sure of nothing" in cause
+    assert "no confident detection" in cause
     assert cause in result.err
 
 
@@ -102,5 +106,7 @@ def test_the_page_in_a_browser(command, trained, devkit):
         low, _, high = page.inner_text("#interval").split()
         assert float(low) < float(page.inner_text("#map")) < float(high)
         assert page.locator(".worst use").first.bounding_box()["width"] > 300
+        assert page.locator(".caption").count() > 0
+        assert page.evaluate(TEXT_FITS)
         page.set_viewport_size({"width": 400, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") == 400

@@ -43,8 +43,8 @@ def test_nms_equals_opencv(count, spread):
     )
     assert nms(boxes, scores, class_ids, 0.45, 10_000).tolist() == expected
     assert nms(boxes, scores, class_ids, 0.45, 7).tolist() == expected[:7]
-    sure = [each for each in expected if scores[each] > 0.5]
-    assert nms(boxes, scores, class_ids, 0.45, 0, unlimited_over=0.5).tolist() == sure
+    confident = [each for each in expected if scores[each] > 0.5]
+    assert nms(boxes, scores, class_ids, 0.45, 0, unlimited_over=0.5).tolist() == confident
 
 
 def test_detections_filter_together():

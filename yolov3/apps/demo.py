@@ -32,11 +32,11 @@ _OUTLINES = {
 
 
 class DemoResult(NamedTuple):
-    """How the demo's model did on images that it never saw, and where they are drawn."""
+    """The scores of the demo's model on held-out images, and the folder where those are drawn."""
 
     scores: Scores
     model: Path
-    images: Path
+    predictions: Path
 
 
 def run_demo(out: Path | None = None, images: int = IMAGES, epochs: int = EPOCHS) -> DemoResult:
@@ -66,14 +66,14 @@ def run_demo(out: Path | None = None, images: int = IMAGES, epochs: int = EPOCHS
     scores = evaluate(run.best, folder / "VOCdevkit", split="test")
 
     log.info("5/5 Drawing what it finds in them, as predict.py does")
-    pictures = [str(sample.image) for sample in dataset.splits["test"]]
+    test_images = [str(sample.image) for sample in dataset.splits["test"]]
     options = PredictOptions(model=str(run.best), out=folder / "predictions")
-    predict_sources(pictures, options)
+    predict_sources(test_images, options)
     return DemoResult(scores, run.best, folder / "predictions")
 
 
 def draw_dataset(folder: Path, images: int, seed: int = 0) -> None:
-    """Write a VOC folder of coloured shapes on mottled grounds."""
+    """Write a VOC folder of coloured shapes on mottled backgrounds."""
     for name in ("JPEGImages", "Annotations"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     for number in range(images):
@@ -86,14 +86,14 @@ def draw_dataset(folder: Path, images: int, seed: int = 0) -> None:
 
 
 def _draw_image(rng: np.random.Generator) -> tuple[Array, list[Annotation]]:
-    ground = rng.integers(0, 110, (6, 6, 3), np.uint8)
-    pixels = cv2.resize(ground, (_SIDE, _SIDE), interpolation=cv2.INTER_CUBIC)
+    background = rng.integers(0, 110, (6, 6, 3), np.uint8)
+    pixels = cv2.resize(background, (_SIDE, _SIDE), interpolation=cv2.INTER_CUBIC)
     annotations: list[Annotation] = []
     for name in rng.choice(list(_OUTLINES), 8).tolist():
         side = int(rng.integers(44, 110))
         x, y = rng.integers(0, _SIDE - side, 2).tolist()
         box = x, y, x + side, y + side
-        if intersection(as_boxes(box), as_boxes([mark.box for mark in annotations])).any():
+        if intersection(as_boxes(box), as_boxes([each.box for each in annotations])).any():
             continue
         colour = rng.permutation([rng.integers(200, 256), *rng.integers(60, 256, 2)]).tolist()
         corners = (_OUTLINES[name] * (side - 1) + (x, y)).round().astype(np.int32)

@@ -64,7 +64,7 @@ def run(arguments: Sequence[str], command: str | None = None) -> int:
 def _app(command: str | None) -> App:
     app = App(
         name=Path(sys.argv[0]).name if command else "yolov3",
-        help=None if command else "YOLOv3, from labelled photos to detections.",
+        help=None if command else "YOLOv3, from labelled images to detections.",
         version=__version__,
         default_parameter=Parameter(negative_iterable=()),
         help_format="markdown",

@@ -13,4 +13,4 @@ def demo(*, out: Path | None = None) -> None:
     print(result.scores)
     print(f"\nAP50 {result.scores.ap50:.2f} on {result.scores.images} held-out images.")
     print(f"The model is {result.model}")
-    print(f"The images are in {result.images}")
+    print(f"Its predictions are in {result.predictions}")

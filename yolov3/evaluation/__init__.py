@@ -1,1 +1,1 @@
-"""Scoring a detector, and checking a data set."""
+"""Scoring a detector: metrics, error analysis and the report."""

@@ -6,22 +6,28 @@ import numpy as np
 
 from utils.boxes import Array, area, intersection, iou
 from yolov3.data.dataset import Sample
-from yolov3.evaluation.voc import RIGHT, UNSCORED, WRONG, Ranking, best_first_by_class
+from yolov3.evaluation.voc import (
+    FALSE_POSITIVE,
+    IGNORED,
+    TRUE_POSITIVE,
+    Ranking,
+    best_first_by_class,
+)
 from yolov3.media.detections import Detections
 
-SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, 1e10)}
-"""COCO's bands of area, in the image's pixels."""
-NOTHING = -1
+AREA_RANGES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, 1e10)}
+"""COCO's sizes of object, in square pixels of the image."""
+UNMATCHED = -1
 
 _ANY_SIZE = (0, 1e10)
 _IOUS = np.linspace(0.5, 0.95, 10)
 # COCO counts this many boxes of a class in an image. With more objects than `_CROWDED`, a few
-# false boxes would push right ones out, so then all of them count.
-_BOXES_COUNTED, _CROWDED = 100, 75
+# false positives would push true ones out, so then all of them count.
+_MAX_PER_CLASS, _CROWDED = 100, 75
 
 
 class Matcher:
-    """Pairs detections with objects. Both are numbered through all the images, in their order."""
+    """Matches detections to objects. Both are indexed through all the images, in their order."""
 
     def __init__(self, samples: Sequence[Sample], found: Sequence[Detections]) -> None:
         self._scores = np.concatenate([each.scores for each in found])
@@ -36,8 +42,8 @@ class Matcher:
             self._object_classes[self._counted],
         )
         most = max(np.bincount(each.class_ids[each.counted]).max(initial=0) for each in samples)
-        places = np.concatenate([_places_in_class(each) for each in found])
-        self.in_ap: Array = (places < _BOXES_COUNTED) | (most > _CROWDED)
+        ranks = np.concatenate([_ranks_in_class(each) for each in found])
+        self.in_ap: Array = (ranks < _MAX_PER_CLASS) | (most > _CROWDED)
         """Which detections AP counts."""
 
         pairs, detections, objects = [], 0, 0
@@ -48,42 +54,51 @@ class Matcher:
             detections, objects = detections + len(each), objects + len(sample.boxes)
         self._pairs = tuple(map(np.concatenate, zip(*pairs, strict=True)))
 
-    def wanted(self, areas: tuple[float, float] = _ANY_SIZE) -> Array:
-        """Which objects must be found."""
+    def to_find(self, areas: tuple[float, float] = _ANY_SIZE) -> Array:
+        """Which objects count, among those whose area is within `areas`."""
         return self._counted & (areas[0] <= self._object_areas) & (self._object_areas <= areas[1])
 
     def match(
-        self, min_iou: float = 0.5, areas: tuple[float, float] = _ANY_SIZE
+        self, iou_threshold: float = 0.5, areas: tuple[float, float] = _ANY_SIZE
     ) -> tuple[Array, Array]:
-        """Each detection's verdict and object. Best first, each takes the nearest that is free."""
-        wanted = self.wanted(areas)
-        rows, objects, overlap = (each[self._pairs[2] >= min_iou] for each in self._pairs)
-        order = np.lexsort([-objects, -overlap, ~wanted[objects], rows, -self._scores[rows]])
-        claims: dict[int, int] = {}
+        """Each detection's outcome, and its object's index or `UNMATCHED`.
+
+        Best score first, each takes the free object that it overlaps most, preferring one that
+        counts. Of equal overlaps, the last wins. A crowd region takes any number of detections.
+        """
+        to_find = self.to_find(areas)
+        rows, objects, overlap = (each[self._pairs[2] >= iou_threshold] for each in self._pairs)
+        order = np.lexsort([-objects, -overlap, ~to_find[objects], rows, -self._scores[rows]])
+        matched: dict[int, int] = {}
         taken = set()
         for row, target in zip(rows[order].tolist(), objects[order].tolist(), strict=True):
-            if row not in claims and (target not in taken or self._crowd[target]):
-                claims[row] = target
+            if row not in matched and (target not in taken or self._crowd[target]):
+                matched[row] = target
                 taken.add(target)
 
-        targets = np.full(len(self._scores), NOTHING)
-        targets[list(claims)] = list(claims.values())
-        matches = np.where((areas[0] <= self._areas) & (self._areas <= areas[1]), WRONG, UNSCORED)
-        matches[list(claims)] = np.where(wanted[list(claims.values())], RIGHT, UNSCORED)
-        return matches, targets
+        targets = np.full(len(self._scores), UNMATCHED)
+        targets[list(matched)] = list(matched.values())
+        outcomes = np.where(
+            (areas[0] <= self._areas) & (self._areas <= areas[1]), FALSE_POSITIVE, IGNORED
+        )
+        outcomes[list(matched)] = np.where(to_find[list(matched.values())], TRUE_POSITIVE, IGNORED)
+        return outcomes, targets
 
     def rankings(
-        self, min_iou: float = 0.5, areas: tuple[float, float] = _ANY_SIZE, for_ap: bool = False
+        self,
+        iou_threshold: float = 0.5,
+        areas: tuple[float, float] = _ANY_SIZE,
+        for_ap: bool = False,
     ) -> dict[int, Ranking]:
-        """One for each class id that has objects of any size to find, in rising order."""
-        matches, _ = self.match(min_iou, areas)
-        scored = (matches != UNSCORED) & (self.in_ap | (not for_ap))
-        objects = np.bincount(self._object_classes, self.wanted(areas)).astype(int).tolist()
+        """One for each class id that has objects of any size to find, ascending."""
+        outcomes, _ = self.match(iou_threshold, areas)
+        scored = (outcomes != IGNORED) & (self.in_ap | (not for_ap))
+        objects = np.bincount(self._object_classes, self.to_find(areas)).astype(int).tolist()
         rankings = {}
         for class_id, every_row in self._rows.items():
             rows = every_row[scored[every_row]]
             rankings[class_id] = Ranking(
-                self._scores[rows], matches[rows] == RIGHT, objects[class_id]
+                self._scores[rows], outcomes[rows] == TRUE_POSITIVE, objects[class_id]
             )
         return rankings
 
@@ -92,7 +107,9 @@ class Matcher:
 
         Only objects within `areas` count, and a class that has none scores -1.
         """
-        by_iou = (self.rankings(min_iou, areas, for_ap=True).values() for min_iou in _IOUS)
+        by_iou = (
+            self.rankings(iou_threshold, areas, for_ap=True).values() for iou_threshold in _IOUS
+        )
         return np.transpose([[r.coco_ap() if r.objects else -1 for r in each] for each in by_iou])
 
 
@@ -104,8 +121,8 @@ def _overlaps(sample: Sample, found: Detections) -> Array:
     return overlap * (found.class_ids[:, None] == sample.class_ids)
 
 
-def _places_in_class(found: Detections) -> Array:
-    """How many detections of its class come before each one."""
+def _ranks_in_class(found: Detections) -> Array:
+    """How many detections of its class outscore each one. Ties keep their order."""
     order = np.lexsort([-found.scores, found.class_ids])
     class_ids = found.class_ids[order]
     return (np.arange(len(found)) - np.searchsorted(class_ids, class_ids))[order.argsort()]

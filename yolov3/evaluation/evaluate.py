@@ -30,8 +30,8 @@ from yolov3.support.outputs import own_file
 
 # Low, because AP counts every detection that a user could ever ask for.
 SCORING_CONFIDENCE = 0.001
-# The room for faint boxes, by the objects in the fullest image.
-_BOXES_AN_OBJECT = 3
+# The limit on detections grows with the objects in the fullest image.
+_DETECTIONS_PER_OBJECT = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,13 +73,9 @@ def evaluate(
     results = evaluate_samples(
         detector, scorable(dataset.samples, dataset, detector.classes), dataset.classes
     )
-    if known := set(detector.info.trained_on):
-        seen = sum(
-            mark in known for mark in image_hashes([sample.image for sample in results.samples])
-        )
-        if seen:
-            log.warning(flattery := _flattery(seen, len(results.samples)))
-            results = replace(results, warnings=(flattery,))
+    if warning := _leakage_warning(results):
+        log.warning(warning)
+        results = replace(results, warnings=(warning,))
     if settings.out:
         from yolov3.evaluation.report import write_report
 
@@ -101,7 +97,7 @@ def evaluate_samples(
     """Run a detector on samples whose ids index `classes`, matching classes by name."""
     to_data = match_classes(detector.classes, classes)
     most = max((len(sample.boxes) for sample in samples), default=0)
-    limit = detector.max_detections or max(DEFAULT_MAX_DETECTIONS, _BOXES_AN_OBJECT * most)
+    limit = detector.max_detections or max(DEFAULT_MAX_DETECTIONS, _DETECTIONS_PER_OBJECT * most)
     scoring = replace(detector, confidence=SCORING_CONFIDENCE, max_detections=limit)
     batches = image_batches([sample.image for sample in samples], read=read)
     results = scoring.predict_batches(batches, lambda error: log.warning(f"Not scored: {error}"))
@@ -119,11 +115,15 @@ def evaluate_samples(
     return Results(scored, found, tuple(classes), scores, detector)
 
 
-def _flattery(seen: int, images: int) -> str:
-    return (
-        f"The model was trained on {seen:,} of these {count(images, 'image')}, so the scores"
-        " flatter it. Score images that it has not seen."
-    )
+def _leakage_warning(results: Results) -> str | None:
+    trained_on = set(results.detector.info.trained_on)
+    images = [sample.image for sample in results.samples]
+    if trained_on and (seen := sum(digest in trained_on for digest in image_hashes(images))):
+        return (
+            f"The model was trained on {seen:,} of these {count(len(images), 'image')}, so the"
+            " scores are too optimistic. Score images that it has not seen."
+        )
+    return None
 
 
 def _takes_names(model: str | Path | Detector, import_options: ImportOptions) -> bool:
@@ -151,7 +151,7 @@ def scorable(
     """The samples that people labelled, with classes that the model lacks left unscored."""
     if not (checked := [sample for sample in samples if not sample.model_labelled]):
         raise UserError(
-            f"A model wrote all these labels of {dataset.path}, so they cannot judge one. Correct"
+            f"A model wrote all these labels of {dataset.path}, so they cannot score one. Correct"
             " or confirm some first."
         )
     if len(checked) < len(samples):
@@ -162,6 +162,6 @@ def scorable(
         name for name, matched in zip(dataset.classes, known, strict=True) if not matched
     ]:
         log.warning(f"Not scored, since the model has no such class: {some(unknown, 20)}")
-    if unused := [name for name, place in zip(model_classes, to_data, strict=True) if place < 0]:
+    if unused := [name for name, index in zip(model_classes, to_data, strict=True) if index < 0]:
         log.warning(f"Not scored, since the data set has no such class: {some(unused, 20)}")
     return [replace(s, difficult=s.difficult | ~known[s.class_ids]) for s in checked]

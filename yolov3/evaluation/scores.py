@@ -29,7 +29,7 @@ _COLUMNS = {
 
 @dataclass(frozen=True)
 class ClassScores:
-    """Figures from 0 to 1."""
+    """How many objects there are to find, and metrics from 0 to 1."""
 
     objects: int
     ap: float
@@ -49,7 +49,7 @@ class Scores(ClassScores):
 
     images: int
     threshold: float
-    """Of the score thresholds whose F1 is about the best, the nearest to the usual one."""
+    """Of the score thresholds whose F1 is about the best, the nearest to the default."""
     confidence: float
     """The score threshold that precision, recall and F1 are taken at."""
     classes: dict[str, ClassScores]
@@ -90,8 +90,8 @@ def score(
     ]
     matcher = Matcher(samples, found)
     aps, rankings = matcher.ap(), matcher.rankings()
-    shown = [each.over(np.array([confidence]))[:, 0] for each in rankings.values()]
-    figures = np.column_stack([aps.mean(axis=1), aps[:, 0], by_voc, shown])
+    at_confidence = [each.at_thresholds(np.array([confidence]))[:, 0] for each in rankings.values()]
+    figures = np.column_stack([aps.mean(axis=1), aps[:, 0], by_voc, at_confidence])
     per_class = {
         classes[class_id]: ClassScores(ranking.objects, *row)
         for (class_id, ranking), row in zip(rankings.items(), figures.tolist(), strict=True)
@@ -109,12 +109,12 @@ def score(
 
 def means_over(rankings: Iterable[Ranking], thresholds: Array) -> Array:
     """Precision, recall and F1 at each threshold, (3, N), as means over the classes."""
-    return np.mean([ranking.over(thresholds) for ranking in rankings], axis=0)
+    return np.mean([ranking.at_thresholds(thresholds) for ranking in rankings], axis=0)
 
 
 def _best_threshold(rankings: Iterable[Ranking], objects: int) -> float:
-    """Of those that do about best, the nearest to the usual: a small set's exact peak is luck."""
+    """The nearest to the default whose F1 is about the best: a small set's exact peak is noise."""
     *_, f1 = means_over(rankings, _THRESHOLDS)
-    luck = max(0.01, 1 / (objects + 1))  # what a box or two are worth
-    good = _THRESHOLDS[f1 >= f1.max() - luck]
+    tolerance = max(0.01, 1 / (objects + 1))  # about what one box changes
+    good = _THRESHOLDS[f1 >= f1.max() - tolerance]
     return round(float(good[np.abs(good - DEFAULT_CONFIDENCE).argmin()]), 2)

@@ -64,7 +64,7 @@ def difference(
 
 
 def _best(found: _Candidates) -> Iterable[tuple[Array, float, int]]:
-    kept = nms(*found, max_iou=_COVERING_IOU, limit=_COMPARED)
+    kept = nms(*found, iou_threshold=_COVERING_IOU, limit=_COMPARED)
     return zip(*(column[kept] for column in found), strict=True)
 
 

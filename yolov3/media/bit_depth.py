@@ -1,4 +1,4 @@
-"""From more than 8 bits a channel to 8, with the contrast that there is."""
+"""From more than 8 bits a channel to 8, keeping the contrast."""
 
 from typing import Any
 
@@ -27,7 +27,7 @@ def deep_values(image: Any) -> Array | None:
             raise NotImplementedError("its 16-bit bands are stored apart, not interleaved")
         return np.asarray(image).astype(np.uint16) << 8
     # Pillow keeps only the upper 8 bits of a colour.
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)  # not a word on GeoTIFF's tags
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)  # it warns of GeoTIFF's tags
     image.fp.seek(0)
     data, page = np.frombuffer(image.fp.read(), np.uint8), image.tell()
     _, decoded = cv2.imdecodemulti(data, cv2.IMREAD_UNCHANGED, range=(page, page + 1))
@@ -54,9 +54,9 @@ def _to_eight_bits(values: Array) -> Array:
 
 def _black_and_white(values: Array) -> tuple[float, float]:
     """The ends of the bit depth if the image fills half of it, else its own extremes."""
-    usual = 65535 if values.dtype == np.uint16 else 1
-    if all(_is_eight_bit(row * (255 / usual)) for row in values):
-        return 0, usual
+    full_scale = 65535 if values.dtype == np.uint16 else 1
+    if all(_is_eight_bit(row * (255 / full_scale)) for row in values):
+        return 0, full_scale
     smooth = cv2.medianBlur(np.ascontiguousarray(values), 3)  # without dead and hot pixels
     measured = smooth != 0  # 0 fills what lies outside a mosaic or a depth camera's reach
     low, high = _extremes(smooth[measured]) if measured.any() else (0, 0)

@@ -1,4 +1,4 @@
-"""Reading images as upright 8-bit RGB, whatever their format, mode and ending."""
+"""Reading images as upright 8-bit RGB, whatever their format, mode and extension."""
 
 import functools
 import io
@@ -39,7 +39,7 @@ _OTHER_SUFFIXES = frozenset(".xml .txt .json .jsonl .csv .yaml .yml .md .db .ini
 _ORIENTATION_TAG, _EXTRA_SAMPLES_TAG = 0x0112, 0x0152
 _MOST_PIXELS_AT_ONCE, _STRIP_PIXELS = 25_000_000, 2**21
 # What Pillow's many decoders raise for a bad file.
-_DAMAGE = (
+_DECODER_ERRORS = (
     OSError,
     ValueError,
     SyntaxError,
@@ -50,6 +50,8 @@ _DAMAGE = (
     struct.error,
     cv2.error,
 )
+# `ImageOps.exif_transpose` rewrites the EXIF block too, and raises on a malformed one, such as a
+# resolution stored as text. It cannot work in strips either.
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -59,7 +61,7 @@ _TO_UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_ENDINGS = {"JPEG": END, "PNG": b"IEND\xaeB`\x82"}
+_END_MARKERS = {"JPEG": END, "PNG": b"IEND\xaeB`\x82"}
 
 
 class SeveralPagesError(UserError):
@@ -76,7 +78,7 @@ class Header(NamedTuple):
 
 
 def is_image(path: Path) -> bool:
-    """Whether a file has an image's ending or, under an unknown one, an image's content."""
+    """Whether a file has an image's extension or, under an unknown one, an image's content."""
     if (suffix := path.suffix.lower()) in IMAGE_SUFFIXES or suffix in _OTHER_SUFFIXES:
         return suffix in IMAGE_SUFFIXES
     with suppress(UserError), _opened(path):
@@ -90,7 +92,7 @@ def read_header(path: Path) -> Header:
         _seek_only_page(image, path)
         orientation = _orientation(image)
         header = Header(_upright_size(image, orientation), orientation)
-        if not _ends_properly(path, image.format):
+        if not _has_end_marker(path, image.format):
             _loaded(image, path, at_least=1)
         return header
 
@@ -124,13 +126,13 @@ def read_pages(path: Path) -> Iterator[tuple[Array, float]]:
             seconds += page.info.get("duration", 0) / 1000
 
 
-def as_rgb(picture: ImageLike) -> Array:
+def as_rgb(source: ImageLike) -> Array:
     """A file or its bytes, a Pillow image, or an array, as (height, width, 3) uint8 RGB."""
-    if isinstance(picture, str | os.PathLike):
-        return read_image(Path(picture))
-    if isinstance(picture, bytes | bytearray | memoryview):
-        return read_image(MemoryFile(bytes(picture)))
-    image = to_rgb(picture) if isinstance(picture, Image.Image) else np.asarray(picture)
+    if isinstance(source, str | os.PathLike):
+        return read_image(Path(source))
+    if isinstance(source, bytes | bytearray | memoryview):
+        return read_image(MemoryFile(bytes(source)))
+    image = to_rgb(source) if isinstance(source, Image.Image) else np.asarray(source)
     if (
         image.dtype.type not in (np.uint8, np.uint16)
         or image.ndim < 2
@@ -148,14 +150,14 @@ def as_rgb(picture: ImageLike) -> Array:
 
 def to_rgb(image: Image.Image) -> Array:
     """A Pillow image as people see it: upright, in 8 bits, and white where it is transparent."""
-    orientation = 1 if image.format == "TIFF" else _orientation(image)  # decoding turns a TIFF
+    orientation = 1 if image.format == "TIFF" else _orientation(image)  # decoding rotates a TIFF
     # A TIFF's fourth band may be near infrared, say. Pillow takes an undeclared one for alpha.
     tags = getattr(image, "tag_v2", None)
     opaque = tags is not None and tags.get(_EXTRA_SAMPLES_TAG, (0,))[:1] in ((), (0,))
     if (deep := deep_values(image)) is not None:
         image = eight_bit_image(deep[..., :3] if opaque and deep.ndim == 3 else deep)
 
-    def finished(part: Image.Image) -> Array:
+    def converted(part: Image.Image) -> Array:
         if orientation > 1:
             part = part.transpose(_TO_UPRIGHT[orientation])
         if part.has_transparency_data and not opaque:
@@ -166,14 +168,14 @@ def to_rgb(image: Image.Image) -> Array:
 
     width, height = image.size
     if width * height <= _MOST_PIXELS_AT_ONCE:
-        return finished(image)
+        return converted(image)
     # Each step copies what it is given, so a large image goes through in strips.
     header = Header((height, width) if orientation >= 5 else (width, height), orientation)
     pixels = np.empty((*header.size[::-1], 3), np.uint8)
     for top in range(0, height, rows := math.ceil(_STRIP_PIXELS / width)):
         strip = 0, top, width, min(top + rows, height)
         ((x1, y1, x2, y2),) = boxes_upright(np.array([strip]), header)
-        pixels[y1:y2, x1:x2] = finished(image.crop(strip))
+        pixels[y1:y2, x1:x2] = converted(image.crop(strip))
     return pixels
 
 
@@ -209,7 +211,7 @@ def _opened(path: ImageFile) -> Iterator[Image.Image]:
     try:
         if (path.stat().st_size if isinstance(path, Path) else len(path.content)) > MAX_BYTES:
             raise UserError(too_large)
-        # Given a name, Pillow maps an uncompressed TIFF into memory, and garbles a turned one.
+        # Given a name, Pillow maps an uncompressed TIFF into memory, and garbles a rotated one.
         with path.open("rb") as file, Image.open(file, formats=_readable_formats()) as image:
             yield _within_limit(image)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
@@ -220,7 +222,7 @@ def _opened(path: ImageFile) -> Iterator[Image.Image]:
         raise UserError(f"{path} cannot be read: {error}. Save it as PNG.") from error
     except MemoryError as error:
         raise UserError(f"{path} does not fit in the free memory. Shrink it.") from error
-    except _DAMAGE as error:
+    except _DECODER_ERRORS as error:
         if reason := getattr(error, "strerror", None):
             raise UserError(f"Cannot read {path}: {reason}.") from error
         raise UserError(f"{path} is truncated or damaged ({error}). Copy it again.") from error
@@ -284,9 +286,9 @@ def _upright_size(image: Image.Image, orientation: int) -> Size:
     return image.size[::-1] if orientation >= 5 and image.format != "TIFF" else image.size
 
 
-def _ends_properly(path: Path, image_format: str | None) -> bool:
+def _has_end_marker(path: Path, image_format: str | None) -> bool:
     """Whether the file ends with its format's end marker, which spares decoding it."""
-    if (ending := _ENDINGS.get(image_format or "")) is None:
+    if (ending := _END_MARKERS.get(image_format or "")) is None:
         return False
     with path.open("rb") as file:
         file.seek(-len(ending), os.SEEK_END)

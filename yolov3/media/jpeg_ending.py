@@ -26,21 +26,23 @@ def ends_in_zeros(path: ImageFile) -> bool:
 def with_end_marker(data: bytes) -> bytes | None:
     """The file with its end marker, unless more than that is missing.
 
-    A decoder fills in what is missing without a word. But if nothing is, it never reads past the
+    A decoder fills in what is missing silently. But if nothing is, it never reads past the
     data, so noise there changes no pixel.
     """
     data = (data.rstrip(b"\0") if data.endswith(_PADDING) else data).removesuffix(b"\xff")
     checksums = set()
     for tail in (END, _NOISE + END):
         with Image.open(io.BytesIO(data + tail), formats=["JPEG"]) as image:
-            if image.info.get("progressive") and _finished(data) < 64 * len(image.getbands()):
+            if image.info.get("progressive") and _complete_coefficients(data) < 64 * len(
+                image.getbands()
+            ):
                 return None
             image.load()
             checksums.add(zlib.crc32(image.tobytes()))
     return data + END if len(checksums) == 1 else None
 
 
-def _finished(data: bytes) -> int:
+def _complete_coefficients(data: bytes) -> int:
     """How many coefficients, over all channels, a progressive file's scans give to the last bit."""
     total = 0
     for header in _SCAN_HEADER.finditer(data):

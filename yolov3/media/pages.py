@@ -14,7 +14,7 @@ from utils.boxes import Array
 _ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")
 _NEW_SUBFILE_TYPE, _SUBFILE_TYPE = 254, 255
 _REDUCED_OR_MASK, _OLD_REDUCED = 0b101, 2
-_SAME_LIKENESS = 0.95
+_MIN_COPY_CORRELATION = 0.95
 
 
 def pages(image: Image.Image) -> Iterator[Image.Image]:
@@ -46,13 +46,13 @@ def _tiff_pages(image: Any) -> list[int]:
     # Some writers do not mark their smaller copies, so only the pixels tell.
     first, (width, height) = next(iter(sizes.items()))
     smaller = [n for n, (w, h) in sizes.items() if w < width and abs(w * height / width - h) <= 1]
-    look = _look(image, first) if smaller else np.zeros(0)
-    copies = [number for number in smaller if look @ _look(image, number) > _SAME_LIKENESS]
+    signature = _signature(image, first) if smaller else np.zeros(0)
+    copies = [n for n in smaller if signature @ _signature(image, n) > _MIN_COPY_CORRELATION]
     return [number for number in sizes if number not in copies]
 
 
-def _look(image: Image.Image, number: int) -> Array:
-    """A unit vector of a page's light and shade."""
+def _signature(image: Image.Image, number: int) -> Array:
+    """A page's 8 x 8 grey thumbnail as a unit vector, so that a dot product is a correlation."""
     image.seek(number)
     small = np.asarray(image.convert("F").resize((8, 8), Image.Resampling.BOX)).ravel()
     return (small - small.mean()) / (np.linalg.norm(small - small.mean()) or 1)

@@ -31,31 +31,31 @@ def deferred_stop() -> Iterator[threading.Event]:
 
 @contextmanager
 def _on_first_stop(act: Callable[[], None], *signals: int) -> Iterator[None]:
-    """Act on the first of these signals or SIGHUP, and leave the next to the usual handlers."""
+    """Act on the first of these signals or SIGHUP, and leave the next to the previous handlers."""
     if _HANG_UP and signal.getsignal(_HANG_UP) != signal.SIG_IGN:  # as nohup leaves it
         signals += (_HANG_UP,)
     on_main_thread = threading.current_thread() is threading.main_thread()
-    usual = {number: signal.getsignal(number) for number in signals if on_main_thread}
+    previous = {number: signal.getsignal(number) for number in signals if on_main_thread}
 
     def handle(received: int, _: object) -> None:
-        for number, handler in usual.items():
+        for number, handler in previous.items():
             # A terminal that closes sends SIGHUP twice, once itself and once through the shell.
-            signal.signal(number, _leave_terminal if number == _HANG_UP else handler)
+            signal.signal(number, _detach_from_terminal if number == _HANG_UP else handler)
         if received == _HANG_UP:
-            _leave_terminal()
+            _detach_from_terminal()
         act()
 
-    for number in usual:
+    for number in previous:
         signal.signal(number, handle)
     try:
         yield
     finally:
-        for number, handler in usual.items():
+        for number, handler in previous.items():
             signal.signal(number, handler)
 
 
-def _leave_terminal(*_: object) -> None:
-    """Send nowhere what went to the terminal, since writing to a closed one fails."""
+def _detach_from_terminal(*_: object) -> None:
+    """Redirect terminal output to the null device, since writing to a closed one fails."""
     for descriptor in (1, 2):
         with suppress(OSError):
             if stat.S_ISCHR(os.fstat(descriptor).st_mode):
