@@ -89,14 +89,28 @@ def test_classes_names_the_data_if_the_model_has_names(trained, numbered):
     assert scores.classes.keys() == {"circle", "square", "triangle"}
     loaded = yolov3.load(trained.best), yolov3.load_dataset(numbered)
     assert yolov3.evaluate(*loaded, classes="names.txt") == scores
+    names = Path("names.txt").read_text().split()
+    assert yolov3.evaluate(model=trained.best, data=numbered, classes=names) == scores
 
     yolov3.export(trained.best, format="darknet", out="darknet/m")
     weights = yolov3.evaluate("darknet/m.weights", numbered, classes="names.txt")
     assert weights.ap50 == pytest.approx(scores.ap50, abs=0.05)
     Path("darknet/m.names").unlink()  # now the list names both, and is backwards for the model
-    assert (
-        yolov3.evaluate("darknet/m.weights", numbered, classes="names.txt").ap50 < scores.ap50 - 0.1
-    )
+    assert yolov3.evaluate("darknet/m.weights", numbered, classes=names).ap50 < scores.ap50 - 0.1
+    with pytest.raises(yolov3.UserError, match="names 4 classes, but"):
+        yolov3.evaluate("darknet/m.weights", numbered, classes=[*names, "star"])
+
+
+def test_a_misspelt_keyword_is_named(shapes):
+    with pytest.raises(yolov3.UserError, match="Did you mean 'split'"):
+        yolov3.evaluate(answering(), shapes, splits="val")
+
+
+def test_a_detector_of_some_classes_is_scored_on_those(trained, shapes):
+    every = yolov3.evaluate(trained.best, shapes, split="val").classes
+    some = yolov3.evaluate(yolov3.load(trained.best, only=["square"]), shapes, split="val").classes
+    assert some.keys() == {"square"}
+    assert some["square"].ap50 == pytest.approx(every["square"].ap50, abs=0.02)
 
 
 def test_classes_that_name_nothing_are_refused(trained, shapes):

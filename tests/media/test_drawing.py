@@ -7,7 +7,6 @@ from utils.boxes import area, as_boxes, from_centres, intersection
 from yolov3.media.captions import font_sizes, lay_out
 from yolov3.media.drawing import class_colour, draw_boxes, draw_detections
 from yolov3.media.fonts import font_file_with
-from yolov3.support.errors import UserError
 
 VGA = 640, 480
 BLACK = np.zeros((480, 640, 3), np.uint8)
@@ -72,8 +71,6 @@ def test_line_width_captions_and_scores_are_obeyed():
 
     assert painted(captions=False, line_width=5) == 100**2 - 90**2
     assert painted(captions=False) < painted(scores=False) < painted()
-    with pytest.raises(UserError, match="line-width must be at least 1"):
-        painted(line_width=0)
 
 
 @pytest.mark.parametrize(("classes", "least"), [(7, 50), (20, 25), (80, 14)])

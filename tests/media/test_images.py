@@ -163,6 +163,13 @@ def test_invalid_exif_is_ignored(settings):
     np.testing.assert_array_equal(read_image(path), read_image(save_image("clean.jpg")))
 
 
+def test_orientation_is_applied_beside_a_malformed_tag():
+    rotated, resolution_as_text = (0x112, 3, 1, b"\6"), (0x11A, 2, 3, b"72")
+    tags = struct.pack("<H" + "HHI4s" * 2 + "I", 2, *rotated, *resolution_as_text, 0)
+    path = save_image("a.jpg", exif=b"Exif\0\0II*\0\x08\0\0\0" + tags)
+    np.testing.assert_array_equal(read_image(path), read_image(save_image("b.jpg", orientation=6)))
+
+
 def test_heic_works_through_the_extra_and_is_named_without_it():
     pillow_heif.from_pillow(Image.fromarray(RGB)).save("a.heic", quality=-1, chroma=444)
     assert np.abs(read_image(Path("a.heic")) - RGB.astype(int)).mean() < 1

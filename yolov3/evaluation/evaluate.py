@@ -1,6 +1,7 @@
 """Runs a detector over labelled images and scores it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,14 +19,14 @@ from yolov3.inference.postprocess import DEFAULT_MAX_DETECTIONS
 from yolov3.media.images import read_image
 from yolov3.media.reading import image_batches
 from yolov3.models.formats.exported import is_exported
-from yolov3.models.import_options import ImportOptions
-from yolov3.models.load import default_model, open_model, require_agreement
+from yolov3.models.import_options import ImportOptions, list_title
+from yolov3.models.load import default_model, require_agreement
 from yolov3.models.trained_on import image_hashes
 from yolov3.support.errors import UserError
 from yolov3.support.files import write_text
 from yolov3.support.messages import count, log, progress, some
 from yolov3.support.name_files import class_list, read_classes
-from yolov3.support.options import require_between
+from yolov3.support.options import ClassList, PathOption, arguments_of, require_between
 from yolov3.support.outputs import own_file
 
 # Low, because AP counts every detection that a user could ever ask for.
@@ -36,7 +37,7 @@ _DETECTIONS_PER_OBJECT = 3
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateOptions(ModelOptions):
-    classes: Path | None = None
+    classes: ClassList = None
     """A class list for whichever has none: labels that only number their classes, Darknet weights
     or a Keras 2 file, or both."""
     confidence: float | None = None
@@ -44,7 +45,7 @@ class EvaluateOptions(ModelOptions):
     depend on it. Default: the model's own, else 0.25."""
     split: str | None = None
     """train, val, test or all. Default: test, else val, else the whole set."""
-    out: Path | None = None
+    out: PathOption = None
     """A folder for report.html, which explains the scores, and scores.json."""
 
     def __post_init__(self) -> None:
@@ -52,27 +53,36 @@ class EvaluateOptions(ModelOptions):
         require_between("confidence", self.confidence, SCORING_CONFIDENCE, 1)
 
 
+@dataclass(frozen=True)
+class _Arguments(EvaluateOptions):
+    model: str | Path | Detector | None
+    data: str | Path | Dataset
+
+
+@arguments_of(_Arguments)
 def evaluate(
     model: str | Path | Detector | None, data: str | Path | Dataset, **options: Any
 ) -> Scores:
-    """Score a model on a data set. The options are those of `EvaluateOptions`."""
+    """Score a model on a data set. The keywords are the options of `yolov3 evaluate`."""
     settings = EvaluateOptions(**options)
     given = class_list(settings.classes)
     dataset, numbered = read_split(data, settings.split, given)
     model = model or default_model()
     if given and numbered:
-        log.info(f"{settings.classes} names the classes of {dataset.path}.")
-    if given == dataset.classes and not _takes_names(model, settings):
-        settings = replace(settings, classes=None)
+        log.info(f"{list_title(settings.classes)} names the classes of {dataset.path}.")
+    fits_data = given == dataset.classes
     if isinstance(model, Detector):
-        require_agreement(Path("the Detector"), model.info, ImportOptions(classes=settings.classes))
+        if not fits_data:
+            require_agreement(Path("the Detector"), model.info, ImportOptions(classes=given))
         own = {name: options[name] for name in options.keys() - {"classes", "split", "out"}}
         detector = adjusted(model, **own)
+    elif fits_data:
+        detector = _open_naming_if_needed(model, settings, dataset.classes)
     else:
         detector = open_detector(model, settings, settings.confidence)
-    results = evaluate_samples(
-        detector, scorable(dataset.samples, dataset, detector.classes), dataset.classes
-    )
+    reported = [detector.classes[index] for index in detector.only] or detector.classes
+    samples = scorable(dataset.samples, dataset, reported)
+    results = evaluate_samples(detector, samples, dataset.classes)
     if warning := _leakage_warning(results):
         log.warning(warning)
         results = replace(results, warnings=(warning,))
@@ -126,23 +136,20 @@ def _leakage_warning(results: Results) -> str | None:
     return None
 
 
-def _takes_names(model: str | Path | Detector, import_options: ImportOptions) -> bool:
-    """Whether a class list that suits the data is for the model too."""
-    given = class_list(import_options.classes)
-    if isinstance(model, Detector) or is_exported(model) or not given:
-        return False
-    beside = Path(model).parent.glob("[!.]*.names")
-    if any(len(own) == len(given) and set(own) & set(given) for own in map(read_classes, beside)):
-        return False  # it has its own list, perhaps in another order
-
-    def opens(import_options: ImportOptions) -> bool:
-        try:
-            open_model(model, import_options)
-        except UserError:
-            return False
-        return True
-
-    return opens(import_options) or not opens(replace(import_options, classes=None))
+def _open_naming_if_needed(
+    model: str | Path, settings: EvaluateOptions, names: tuple[str, ...]
+) -> Detector:
+    """Open a model with the data set's class list, unless it has names of its own."""
+    without_list = replace(settings, classes=None)
+    lists_beside = map(read_classes, Path(model).parent.glob("[!.]*.names"))
+    if is_exported(model) or any(len(x) == len(names) and {*x} & {*names} for x in lists_beside):
+        return open_detector(model, without_list, settings.confidence)
+    try:
+        return open_detector(model, settings, settings.confidence)
+    except UserError:  # it holds other names, or has another number of classes
+        with suppress(UserError):
+            return open_detector(model, without_list, settings.confidence)
+        raise
 
 
 def scorable(

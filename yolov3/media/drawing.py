@@ -11,7 +11,6 @@ from PIL import Image, ImageColor, ImageDraw
 from utils.boxes import Array, clip
 from yolov3.media.captions import Caption, lay_out, line_widths
 from yolov3.media.fonts import font_for
-from yolov3.support.options import require_between
 
 if TYPE_CHECKING:
     from yolov3.media.detections import Detections
@@ -57,7 +56,6 @@ def draw_boxes(
 
     With each box's class name in `names`, they get captions: `texts`, or else the names.
     """
-    require_between("line-width", line_width, 1)
     canvas = Image.fromarray(image)
     pen, boxes = ImageDraw.Draw(canvas), clip(boxes, canvas.size).round()
     colours = [class_colour(class_id) for class_id in class_ids.tolist()]
