@@ -18,7 +18,7 @@ _SMALLEST_FONT, _LINE_HEIGHT = 11, 1.3
 _MAX_HIDDEN = 0.3  # of an object, by one caption; shares of several objects add up
 _MAX_CAPTIONS_SHARE, _MAX_LEGEND_SHARE = 0.08, 0.2  # of the image
 # A group is crowded when more of its boxes than both of these have no room for a caption.
-_CROWDED_COUNT, _CROWDED_SHARE = 4, 0.2
+_CROWDED_COUNT, _CROWDED_SHARE = 3, 0.2
 _STEP_COST = 0.02  # of each later position, so that a caption moves only for a real gain
 _GRID_SIDE = 320
 
