@@ -7,9 +7,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from benchobjects.common import report, seconds_and_megabytes
 from PIL import Image
 
-from benchmarks.common import report, seconds_and_megabytes
 from yolov3.data.annotations import Annotation
 from yolov3.data.formats.voc import xml_text
 
@@ -27,16 +27,16 @@ def write_sets(folder: Path, images: int) -> dict[str, Path]:
     for name in ("yolo", "coco"):
         (folder / name / "images").symlink_to(folder / "voc/JPEGImages")
     for number in range(DISTINCT_IMAGES):
-        picture = Image.fromarray(rng.integers(0, 256, (24, 32, 3), np.uint8)).resize(SIZE)
-        picture.save(folder / f"images/{number}.jpg")
+        noise = Image.fromarray(rng.integers(0, 256, (24, 32, 3), np.uint8)).resize(SIZE)
+        noise.save(folder / f"images/{number}.jpg")
 
     annotations = io.StringIO()
     for number in range(images):
         image = folder / f"voc/JPEGImages/{number}.jpg"
         image.hardlink_to(folder / f"images/{number % DISTINCT_IMAGES}.jpg")
         rows = rng.integers((0, 0, 0, 10, 10), (CLASSES, 400, 300, 200, 150), (BOXES, 5)).tolist()
-        marks = [Annotation(f"class {c}", (x, y, x + w, y + h)) for c, x, y, w, h in rows]
-        (folder / f"voc/Annotations/{number}.xml").write_text(xml_text(image, SIZE, marks))
+        objects = [Annotation(f"class {c}", (x, y, x + w, y + h)) for c, x, y, w, h in rows]
+        (folder / f"voc/Annotations/{number}.xml").write_text(xml_text(image, SIZE, objects))
         lines = (
             f"{c} {(x + w / 2) / SIZE[0]:f} {(y + h / 2) / SIZE[1]:f}"
             f" {w / SIZE[0]:f} {h / SIZE[1]:f}\n"

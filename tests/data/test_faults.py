@@ -160,7 +160,7 @@ def test_a_faulty_label_is_named_with_its_line_and_cause(suffix, label, message)
 
 
 def test_a_polygon_is_the_box_around_it():
-    assert objects(one_image("1 .25 .5 .5 .25 .75 .75", ".txt")) == {
+    assert objects(one_image("1 .25 .5 .5 .25 .75 .75 .5 .7", ".txt")) == {
         "a": [("dog", [16, 12, 48, 36])]
     }
 

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from utils.boxes import Array, Size
-from yolov3.data.formats.paths import folded
+from yolov3.data.layout.paths import folded
 from yolov3.media.detections import Detections
 from yolov3.support.errors import UserError
 from yolov3.support.outputs import OwnFiles

@@ -34,7 +34,8 @@ def check(
         size: The network's input, N or WxH, for box sizes and anchors.
         classes: A class list: it names numbered classes, or picks named ones.
         anchors: Anchors to judge. Default: the standard ones.
-        quick: Only what training checks: no decoding, no search for duplicates, no images.
+        quick: Only what training checks: no decoding, no search for duplicates, no
+            contact sheet.
         out: The folder for the report and the contact sheet. Default: a new one in checks/.
     """
     input_size = parse_size(size)

@@ -1,130 +1,91 @@
 """What label files say, before it is checked against the images. Every reader returns this."""
 
-import math
-import re
-import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from utils.boxes import Size
-from yolov3.support.errors import UserError
-from yolov3.support.files import MEGABYTE
-from yolov3.support.name_files import MAX_CLASSES
 
-MAX_LABEL_BYTES = 32 * MEGABYTE
-"""For one image's label file."""
-MAX_INDEX_BYTES = 2048 * MEGABYTE
-"""For a list or a JSON file that covers a whole split."""
-SEAL_DIGITS = 8
+Box: TypeAlias = tuple[float, float, float, float]
+"""x1, y1, x2, y2."""
+
+
+class ReorderedBox(tuple[float, float, float, float]):
+    """A box whose corners were out of order in its file. `written` is as they were."""
+
+    written: Box
 
 
 class Annotation(NamedTuple):
     """One labelled object."""
 
     name: str
-    box: tuple[float, float, float, float]
+    """Its class."""
+    box: Box
     line: int | None = None
+    """In the label file, for messages."""
     difficult: bool = False
     crowd: bool = False
 
 
 @dataclass(slots=True)
 class ImageRecord:
-    """One image's labels, or the `problem` that kept them from being read."""
+    """One image's annotations, or the `problem` that kept them from being read."""
 
     image: Path
     source: Path
+    """The label file, or the image itself if it is background for want of one."""
     annotations: Sequence[Annotation] = ()
     split: str | None = None
     declared_size: Size | None = None
+    """The image's size according to the label file."""
     in_fractions: bool = False
     """Whether the boxes are fractions of the image's sides, not pixels."""
     problem: str | None = None
-    voc_root: Path | None = None
-    """The folder whose `ImageSets` do, or would, give this image's split."""
-    voc_id: str = ""
     model_labelled: bool = False
-    """Whether a model wrote them, and nobody has edited or confirmed them since."""
+    """Whether a model wrote the labels, and nobody has edited or confirmed them since."""
 
     @property
     def is_implied(self) -> bool:
         """Whether the image is background only because it has no label file."""
         return self.source == self.image and not self.problem
 
+    @property
+    def is_provisional(self) -> bool:
+        """Whether no person has labelled the image, so that any person's labels supersede these."""
+        return self.model_labelled or self.is_implied
+
 
 @dataclass
 class RawDataset:
-    """All the labels of a data set."""
+    """All the records of a data set. An image has one for each split that it is in."""
 
     path: Path
-    labels: list[ImageRecord]
+    records: list[ImageRecord]
     declared_classes: Sequence[str] | None = None
-    """The set's own class list, if it has one."""
+    """The set's own class list, or the user's if the set is `numbered`."""
     numbered: bool = False
-    """Whether its files give classes by number, so that a class list only puts names to them."""
+    """Whether the set has class ids but no names of its own for them."""
     unlabelled: list[Path] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    split_roots: dict[Path, Path] = field(default_factory=dict)
+    """By folder of images, the folder whose `ImageSets` keep their split, or would."""
+
+    @property
+    def lacks_names(self) -> bool:
+        """Whether each class's name is still just its id."""
+        return self.numbered and self.declared_classes is None
 
     def classes(self) -> tuple[str, ...]:
         """The declared classes, then any others in alphabetical order."""
-        found = {annotation.name for label in self.labels for annotation in label.annotations}
-        if self.numbered and self.declared_classes is None:
+        found = {each.name for record in self.records for each in record.annotations}
+        if self.lacks_names:
             return tuple(map(str, range(max(map(int, found), default=-1) + 1)))
         declared = tuple(self.declared_classes or ())
         return declared + tuple(sorted(found.difference(declared)))
 
 
-def seal(content: Iterable[object]) -> str:
-    """Digits that a model's labels carry, and that no longer fit once the labels are changed."""
-    return f"{zlib.crc32(ascii(list(content)).encode()) % 10**SEAL_DIGITS:0{SEAL_DIGITS}}"
-
-
-def seal_of_annotations(annotations: Sequence[Annotation]) -> str:
-    return seal(
-        (annotation.name, *map(float, annotation.box), annotation.difficult, annotation.crowd)
-        for annotation in annotations
-    )
-
-
-def place(source: Path, line: int | None) -> str:
-    """How a message names a spot in a file."""
+def location(source: Path, line: int | None) -> str:
+    """How a message names a line of a file."""
     return f"{source}, line {line}" if line else str(source)
-
-
-def parse_number(text: str | None, what: str, source: Path, line: int | None) -> float:
-    """A finite number, or an error that says where it should have been."""
-    try:
-        if math.isfinite(value := float(text or "")):
-            return value
-    except ValueError:
-        pass
-    found = f"'{text[:40]}', not a number" if text and text.strip() else "missing"
-    raise UserError(f"{place(source, line)}: {what} is {found}.")
-
-
-def class_name(text: str, classes: Sequence[str] | None, source: Path, line: int) -> str:
-    """The name of a class given by number; the number itself where the set has no names."""
-    number = parse_number(text, "the class id", source, line)
-    count = MAX_CLASSES if classes is None else len(classes)
-    if number % 1 or not 0 <= number < count:
-        raise UserError(
-            f"{place(source, line)}: class id {text} is out of range: ids run from 0 to"
-            f" {count - 1}. Is the class list the right one?"
-        )
-    return str(int(number)) if classes is None else classes[int(number)]
-
-
-def split_named(name: str) -> str | None:
-    """The split that a folder's or file's name speaks of: `valid`, `train2017`, `2007_test`."""
-    match = re.search(
-        r"(?<![a-z])(train|val|test)(ing|id|idation|(?<=train)val)?(?![a-z])", name.lower()
-    )
-    return match[1] if match else None
-
-
-def split_called(name: str) -> str | None:
-    """The split whose name this is and no more: `Train`, `validation`, `2007_test`."""
-    word = name.lower().strip("0123456789_-")
-    return split_named(word) if word.isalpha() and word != "trainval" else None

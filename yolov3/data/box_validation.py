@@ -1,4 +1,4 @@
-"""Puts a label's boxes on its image as that is now, or says why they cannot be meant for it."""
+"""Puts a record's boxes on its image as that is now, or says why they cannot be meant for it."""
 
 import math
 from collections.abc import Sequence
@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from utils.boxes import Array, Size, as_boxes, centres, sides
-from yolov3.data.annotations import Annotation, ImageRecord, place
-from yolov3.data.formats.shapes import Reordered
+from yolov3.data.annotations import Annotation, ImageRecord, ReorderedBox, location
 from yolov3.media.images import Header, boxes_upright
 from yolov3.support.errors import UserError
 
@@ -21,45 +20,48 @@ _ENOUGH_BOXES, _ENOUGH_SHARE = 5, 0.1
 
 
 def upright_boxes(
-    label: ImageRecord, annotations: Sequence[Annotation], header: Header
+    record: ImageRecord, annotations: Sequence[Annotation], header: Header
 ) -> tuple[Array, list[str]]:
-    """Boxes in pixels of the upright image, and remarks on how they got there."""
+    """Boxes (N, 4) in pixels of the upright image, and notes on what was done to them."""
     boxes = as_boxes([annotation.box for annotation in annotations])
-    size, declared, remarks = header.size, label.declared_size, list[str]()
+    size, declared, notes = header.size, record.declared_size, list[str]()
     if not annotations:
-        return boxes, remarks
-    if label.in_fractions:
+        return boxes, notes
+    if record.in_fractions:
         boxes *= np.array(size * 2, np.float32)
     # Only a quarter turn of an oblong image shows in the declared size which frame is meant.
-    size_tells = as_stored = False
+    size_shows_frame = as_stored = False
     if declared and header.orientation >= 5 and size[0] != size[1]:
-        size_tells, as_stored = True, _misfit(declared, size[::-1]) < _misfit(declared, size)
+        size_shows_frame, as_stored = (
+            True,
+            _aspect_difference(declared, size[::-1]) < _aspect_difference(declared, size),
+        )
     frame = size[::-1] if as_stored else size
     if declared and declared != frame:
         if _overhang(boxes, declared).max() > _FAR >= _overhang(boxes, frame).max():
-            remarks.append(_WRONG_SIZE)
-        elif _misfit(declared, frame) <= max(0.01, 1.5 / min(*declared, *frame)):
+            notes.append(_WRONG_SIZE)
+        elif _aspect_difference(declared, frame) <= max(0.01, 1.5 / min(*declared, *frame)):
             boxes = as_boxes(boxes * np.divide(frame * 2, declared * 2))
-            remarks.append(_SCALED)
+            notes.append(_SCALED)
         else:
             raise UserError(
-                f"{label.source} is for an image of {declared[0]}x{declared[1]}, but"
-                f" {label.image.name} is {size[0]}x{size[1]}, another shape. Was it cropped,"
+                f"{record.source} is for an image of {declared[0]}x{declared[1]}, but"
+                f" {record.image.name} is {size[0]}x{size[1]}, another shape. Was it cropped,"
                 " stretched or turned after labelling? Restore it, or correct the label."
             )
-    if header.orientation > 1 and not size_tells:
-        remarks.append(_TAKEN_UPRIGHT)
-    return boxes_upright(boxes, header) if as_stored else boxes, remarks
+    if header.orientation > 1 and not size_shows_frame:
+        notes.append(_TAKEN_UPRIGHT)
+    return boxes_upright(boxes, header) if as_stored else boxes, notes
 
 
 def refuse_misplaced(
-    label: ImageRecord, annotations: Sequence[Annotation], boxes: Array, size: Size
+    record: ImageRecord, annotations: Sequence[Annotation], boxes: Array, size: Size
 ) -> bool:
     """Refuse a box that cannot be meant for the image. Returns whether any is far past its edge."""
     width, height = size
-    reach = 0.0
+    overhang = 0.0
     for annotation, (x1, y1, x2, y2) in zip(annotations, boxes.tolist(), strict=True):
-        reach = max(reach, -x1 / width, -y1 / height, x2 / width - 1, y2 / height - 1)
+        overhang = max(overhang, -x1 / width, -y1 / height, x2 / width - 1, y2 / height - 1)
         if x2 < x1 or y2 < y1:
             cause = (
                 "has a negative width or height. Does the file give a width and height where a"
@@ -68,79 +70,85 @@ def refuse_misplaced(
         elif x1 == x2 or y1 == y2:
             continue
         elif (
-            not label.in_fractions
+            not record.in_fractions
             and max(annotation.box) <= 1
             and any(value % 1 for value in annotation.box)
         ):
             cause = "looks like fractions, but this format holds pixels."
         elif max(x2 / width, y2 / height) > 1 + _FAR and (x1 >= width or y1 >= height):
             cause = (
-                f"lies outside {label.image.name}, which is {width}x{height}. Was the image"
+                f"lies outside {record.image.name}, which is {width}x{height}. Was the image"
                 " resized or turned after labelling?"
             )
         else:
             continue
         box = ", ".join(f"{value:g}" for value in annotation.box)
-        raise UserError(f"{place(label.source, annotation.line)}: the box {box} {cause}")
-    return reach > _FAR
+        raise UserError(f"{location(record.source, annotation.line)}: the box {box} {cause}")
+    return overhang > _FAR
 
 
-def mixed_up(
-    labels: Sequence[ImageRecord], sizes: Sequence[Size], far: Sequence[int]
+def wrong_box_formats(
+    records: Sequence[ImageRecord], sizes: Sequence[Size], far: Sequence[int]
 ) -> dict[int, str]:
-    """By place among a split's labels, why one's numbers cannot mean what its format says.
+    """By index among a split's records, why one's numbers cannot mean what its format says.
 
-    `far` are those with a box far past the edge. A mix-up in the whole split spoils even the boxes
-    that happen to stay inside their images; one image alone must show it more plainly.
+    `far` indexes those with a box far past the edge. A mix-up in the whole split spoils even the
+    boxes that happen to stay inside their images; one image alone must show it more plainly.
     """
-    if cause := _sides_for_corner(labels, sizes) or (far and _mix_up(labels, sizes, _FAR)):
-        causes = dict.fromkeys(range(len(labels)), cause)
+    if cause := _sides_for_corner(records, sizes) or (
+        far and _likelier_format(records, sizes, _FAR)
+    ):
+        causes = dict.fromkeys(range(len(records)), cause)
     else:
-        causes = {i: _mix_up([labels[i]], [sizes[i]], _VERY_FAR) for i in far}
+        causes = {i: _likelier_format([records[i]], [sizes[i]], _VERY_FAR) for i in far}
     return {
-        i: f"{labels[i].source} seems to give {cause}, for {labels[i].image.name}: only when taken"
-        " that way do all the boxes make sense. Correct the file."
+        i: f"{records[i].source} seems to give {cause}, for {records[i].image.name}: only when"
+        " taken that way do all the boxes make sense. Correct the file."
         for i, cause in causes.items()
         if cause
     }
 
 
-def _sides_for_corner(labels: Sequence[ImageRecord], sizes: Sequence[Size]) -> str:
+def _sides_for_corner(records: Sequence[ImageRecord], sizes: Sequence[Size]) -> str:
     """Corners out of order were dragged that way, unless all would fit as a width and height."""
     reordered = sum(
-        isinstance(annotation.box, Reordered)
-        for label in labels
-        for annotation in label.annotations
+        isinstance(annotation.box, ReorderedBox)
+        for record in records
+        for annotation in record.annotations
     )
     if reordered < 2:
         return ""
     boxes = as_boxes(
-        [getattr(m.box, "written", m.box) for label in labels for m in label.annotations]
+        [
+            getattr(each.box, "written", each.box)
+            for record in records
+            for each in record.annotations
+        ]
     )
     boxes[:, 2:] += boxes[:, :2]
-    fit = _overhang(boxes / _frames(labels, sizes)).max() <= _FITS
+    fit = _overhang(boxes / _frames(records, sizes)).max() <= _FITS
     is_common = reordered >= _ENOUGH_SHARE * len(boxes)
     return "a width and height in place of the far corner" if fit and is_common else ""
 
 
-def _frames(labels: Sequence[ImageRecord], sizes: Sequence[Size]) -> Array:
+def _frames(records: Sequence[ImageRecord], sizes: Sequence[Size]) -> Array:
     """For each box, what its four numbers are divided by to become fractions."""
     frames = [
-        (1, 1) if label.in_fractions else label.declared_size or size
-        for label, size in zip(labels, sizes, strict=True)
+        (1, 1) if record.in_fractions else record.declared_size or size
+        for record, size in zip(records, sizes, strict=True)
     ]
-    return np.tile(np.repeat(frames, [len(label.annotations) for label in labels], axis=0), 2)
+    return np.tile(np.repeat(frames, [len(record.annotations) for record in records], axis=0), 2)
 
 
-def _mix_up(labels: Sequence[ImageRecord], sizes: Sequence[Size], limit: float) -> str:
-    """Another way to take the numbers by which all the boxes fit, though some now overhang."""
-    boxes = as_boxes([annotation.box for label in labels for annotation in label.annotations])
-    in_fractions, frame = labels[0].in_fractions, _frames(labels, sizes)
+def _likelier_format(records: Sequence[ImageRecord], sizes: Sequence[Size], limit: float) -> str:
+    """Another box format in which all the boxes fit, though as read some overhang by `limit`."""
+    boxes = as_boxes([annotation.box for record in records for annotation in record.annotations])
+    in_fractions, frame = records[0].in_fractions, _frames(records, sizes)
     far = int((_overhang(boxes / frame) > limit).sum())
     shift = np.tile(sides(boxes) / 2, 2)
     start = centres(boxes) if in_fractions else boxes[:, :2]
     readings = {"corners in place of a width and height": np.hstack([start, sides(boxes)])}
-    # These fit many an honest box at the edge, so they take more to believe.
+    # These also fit many a correct box at the edge, so they need more evidence.
     if far >= max(_ENOUGH_BOXES, _ENOUGH_SHARE * len(boxes)):
         if in_fractions:
             readings["a corner in place of the centre"] = boxes + shift
@@ -153,7 +161,7 @@ def _mix_up(labels: Sequence[ImageRecord], sizes: Sequence[Size], limit: float) 
     return ""
 
 
-def _misfit(first: Size, second: Size) -> float:
+def _aspect_difference(first: Size, second: Size) -> float:
     """How much two sizes differ in shape; 0 if not at all."""
     return abs(math.log(first[0] * second[1] / (first[1] * second[0])))
 

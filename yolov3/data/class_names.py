@@ -19,12 +19,12 @@ _COCO_SPELLINGS = {
 
 
 def match_classes(names: Sequence[str], others: Sequence[str]) -> Array:
-    """Each name's place among the others, or -1. Spelling may differ where nothing else fits."""
+    """Each name's index among the others, or -1. Spelling may differ where nothing else fits."""
 
     def loose(name: str) -> str:
         return _COCO_SPELLINGS.get(plain_name(name), plain_name(name))
 
-    exact = {name: place for place, name in enumerate(others)}
+    exact = {name: index for index, name in enumerate(others)}
     spare = {loose(name): exact[name] for name in sorted(set(others).difference(names))}
     return np.array(
         [exact[name] if name in exact else spare.pop(loose(name), -1) for name in names]
@@ -37,10 +37,10 @@ def plain_name(name: str) -> str:
 
 
 def require_shared_class(data: Path, classes: Sequence[str], model_classes: Sequence[str]) -> Array:
-    """Each of a model's classes' place among a data set's, refused if none has one."""
-    if ((places := match_classes(model_classes, classes)) < 0).all():
+    """Each model class's index among a data set's classes, or -1. Refused if all are -1."""
+    if ((indices := match_classes(model_classes, classes)) < 0).all():
         raise UserError(
             f"None of the classes of {data} ({some(classes)}) is one of the model's"
             f" ({some(model_classes)}). Name the right model with --model."
         )
-    return places
+    return indices

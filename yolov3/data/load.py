@@ -28,14 +28,14 @@ def read_dataset(
     that have none.
     """
     given = class_list(classes)
-    raw = read_labels(Path(path), given)
-    own = raw.classes()
+    raw_dataset = read_labels(Path(path), given)
+    own = raw_dataset.classes()
     if given and own and set(given).isdisjoint(own):
         raise UserError(
             f"{path} names its own classes ({some(own)}), and the class list ({some(given)}) picks"
             " none of them. To rename classes, edit the set's own list."
         )
-    return verify(raw, given or own, choose(list(by_split(raw))))
+    return verify(raw_dataset, given or own, choose(list(by_split(raw_dataset))))
 
 
 def load_dataset(

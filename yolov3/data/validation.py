@@ -1,13 +1,15 @@
-"""Checks labels against their images, and makes a `Dataset` of those that can be used."""
+"""Checks records against their images, and makes a `Dataset` of those that can be used."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from utils.boxes import clip, sides
-from yolov3.data.annotations import ImageRecord, RawDataset, place
-from yolov3.data.box_validation import mixed_up, refuse_misplaced, upright_boxes
+from yolov3.data.annotations import ImageRecord, RawDataset, location
+from yolov3.data.box_validation import refuse_misplaced, upright_boxes, wrong_box_formats
 from yolov3.data.class_names import plain_name
 from yolov3.data.dataset import SPLITS, UNSPLIT, Dataset, Sample
 from yolov3.media.images import read_header
@@ -20,32 +22,31 @@ _EMPTY = "Dropped {} with no area, in", "box"
 _REPEATED = "Dropped {} labelled twice, in", "box"
 _OTHER_CLASS = "Dropped {} of classes that the class list leaves out:", "box"
 _CLIPPED = "Clipped boxes that run far past the edge of {}:", "image"
-_BY_MODEL = "Nobody has yet edited or verified the model's labels for {}:", "image"
-_NOT_HELD_OUT = "Left {} out of validation and test, since a model labelled them:", "image"
 
-_Remarks = dict[tuple[str, str], list[object]]
+_Cases = dict[tuple[str, str], list[object]]
+"""What a note is about, by its sentence and the noun that it counts."""
 
 
-def by_split(raw: RawDataset) -> dict[str, list[ImageRecord]]:
-    """Labels by split. Those in none are the whole set, or else its missing training split."""
+def by_split(raw_dataset: RawDataset) -> dict[str, list[ImageRecord]]:
+    """Records by split. Those in none are the whole set, or else its missing training split."""
     groups: dict[str, list[ImageRecord]] = defaultdict(list)
-    for label in raw.labels:
-        groups[label.split or UNSPLIT].append(label)
+    for record in raw_dataset.records:
+        groups[record.split or UNSPLIT].append(record)
     if len(groups) > 1 and UNSPLIT in groups and "train" not in groups:
         groups["train"] = groups.pop(UNSPLIT)
     return {name: groups[name] for name in (*SPLITS, UNSPLIT) if name in groups}
 
 
-def verify(raw: RawDataset, classes: Sequence[str], wanted: Collection[str]) -> Dataset:
+def verify(raw_dataset: RawDataset, classes: Sequence[str], wanted: Collection[str]) -> Dataset:
     """The wanted splits, with only the given classes. Images are opened, but not decoded."""
     class_ids = {name: number for number, name in enumerate(classes)}
-    groups = by_split(raw)
-    dataset = Dataset(raw.path, tuple(classes), {}, notes=list(raw.notes))
-    remarks: _Remarks = defaultdict(list)
+    groups = by_split(raw_dataset)
+    dataset = Dataset(raw_dataset.path, tuple(classes), {}, notes=list(raw_dataset.notes))
+    cases: _Cases = defaultdict(list)
     for split in (name for name in groups if name in wanted):
-        dataset.splits[split] = _samples(groups[split], split, class_ids, remarks, dataset.problems)
+        dataset.splits[split] = _samples(groups[split], split, class_ids, cases, dataset.problems)
 
-    if unlabelled := raw.unlabelled:
+    if unlabelled := raw_dataset.unlabelled:
         dataset.notes.append(
             f"Skipped {count(len(unlabelled), 'unlabelled image')} (only an empty label means"
             f" background): {some(unlabelled, 3)}"
@@ -55,19 +56,38 @@ def verify(raw: RawDataset, classes: Sequence[str], wanted: Collection[str]) -> 
             f"Left out {count(len(groups[UNSPLIT]), 'labelled image')} that no split lists."
             " voc_annotation.py adds new images to the split."
         )
-    if raw.numbered and raw.declared_classes is None:
+    if raw_dataset.lacks_names:
         dataset.notes.append(
             "The classes have numbers but no names. A class list (--classes) names them."
         )
-    for (sentence, noun), cases in remarks.items():
+    for (sentence, noun), examples in cases.items():
         dataset.notes.append(
-            f"{sentence.format(count(len(cases), noun))} {some(dict.fromkeys(cases), 3)}"
+            f"{sentence.format(count(len(examples), noun))} {some(dict.fromkeys(examples), 3)}"
         )
     dataset.notes.extend(
         f"These classes differ only in case or spacing, and are kept apart: {str(names)[1:-1]}"
         for names in _lookalikes(classes)
     )
-    return dataset
+    return without_unchecked_held_out(dataset)
+
+
+def without_unchecked_held_out(dataset: Dataset) -> Dataset:
+    """Drop a model's labels from `val` and `test`, where it would be judged by its own answers."""
+    splits, kept, dropped = {}, dict[Path, None](), dict[Path, None]()
+    for name, samples in dataset.splits.items():
+        is_held_out = name in ("val", "test")
+        unchecked = dropped if is_held_out else kept
+        unchecked |= dict.fromkeys(each.image for each in samples if each.model_labelled)
+        splits[name] = [each for each in samples if not (is_held_out and each.model_labelled)]
+    notes = [
+        f"{sentence.format(count(len(images), 'image'))} {some(images, 3)}"
+        for sentence, images in (
+            ("Nobody has yet edited or verified the model's labels for {}:", kept),
+            ("Left {} out of validation and test, since a model labelled them:", dropped),
+        )
+        if images
+    ]
+    return replace(dataset, splits=splits, notes=dataset.notes + notes)
 
 
 def require_usable(dataset: Dataset) -> Dataset:
@@ -88,7 +108,7 @@ def why_unusable(dataset: Dataset) -> str | None:
     if too_many_unusable(len(dataset.problems), total):
         return (
             f"{len(dataset.problems):,} of the {count(total, 'image')} in {dataset.path} cannot be"
-            f" used. Mend or remove them; 'yolov3 check' lists all. The first:"
+            f" used. Fix or remove them; 'yolov3 check' lists all. The first:"
             f" {dataset.problems[0]}"
         )
     if not any(sample.counted.any() for sample in dataset.samples):
@@ -105,49 +125,40 @@ def too_many_unusable(unusable: int, total: int) -> bool:
 
 
 def _samples(
-    labels: list[ImageRecord],
+    records: list[ImageRecord],
     split: str,
     class_ids: dict[str, int],
-    remarks: _Remarks,
+    cases: _Cases,
     problems: list[str],
 ) -> list[Sample]:
     """One split's usable images. Why each of the others is not goes into `problems`."""
     usable, samples, far = [], list[Sample](), []
-    for label in progress(labels, f"Checking {split}", "image"):
-        if label.model_labelled and split in ("val", "test"):
-            remarks[_NOT_HELD_OUT].append(label.image)
-            continue
+    for record in progress(records, f"Checking {split}", "image"):
         try:
-            sample, overhangs = _sample(label, class_ids, remarks)
+            sample, overhangs = _sample(record, class_ids, cases)
         except UserError as error:
             problems.append(str(error))
             continue
         far += [len(samples)] * overhangs
-        usable.append(label)
+        usable.append(record)
         samples.append(sample)
-    refused = mixed_up(usable, [sample.size for sample in samples], far)
+    refused = wrong_box_formats(usable, [sample.size for sample in samples], far)
     problems += refused.values()
     if clipped := [samples[i].image for i in far if i not in refused]:
-        remarks[_CLIPPED] += clipped
+        cases[_CLIPPED] += clipped
     return [sample for i, sample in enumerate(samples) if i not in refused]
 
 
-def _sample(
-    label: ImageRecord, class_ids: dict[str, int], remarks: _Remarks
-) -> tuple[Sample, bool]:
+def _sample(record: ImageRecord, class_ids: dict[str, int], cases: _Cases) -> tuple[Sample, bool]:
     """An image as training takes it, and whether a box ran far past its edge."""
-    if label.problem:
-        raise UserError(label.problem)
-    header = read_header(label.image)
-    annotations = list(
-        {
-            (annotation.name, *annotation.box): annotation for annotation in label.annotations
-        }.values()
-    )
-    boxes, sentences = upright_boxes(label, annotations, header)
-    overhangs = refuse_misplaced(label, annotations, boxes, header.size)
+    if record.problem:
+        raise UserError(record.problem)
+    header = read_header(record.image)
+    annotations = list({(each.name, each.box): each for each in record.annotations}.values())
+    boxes, sentences = upright_boxes(record, annotations, header)
+    overhangs = refuse_misplaced(record, annotations, boxes, header.size)
     for sentence in sentences:
-        remarks[sentence, "image"].append(label.image)
+        cases[sentence, "image"].append(record.image)
     inside = clip(boxes, header.size)
     has_area = sides(inside).min(axis=1) > 0
 
@@ -156,27 +167,27 @@ def _sample(
         for i, annotation in enumerate(annotations)
         if has_area[i] and annotation.name in class_ids
     ]
-    if len(kept) < len(label.annotations):
-        dropped: _Remarks = {
-            _REPEATED: [label.source] * (len(label.annotations) - len(annotations)),
-            _EMPTY: [place(label.source, annotations[i].line) for i in np.flatnonzero(~has_area)],
+    if len(kept) < len(record.annotations):
+        dropped: _Cases = {
+            _REPEATED: [record.source] * (len(record.annotations) - len(annotations)),
+            _EMPTY: [
+                location(record.source, annotations[i].line) for i in np.flatnonzero(~has_area)
+            ],
             _OTHER_CLASS: [
                 annotation.name for annotation in annotations if annotation.name not in class_ids
             ],
         }
-        for remark, cases in dropped.items():
-            if cases:
-                remarks[remark] += cases
-    if label.model_labelled:
-        remarks[_BY_MODEL].append(label.image)
+        for note, examples in dropped.items():
+            if examples:
+                cases[note] += examples
     sample = Sample(
-        image=label.image,
+        image=record.image,
         size=header.size,
         boxes=inside[kept],
         class_ids=np.array([class_ids[annotations[i].name] for i in kept], int),
         difficult=np.array([annotations[i].difficult for i in kept], bool),
         crowd=np.array([annotations[i].crowd for i in kept], bool),
-        model_labelled=label.model_labelled,
+        model_labelled=record.model_labelled,
     )
     return sample, overhangs
 

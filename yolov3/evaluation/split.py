@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from yolov3.data.annotations import split_named
 from yolov3.data.dataset import UNSPLIT, Dataset
 from yolov3.data.formats.recognise import read_labels
+from yolov3.data.split_names import split_mentioned
 from yolov3.data.splits.assign import with_validation
 from yolov3.data.validation import by_split, require_usable, verify
 from yolov3.support.errors import UserError
@@ -43,7 +43,7 @@ def _chosen(
     path: Path, names: Sequence[str], load: Callable[[Collection[str]], Dataset], split: str | None
 ) -> Dataset:
     # Naming a training list asks for that list, though it brings its siblings along.
-    wanted = split or (split_named(path.stem) if path.suffix == ".txt" else None)
+    wanted = split or (split_mentioned(path.stem) if path.suffix == ".txt" else None)
     wanted = {"valid": "val", "validation": "val"}.get(wanted or "", wanted)
     wanted = wanted or next((name for name in ("test", "val") if name in names), UNSPLIT)
 

@@ -38,7 +38,7 @@ def read_classes(path: Path) -> tuple[str, ...]:
     """One name a line; a name's line is its class id."""
     lines = read_lines(path, MEGABYTE)
     if lines and lines[-1][0] != len(lines):
-        blank = next(place for place, (number, _) in enumerate(lines, 1) if number != place)
+        blank = next(due for due, (number, _) in enumerate(lines, 1) if number != due)
         raise UserError(
             f"{path}, line {blank}: a blank line before the last name leaves the class ids unclear."
             " Remove it, or give that class a name."

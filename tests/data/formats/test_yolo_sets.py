@@ -251,3 +251,21 @@ def test_a_label_file_with_no_image_is_named():
     yaml_set()
     write("d/labels/val/renamed.txt", f"0 {BOX}")
     assert "1 label file with no image" in load_dataset("d").notes[0]
+
+
+def test_a_box_and_two_fractions_on_every_line_is_not_taken_for_a_triangle():
+    dataset = read_dataset(yaml_set(text=f"0 {BOX} 0.83 0.91"))
+    assert (dataset.samples, len(dataset.problems)) == ([], 4)
+    assert "a box and two extra columns" in dataset.problems[0]
+
+
+@pytest.mark.parametrize(
+    ("line", "box"),
+    [
+        (".8 .7 .8 .3 .6 .3", [120, 30, 160, 70]),  # as a box, this would be outside the image
+        (".2 .2 .3 .2 .3 .6 .3 .6", [40, 20, 60, 60]),  # the last point repeated
+    ],
+)
+def test_triangles_that_can_be_nothing_else_are_read(line, box):
+    found = objects(load_dataset(yaml_set(text=f"0 {line}")))
+    assert list(found.values()) == [[("cat", pytest.approx(box, abs=1e-3))]] * 4

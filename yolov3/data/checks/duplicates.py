@@ -1,7 +1,7 @@
 """Finds images that are the same or nearly so, mirrored or turned too, in close to linear time.
 
 Under a fixed camera all images look alike, so the objects must also be the same and in the same
-places.
+positions.
 """
 
 from collections import defaultdict
@@ -59,7 +59,7 @@ def fingerprints(samples: Sequence[Sample]) -> tuple[Fingerprints, dict[Path, st
     return prints, problems
 
 
-def group_alike(prints: Fingerprints, likeness: float = NEARLY_SAME) -> Array:
+def group_alike(prints: Fingerprints, similarity: float = NEARLY_SAME) -> Array:
     """A group number an image, shared by all that a chain of alike pairs joins.
 
     Sorting by the signs of random projections brings alike images close together, so each is
@@ -77,7 +77,9 @@ def group_alike(prints: Fingerprints, likeness: float = NEARLY_SAME) -> Array:
             likeliest = np.argsort(-near)[:, :_COMPARED]
             rows, ranks = np.nonzero(np.take_along_axis(near, likeliest, 1) > _WORTH_COMPARING)
             first, second = block[rows], block[likeliest[rows, ranks]]
-            pairs.append(np.stack([first, second])[:, _are_alike(prints, first, second, likeness)])
+            pairs.append(
+                np.stack([first, second])[:, _are_alike(prints, first, second, similarity)]
+            )
         groups = _joined(groups, *np.concatenate(pairs, axis=1))
     return groups
 
@@ -152,13 +154,13 @@ def _unit(rows: Array) -> Array:
     return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-4)
 
 
-def _are_alike(prints: Fingerprints, first: Array, second: Array, likeness: float) -> Array:
+def _are_alike(prints: Fingerprints, first: Array, second: Array, similarity: float) -> Array:
     def correlations(maps: Array) -> Array:
         ours = maps[first]
         return np.array([np.einsum("nyxc,nyxc->n", ours, e) for e in _orientations(maps[second])])
 
     pixels, objects = map(correlations, prints)
-    alike = (pixels >= likeness) & ((objects >= _SAME_OBJECTS) | (pixels >= _SAME_PIXELS))
+    alike = (pixels >= similarity) & ((objects >= _SAME_OBJECTS) | (pixels >= _SAME_PIXELS))
     return np.asarray(alike.any(axis=0))
 
 

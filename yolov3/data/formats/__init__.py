@@ -1,1 +1,1 @@
-"""A module for each label format, and recognising a data set's layout."""
+"""A module a label format, each with a `FORMAT`. `recognise.py` lists them and picks among them."""

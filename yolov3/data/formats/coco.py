@@ -8,37 +8,64 @@ from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from yolov3.data.annotations import (
-    MAX_INDEX_BYTES,
-    Annotation,
-    ImageRecord,
-    RawDataset,
-    seal_of_annotations,
-)
+from yolov3.data.annotations import Annotation, Box, ImageRecord, RawDataset
 from yolov3.data.formats import shapes
-from yolov3.data.formats.image_search import ImageSearch
-from yolov3.data.formats.json_files import read_json
-from yolov3.data.formats.paths import folded
+from yolov3.data.formats.base import Format
+from yolov3.data.formats.checksums import (
+    CHECKSUM_KEY,
+    annotations_checksum,
+)
+from yolov3.data.formats.merging import join_files
+from yolov3.data.formats.parsing import (
+    read_json,
+    start_of_json_object,
+)
+from yolov3.data.layout.folder import DataFolder
+from yolov3.data.layout.paths import folded
+from yolov3.data.limits import MAX_INDEX_BYTES
 from yolov3.support.errors import UserError
 from yolov3.support.name_files import clean_name
 
-MODEL_LABELS = Path("model-labels.json")
+PRELABEL_FILE = Path("model-labels.json")
 
-_SEAL_KEY = "model_labelled"
 _KEPT_KEYS = frozenset(
     "images annotations categories id file_name width height image_id category_id bbox iscrowd name"
-    f" supercategory counts size rotation {_SEAL_KEY}".split()
+    f" supercategory counts size rotation {CHECKSUM_KEY}".split()
 )
+_TELLING_KEYS = ((b'"images"', b'"file_name"'), (b'"image_id"', b'"category_id"'))
+# What COCO's own folder and CVAT's exports hold beside `instances_*.json`.
+_OTHER_TASKS = ("captions", "person_keypoints", "stuff", "panoptic", "image_info", "labels_")
 _NO_BOX: tuple[object, ...] = (None, [], [0, 0, 0, 0])
 
 
-def read_coco(file: Path, search: ImageSearch) -> RawDataset:
-    """The labels in one file."""
+def accepts(file: Path) -> bool:
+    return file.suffix.lower() == ".json"
+
+
+def find(files: Sequence[Path], folder: DataFolder) -> list[Path]:
+    return [path for path in files if begins_like_coco(start_of_json_object(path))]
+
+
+def read(files: Sequence[Path], folder: DataFolder) -> RawDataset:
+    if any(path.name.startswith("instances") for path in files):
+        files = [path for path in files if not path.name.startswith(_OTHER_TASKS)]
+    files = sorted(files, key=lambda path: path.name.startswith(PRELABEL_FILE.stem))
+    return join_files([_read_file(file, folder) for file in files])
+
+
+FORMAT = Format("COCO JSON", find, read, accepts)
+
+
+def begins_like_coco(start: bytes) -> bool:
+    return any(first in start and second in start for first, second in _TELLING_KEYS)
+
+
+def _read_file(file: Path, folder: DataFolder) -> RawDataset:
     document = _load(file, "images", "annotations", "categories")
     with _checking(file):
         names = _class_names(document, file)
-        labels = _labels(document, names, file, search)
-    return RawDataset(search.path, labels, tuple(dict.fromkeys(names.values())))
+        records = _records(document, names, file, folder)
+    return RawDataset(folder.path, records, tuple(dict.fromkeys(names.values())))
 
 
 def read_ids(file: Path, images: Collection[Path]) -> tuple[dict[Path, Any], dict[str, Any]]:
@@ -51,26 +78,26 @@ def read_ids(file: Path, images: Collection[Path]) -> tuple[dict[Path, Any], dic
             by_name[parts[-1:]].append((parts, image["id"]))
         categories = {_name(category, file): category["id"] for category in document["categories"]}
     image_ids = {}
-    for picture in images:
-        own = tuple(map(folded, picture.absolute().parts))
+    for image in images:
+        own = tuple(map(folded, image.absolute().parts))
         namesakes = by_name[own[-1:]]
         fitting = [each for parts, each in namesakes if own[-len(parts) :] == parts]
         if len(ids := fitting or [each for _, each in namesakes]) == 1:
-            image_ids[picture] = ids[0]
+            image_ids[image] = ids[0]
     if len(set(image_ids.values())) < len(image_ids):
         raise UserError(f"Several of these images have one name in {file}. Name only its own.")
     return image_ids, categories
 
 
-def model_labels_text(labels: Sequence[ImageRecord], classes: Sequence[str], folder: Path) -> str:
-    """A model's labels, as a file in `folder`."""
+def prelabel_text(records: Sequence[ImageRecord], classes: Sequence[str], folder: Path) -> str:
+    """A model's labels with their checksums, as a file in `folder`."""
     category_ids = {name: number for number, name in enumerate(classes, 1)}
     images, annotations = [], list[dict[str, Any]]()
-    for image_id, label in enumerate(labels, 1):
-        image = {"id": image_id, "file_name": label.image.relative_to(folder).as_posix()}
-        image |= zip(("width", "height"), label.declared_size or (), strict=True)
-        images.append(image | {_SEAL_KEY: seal_of_annotations(label.annotations)})
-        for annotation in label.annotations:
+    for image_id, record in enumerate(records, 1):
+        image = {"id": image_id, "file_name": record.image.relative_to(folder).as_posix()}
+        image |= zip(("width", "height"), record.declared_size or (), strict=True)
+        images.append(image | {CHECKSUM_KEY: annotations_checksum(record.annotations)})
+        for annotation in record.annotations:
             x1, y1, x2, y2 = annotation.box
             ids = {"image_id": image_id, "category_id": category_ids[annotation.name]}
             shape = {
@@ -134,38 +161,40 @@ def _name(category: dict[str, Any], file: Path) -> str:
     return name
 
 
-def _labels(
-    document: dict[str, Any], names: dict[str, str], file: Path, search: ImageSearch
+def _records(
+    document: dict[str, Any], names: dict[str, str], file: Path, folder: DataFolder
 ) -> list[ImageRecord]:
-    split = search.split_of_file(file)
-    labels: dict[str, ImageRecord] = {}
-    marks: dict[str, list[Annotation]] = {}
+    split = folder.split_of_file(file)
+    records: dict[str, ImageRecord] = {}
+    annotations_by_id: dict[str, list[Annotation]] = {}
     for image in document["images"]:
-        if (key := _key(image["id"])) in labels:
+        if (key := _key(image["id"])) in records:
             raise UserError(f"{file}: two images have the id {key}, so their boxes are mixed up.")
         if not isinstance(image["file_name"], str):
             raise UserError(f"{file}: image {key} has no file_name. Give it one.")
-        label = labels[key] = search.label(image["file_name"], file, split)
-        label.annotations = marks[key] = []
-        label.declared_size = shapes.declared_size(image.get("width"), image.get("height"))
-    search.settle(list(labels.values()), [image["file_name"] for image in document["images"]])
+        record = records[key] = folder.record_for(image["file_name"], file, split)
+        record.annotations = annotations_by_id[key] = []
+        record.declared_size = shapes.declared_size(image.get("width"), image.get("height"))
+    folder.reconcile(list(records.values()), [image["file_name"] for image in document["images"]])
 
     annotations = document["annotations"]
     annotations.reverse()
-    while annotations:  # taken off one by one, so that the parsed file shrinks as the labels grow
+    while annotations:  # taken off one by one, so that the parsed file shrinks as records grow
         annotation = annotations.pop()
-        where = f"{file}, annotation {annotation.get('id', 'without an id')}"
-        if (key := _key(annotation["image_id"])) not in labels:
-            raise UserError(f"{where}: no image has the id {key}.")
+        if (key := _key(annotation["image_id"])) not in records:
+            raise UserError(f"{_location(file, annotation)}: no image has the id {key}.")
         try:
-            marks[key].append(_annotation(annotation, names))
+            annotations_by_id[key].append(_annotation(annotation, names))
         except ValueError as error:
-            labels[key].problem = f"{where}: {error}."
-    for image, label in zip(document["images"], labels.values(), strict=True):
-        label.model_labelled = _SEAL_KEY in image and image[_SEAL_KEY] == seal_of_annotations(
-            label.annotations
-        )
-    return list(labels.values())
+            records[key].problem = f"{_location(file, annotation)}: {error}."
+    for image, record in zip(document["images"], records.values(), strict=True):
+        if stored := image.get(CHECKSUM_KEY):
+            record.model_labelled = stored == annotations_checksum(record.annotations)
+    return list(records.values())
+
+
+def _location(file: Path, annotation: dict[str, Any]) -> str:
+    return f"{file}, annotation {annotation.get('id', 'without an id')}"
 
 
 def _annotation(annotation: dict[str, Any], names: dict[str, str]) -> Annotation:
@@ -174,7 +203,7 @@ def _annotation(annotation: dict[str, Any], names: dict[str, str]) -> Annotation
     return Annotation(name, _box(annotation), crowd=annotation.get("iscrowd") in (1, "1"))
 
 
-def _box(annotation: dict[str, Any]) -> shapes.Box:
+def _box(annotation: dict[str, Any]) -> Box:
     if outline := annotation.get("segmentation"):
         return _around_outline(outline)
     try:
@@ -187,7 +216,7 @@ def _box(annotation: dict[str, Any]) -> shapes.Box:
     return box
 
 
-def _around_outline(outline: Any) -> shapes.Box:
+def _around_outline(outline: Any) -> Box:
     """Around polygons, or a mask in either kind of run-length encoding."""
     try:
         if not isinstance(outline, dict):

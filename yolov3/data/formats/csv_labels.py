@@ -9,20 +9,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 from utils.boxes import Size
-from yolov3.data.annotations import (
-    MAX_INDEX_BYTES,
-    Annotation,
-    ImageRecord,
-    RawDataset,
-    parse_number,
-    split_named,
-)
+from yolov3.data.annotations import Annotation, Box, ImageRecord, RawDataset
 from yolov3.data.formats import shapes
-from yolov3.data.formats.image_search import ImageSearch
+from yolov3.data.formats.base import Format
+from yolov3.data.formats.merging import join_files
+from yolov3.data.formats.parsing import (
+    parse_number,
+    start_of,
+)
+from yolov3.data.layout.folder import DataFolder
+from yolov3.data.limits import MAX_INDEX_BYTES
+from yolov3.data.split_names import split_mentioned
 from yolov3.support.errors import UserError
 from yolov3.support.files import read_bytes
 from yolov3.support.messages import some
 from yolov3.support.name_files import clean_name
+
+SUFFIXES = (".csv", ".tsv")
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _SIDES = ("width", "height")
@@ -47,31 +50,45 @@ _POINT_THOUSANDS = re.compile(r"[1-9]\.\d{3}")
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d?,\d{3}")
 
 
-class _Entry(NamedTuple):
-    label: ImageRecord
+class _ImageRows(NamedTuple):
+    record: ImageRecord
     annotations: list[Annotation]
     sizes: set[Size]
 
 
-def holds_labels(start: str) -> bool:
-    """Whether a table that begins so has boxes, and not a detector's: those have scores."""
-    columns = _header(start)[2]
+def accepts(file: Path) -> bool:
+    return file.suffix.lower() in SUFFIXES
+
+
+def find(files: Sequence[Path], folder: DataFolder) -> list[Path]:
+    return [path for path in files if accepts(path) and _holds_labels(path)]
+
+
+def read(files: Sequence[Path], folder: DataFolder) -> RawDataset:
+    return join_files([_read_file(file, folder) for file in files])
+
+
+FORMAT = Format("CSV", find, read, accepts)
+
+
+def _holds_labels(file: Path) -> bool:
+    """Whether a table has boxes, and not a detector's: those have scores."""
+    columns = _header(start_of(file).decode(errors="replace"))[2]
     return columns.keys() >= set(_CORNERS) and "score" not in columns
 
 
-def read_csv(file: Path, search: ImageSearch) -> RawDataset:
-    """The labels in one file."""
-    raw = RawDataset(search.path, [])
-    file_split = search.split_of_file(file)
-    entries: dict[tuple[str, str | None], _Entry] = {}
+def _read_file(file: Path, folder: DataFolder) -> RawDataset:
+    raw_dataset = RawDataset(folder.path, [])
+    file_split = folder.split_of_file(file)
+    entries: dict[tuple[str, str | None], _ImageRows] = {}
     sizes_are_of_boxes = True
-    for line, row in _rows(file, raw.notes):
+    for line, row in _rows(file, raw_dataset.notes):
         if not row["filename"]:
             raise UserError(f"{file}, line {line}: there is no filename. Give one in every row.")
-        written, split = key = row["filename"], split_named(row.get("split", "")) or file_split
+        written, split = key = row["filename"], split_mentioned(row.get("split", "")) or file_split
         if key not in entries:
-            entries[key] = _Entry(search.label(written, file, split), [], set())
-        label, annotations, sizes = entries[key]
+            entries[key] = _ImageRows(folder.record_for(written, file, split), [], set())
+        record, annotations, sizes = entries[key]
         try:
             if annotation := _annotation(row, file, line):
                 annotations.append(annotation)
@@ -79,19 +96,21 @@ def read_csv(file: Path, search: ImageSearch) -> RawDataset:
                     sizes.add(size)
                     sizes_are_of_boxes &= _is_size_of(annotation.box, size)
         except UserError as error:
-            label.problem = label.problem or str(error)
-    for (written, _), (label, annotations, sizes) in entries.items():
-        label.annotations = annotations
+            record.problem = record.problem or str(error)
+    for (written, _), (record, annotations, sizes) in entries.items():
+        record.annotations = annotations
         if len(sizes) > 1 and not sizes_are_of_boxes:
-            label.problem = label.problem or f"{file} gives {written} several sizes. Correct them."
-        label.declared_size = None if sizes_are_of_boxes else min(sizes, default=None)
-        raw.labels.append(label)
-    search.settle(raw.labels, [written for written, _ in entries])
-    return raw
+            record.problem = (
+                record.problem or f"{file} gives {written} several sizes. Correct them."
+            )
+        record.declared_size = None if sizes_are_of_boxes else min(sizes, default=None)
+        raw_dataset.records.append(record)
+    folder.reconcile(raw_dataset.records, [written for written, _ in entries])
+    return raw_dataset
 
 
 def _header(text: str) -> tuple[int, str, dict[str, int]]:
-    """The number and the delimiter of the line most like a header, and its columns' places."""
+    """The number and the delimiter of the line most like a header, and its columns' indices."""
     lines = islice(io.StringIO(text[: 2**16], newline=""), _MAX_TITLE_LINES)
     readings = [
         (number, delimiter, _columns(line.split(delimiter)))
@@ -135,7 +154,7 @@ def _rows(file: Path, notes: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
                 raise UserError(
                     f"{file}, line {line}: more cells than headings. Is a quote missing?"
                 )
-            row = {column: cells[place] for column, place in columns.items()}
+            row = {column: cells[index] for column, index in columns.items()}
             if has_decimal_commas:
                 row |= {c: row[c].replace(",", ".") for c in (*_CORNERS, *_SIDES) if c in row}
             # Files that were joined repeat their header.
@@ -153,7 +172,7 @@ def _checked_columns(headings: Sequence[str], file: Path, notes: list[str]) -> d
             f"{file} has no column for {some(missing, 6)}. A table of labels begins with a line"
             " such as 'filename,width,height,class,xmin,ymin,xmax,ymax'."
         )
-    used = {_plain(headings[place]) for column, place in columns.items() if column != "score"}
+    used = {_plain(headings[index]) for column, index in columns.items() if column != "score"}
     if len(kept := [each for each in headings if _plain(each) in used]) > len(used):
         raise UserError(f"{file} has two columns of one name, among {some(kept, 12)}. Remove one.")
     if unused := [each for each in headings if each and each not in kept]:
@@ -195,7 +214,7 @@ def _number(row: dict[str, str], column: str, file: Path, line: int) -> float:
     return parse_number(text, column, file, line)
 
 
-def _is_size_of(box: shapes.Box, size: Size) -> bool:
+def _is_size_of(box: Box, size: Size) -> bool:
     """Some tables give the box's sides as width and height, not the image's."""
     x1, y1, x2, y2 = box
     return max(abs(x2 - x1 - size[0]), abs(y2 - y1 - size[1])) <= 1

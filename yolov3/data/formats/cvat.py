@@ -2,21 +2,23 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lxml import etree
 
-from yolov3.data.annotations import (
-    MAX_INDEX_BYTES,
-    Annotation,
-    ImageRecord,
-    RawDataset,
-    place,
-    split_named,
-)
+from yolov3.data.annotations import Annotation, Box, ImageRecord, RawDataset, location
 from yolov3.data.formats import shapes
-from yolov3.data.formats.image_search import ImageSearch
+from yolov3.data.formats.base import Format
+from yolov3.data.formats.merging import join_files
+from yolov3.data.formats.parsing import (
+    malformed_xml,
+    refuse_entities,
+    start_of,
+)
+from yolov3.data.layout.folder import DataFolder
+from yolov3.data.limits import MAX_INDEX_BYTES
+from yolov3.data.split_names import split_mentioned
 from yolov3.support.errors import UserError
 from yolov3.support.files import read_bytes
 from yolov3.support.messages import some
@@ -25,10 +27,29 @@ from yolov3.support.name_files import clean_name
 _WITHOUT_AREA = ("tag", "points", "polyline", "skeleton")
 
 
-def read_cvat(file: Path, search: ImageSearch) -> RawDataset:
-    """The labels in one file."""
-    raw = RawDataset(search.path, [])
-    file_split, task_subset = search.split_of_file(file), ""
+def accepts(file: Path) -> bool:
+    start = start_of(file) if file.suffix.lower() == ".xml" else b""
+    return bool(re.search(rb"<annotations[\s>]", start[:4096])) and b"<annotation>" not in start
+
+
+def find(files: Sequence[Path], folder: DataFolder) -> list[Path]:
+    xml = [path for path in files if path.suffix.lower() == ".xml"]
+    # To open every file of a VOC set twice would be slow.
+    if xml and not accepts(xml[0]):
+        xml = [path for path in xml if not folder.has_image_for(path)]
+    return list(filter(accepts, xml))
+
+
+def read(files: Sequence[Path], folder: DataFolder) -> RawDataset:
+    return join_files([_read_file(file, folder) for file in files])
+
+
+FORMAT = Format("CVAT XML", find, read, accepts)
+
+
+def _read_file(file: Path, folder: DataFolder) -> RawDataset:
+    raw_dataset = RawDataset(folder.path, [])
+    file_split, task_subset = folder.split_of_file(file), ""
     names, subsets = [], set()
     skipped: list[tuple[str, Path]] = []
     for element in _top_elements(file):
@@ -38,21 +59,21 @@ def read_cvat(file: Path, search: ImageSearch) -> RawDataset:
                 " with the images."
             )
         if element.tag == "meta":
-            raw.declared_classes = _declared_classes(element)
+            raw_dataset.declared_classes = _declared_classes(element)
             task_subset = element.findtext("task/subset") or element.findtext("job/subset") or ""
             continue
         subset = element.get("subset", "")
-        split = split_named(subset) or file_split or split_named(task_subset)
+        split = split_mentioned(subset) or file_split or split_mentioned(task_subset)
         subsets.add(subset)
         names.append(f"{subset}/{element.get('name', '')}".removeprefix("/"))
-        label = search.label(element.get("name", ""), file, split, subset)
-        _fill(label, element, skipped)
-        raw.labels.append(label)
-    search.settle(raw.labels, names)
-    raw.notes += shapes.skipped_notes(skipped)
-    if len(subsets) > 1 and (others := sorted(s for s in subsets if s and not split_named(s))):
-        raw.notes.append(f"These subsets of {file} name no split: {some(others)}")
-    return raw
+        record = folder.record_for(element.get("name", ""), file, split, subset)
+        _read_shapes(record, element, skipped)
+        raw_dataset.records.append(record)
+    folder.reconcile(raw_dataset.records, names)
+    raw_dataset.notes += shapes.skipped_notes(skipped)
+    if len(subsets) > 1 and (others := sorted(s for s in subsets if s and not split_mentioned(s))):
+        raw_dataset.notes.append(f"These subsets of {file} name no split: {some(others)}")
+    return raw_dataset
 
 
 def _top_elements(file: Path) -> Iterator["etree._Element"]:
@@ -68,14 +89,12 @@ def _top_elements(file: Path) -> Iterator["etree._Element"]:
     try:
         for event, element in parser:
             if (parent := element.getparent()) is None:
-                declarations = element.getroottree().docinfo.internalDTD
-                if declarations is not None and declarations.entities():
-                    raise UserError(f"{file} declares XML entities, so it is refused.")
+                refuse_entities(element, file)
             elif event == "end" and parent.tag == "annotations":
                 yield element
                 element.clear()
     except etree.XMLSyntaxError as error:
-        raise UserError(f"{place(file, error.lineno)}: malformed XML ({error.msg}).") from error
+        raise malformed_xml(file, error) from error
 
 
 def _declared_classes(meta: "etree._Element") -> tuple[str, ...] | None:
@@ -88,18 +107,20 @@ def _declared_classes(meta: "etree._Element") -> tuple[str, ...] | None:
     return tuple(dict.fromkeys(filter(None, names))) or None
 
 
-def _fill(label: ImageRecord, image: "etree._Element", skipped: list[tuple[str, Path]]) -> None:
-    label.declared_size = shapes.declared_size(image.get("width"), image.get("height"))
+def _read_shapes(
+    record: ImageRecord, image: "etree._Element", skipped: list[tuple[str, Path]]
+) -> None:
+    record.declared_size = shapes.declared_size(image.get("width"), image.get("height"))
     annotations, groups = [], []
     for shape in image.iterchildren("*"):
         if shape.tag in _WITHOUT_AREA:
-            skipped.append((str(shape.tag), label.source))
+            skipped.append((str(shape.tag), record.source))
         elif shape.get("outside") != "1":
             flags = {each.get("name") for each in shape if each.text in ("true", "1")}
             try:
                 name, box = shapes.shape_name(shape.get("label")), _box(shape)
             except ValueError as error:
-                label.problem = f"{place(label.source, shape.sourceline)}: {error}."
+                record.problem = f"{location(record.source, shape.sourceline)}: {error}."
             else:
                 is_crowd = not flags.isdisjoint(("is_crowd", "iscrowd"))
                 annotations.append(
@@ -107,10 +128,10 @@ def _fill(label: ImageRecord, image: "etree._Element", skipped: list[tuple[str, 
                 )
                 group = shape.get("group_id") if shape.tag in ("polygon", "mask") else None
                 groups.append(None if group == "0" else group)
-    label.annotations = shapes.join_parts(annotations, groups)
+    record.annotations = shapes.join_parts(annotations, groups)
 
 
-def _box(shape: "etree._Element") -> shapes.Box:
+def _box(shape: "etree._Element") -> Box:
     def values(*keys: str) -> list[float]:
         return shapes.numbers(map(shape.get, keys))
 

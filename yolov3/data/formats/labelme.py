@@ -9,11 +9,16 @@ from itertools import chain
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from yolov3.data.annotations import MAX_LABEL_BYTES, Annotation, ImageRecord, RawDataset
-from yolov3.data.formats import shapes
-from yolov3.data.formats.image_search import ImageSearch
-from yolov3.data.formats.json_files import read_json
-from yolov3.data.formats.paths import Finder, folded
+from yolov3.data.annotations import Annotation, Box, ImageRecord, RawDataset
+from yolov3.data.formats import coco, shapes
+from yolov3.data.formats.base import Format
+from yolov3.data.formats.parsing import (
+    read_json,
+    start_of_json_object,
+)
+from yolov3.data.layout.folder import DataFolder
+from yolov3.data.layout.paths import PathFinder, folded
+from yolov3.data.limits import MAX_LABEL_BYTES
 from yolov3.media.images import IMAGE_SUFFIXES
 from yolov3.support.errors import UserError
 from yolov3.support.files import cache_folder, replacing
@@ -22,39 +27,58 @@ from yolov3.support.messages import progress, some
 # A mask's two points are the corners of the patch that it fills.
 _OUTLINED = ("rectangle", "polygon", "mask", "rotation", "oriented_rectangle", "quadrilateral")
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
+_TELLING_KEYS = (b'"imagePath"', b'"imageData"', b'"shape_type"')
 _NOT_CLASSES = ("__ignore__", "_background_")
 
 
-def read_labelme(files: Sequence[Path], search: ImageSearch) -> RawDataset:
-    """The labels in some files of one data set."""
-    raw, finder = RawDataset(search.path, []), Finder()
+def accepts(file: Path) -> bool:
+    start = start_of_json_object(file)
+    return any(key in start for key in _TELLING_KEYS) and not coco.begins_like_coco(start)
+
+
+def find(files: Sequence[Path], folder: DataFolder) -> list[Path]:
+    """With any other JSON of an image's name, so that an empty or damaged one is named."""
+    if not (found := dict.fromkeys(filter(accepts, files))):
+        return []
+    others = [
+        p for p in files if p not in found and p.suffix == ".json" and folder.has_image_for(p)
+    ]
+    of_coco = coco.find(others, folder)
+    return [*found, *(path for path in others if path not in of_coco)]
+
+
+def read(files: Sequence[Path], folder: DataFolder) -> RawDataset:
+    raw_dataset, finder = RawDataset(folder.path, []), PathFinder()
     skipped: list[tuple[str, Path]] = []
     first: dict[Path, ImageRecord] = {}
     for file in progress(files, "Reading labels", "file"):
-        label = ImageRecord(file, file, split=search.split_of_folder(file))
+        record = ImageRecord(file, file, split=folder.split_of_path(file))
         try:
-            _fill(label, search, finder, skipped)
+            _read_into(record, folder, finder, skipped)
         except UserError as error:
-            label.problem = str(error)
-            label.image = search.label(file.stem, file, label.split).image
-        if label.problem or (other := first.setdefault(label.image, label)) is label:
-            raw.labels.append(label)
-        elif other.annotations != label.annotations:
-            other.problem = f"{other.source} and {file} both label {label.image}. Remove one."
-    raw.notes += shapes.skipped_notes(skipped)
-    return raw
+            record.problem = str(error)
+            record.image = folder.record_for(file.stem, file, record.split).image
+        if record.problem or (other := first.setdefault(record.image, record)) is record:
+            raw_dataset.records.append(record)
+        elif other.annotations != record.annotations:
+            other.problem = f"{other.source} and {file} both label {record.image}. Remove one."
+    raw_dataset.notes += shapes.skipped_notes(skipped)
+    return raw_dataset
 
 
-def _fill(
-    label: ImageRecord, search: ImageSearch, finder: Finder, skipped: list[tuple[str, Path]]
+FORMAT = Format("LabelMe JSON", find, read, accepts)
+
+
+def _read_into(
+    record: ImageRecord, folder: DataFolder, finder: PathFinder, skipped: list[tuple[str, Path]]
 ) -> None:
-    file = label.source
+    file = record.source
     document = read_json(file, MAX_LABEL_BYTES)
     if not isinstance(document, dict) or not isinstance(document.get("shapes"), list):
         raise UserError(f"{file} is not LabelMe JSON: it has no 'shapes' list.")
-    label.image = _image(document, file, search, finder)
-    label.split = label.split or search.split_of_folder(label.image)
-    label.declared_size = shapes.declared_size(
+    record.image = _image(document, file, folder, finder)
+    record.split = record.split or folder.split_of_path(record.image)
+    record.declared_size = shapes.declared_size(
         document.get("imageWidth"), document.get("imageHeight")
     )
     annotations, groups = [], []
@@ -73,10 +97,10 @@ def _fill(
             raise UserError(f"{file}, shape {number}: {error}.") from error
         except (KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{file}, shape {number}: it has no list of points.") from error
-    label.annotations = shapes.join_parts(annotations, groups)
+    record.annotations = shapes.join_parts(annotations, groups)
 
 
-def _box(kind: str, points: Any) -> shapes.Box:
+def _box(kind: str, points: Any) -> Box:
     if any(len(point) != 2 for point in points):
         raise ValueError("a point is not an x and a y")
     if kind in _OUTLINED:
@@ -90,14 +114,14 @@ def _box(kind: str, points: Any) -> shapes.Box:
     return shapes.around_ellipse(centre[0], centre[1], radius, radius)
 
 
-def _image(document: dict[str, Any], file: Path, search: ImageSearch, finder: Finder) -> Path:
+def _image(document: dict[str, Any], file: Path, folder: DataFolder, finder: PathFinder) -> Path:
     """The image of the file's own name, since `imagePath` goes stale when both are renamed."""
     written = str(document.get("imagePath") or "")
     path = PureWindowsPath(written)
     listed = finder.existing(file.parent / path.as_posix()) if path.name else None
     if listed and folded(path.stem) == folded(file.stem):
-        return _without_detour(listed)
-    namesakes = search.named(file.stem)
+        return _normalised(listed)
+    namesakes = folder.images_named(file.stem)
     beside = [image for image in namesakes if image.parent == file.parent]
     if beside[1:]:
         beside = [each for each in beside if folded(each.suffix) == folded(path.suffix)] or beside
@@ -106,9 +130,9 @@ def _image(document: dict[str, Any], file: Path, search: ImageSearch, finder: Fi
     if beside:
         return beside[0]
     if listed:
-        return _without_detour(listed)
-    is_stale = namesakes and not set(namesakes).intersection(search.named(path.name))
-    found = search.label(file.stem if is_stale else written, file, search.split_of_folder(file))
+        return _normalised(listed)
+    is_stale = namesakes and not set(namesakes).intersection(folder.images_named(path.name))
+    found = folder.record_for(file.stem if is_stale else written, file, folder.split_of_path(file))
     if embedded := (found.problem or not namesakes) and document.get("imageData"):
         return _extracted(embedded, file, path.suffix)
     if found.problem:
@@ -116,7 +140,7 @@ def _image(document: dict[str, Any], file: Path, search: ImageSearch, finder: Fi
     return found.image
 
 
-def _without_detour(path: Path) -> Path:
+def _normalised(path: Path) -> Path:
     """`labels/../images/a.jpg` as the folder's own listing has it."""
     direct = Path(os.path.normpath(path))
     return direct if direct == path or (direct.exists() and direct.samefile(path)) else path

@@ -7,58 +7,90 @@ from pathlib import Path
 
 import numpy as np
 
-from yolov3.data.annotations import (
-    MAX_INDEX_BYTES,
-    Annotation,
-    ImageRecord,
-    RawDataset,
-    class_name,
-    parse_number,
-    split_named,
-)
+from yolov3.data.annotations import Annotation, ImageRecord, RawDataset
 from yolov3.data.dataset import Sample
-from yolov3.data.formats import yolo_text
-from yolov3.data.formats.class_files import name_classes, put_names
-from yolov3.data.formats.paths import Finder, relative
+from yolov3.data.formats import list_record, yolo_text
+from yolov3.data.formats.base import Format
+from yolov3.data.formats.merging import join_files
+from yolov3.data.formats.parsing import (
+    parse_class_id,
+    parse_number,
+)
+from yolov3.data.layout.class_files import CLASSES_FILE, apply_class_list, classes_in, name_classes
+from yolov3.data.layout.folder import DataFolder
+from yolov3.data.layout.paths import PathFinder, relative
+from yolov3.data.limits import MAX_INDEX_BYTES
+from yolov3.data.split_names import split_mentioned
 from yolov3.media.images import IMAGE_SUFFIXES
 from yolov3.support.errors import UserError
 from yolov3.support.files import read_lines
+from yolov3.support.name_files import read_classes
 
 _ENDINGS = "|".join(map(re.escape, IMAGE_SUFFIXES))
 # A path may hold spaces, so it runs to the last image ending, or else to the first box.
 _LINE = re.compile(rf'"?(.+(?:{_ENDINGS}))"?(\s.*)?', re.IGNORECASE)
 _BOX_START = re.compile(r"\s(?=-?[\d.]+,)")
+_ROBOFLOW_LIST = "_annotations.txt"
 
 
-def read_lists(
-    path: Path, given: Sequence[str] | None, own: Sequence[str] | None = None
-) -> RawDataset:
-    """A list and those that go with it. Without `own` classes, they are looked for nearby."""
-    whole, finder = RawDataset(path, [], own), Finder()
+def accepts(file: Path) -> bool:
+    return file.suffix.lower() == ".txt"
+
+
+def find(files: Sequence[Path], folder: DataFolder) -> list[Path]:
+    """Only Roboflow's lists. Others in a folder are usually made from its label files."""
+    return [path for path in files if path.name == _ROBOFLOW_LIST]
+
+
+def read(files: Sequence[Path], folder: DataFolder) -> RawDataset:
+    if folder.path in files:
+        return _read_with_siblings(folder.path, folder.given_classes)
+    return join_files([_read_roboflow_list(file, folder) for file in files])
+
+
+FORMAT = Format("training lists", find, read, accepts)
+
+
+def _read_with_siblings(path: Path, given: Sequence[str] | None) -> RawDataset:
+    raw_dataset, finder = RawDataset(path, []), PathFinder()
     for split, file in _sibling_lists(path).items():
-        part = read_list(file, own, split, finder=finder)
-        whole.labels += part.labels
-        whole.unlabelled += part.unlabelled
-    if own is None:
-        name_classes(whole, path.parent, given)
-    return whole
+        part = read_list(file, split, finder=finder)
+        raw_dataset.records += part.records
+        raw_dataset.unlabelled += part.unlabelled
+    if ours := list_record.read_record(path):
+        raw_dataset.declared_classes = read_classes(path.with_name(CLASSES_FILE))
+        apply_class_list(raw_dataset.records, raw_dataset.declared_classes)
+        list_record.restore_flags(ours, raw_dataset, path.parent)
+    else:
+        name_classes(raw_dataset, path.parent, given)
+    return raw_dataset
+
+
+def _read_roboflow_list(path: Path, folder: DataFolder) -> RawDataset:
+    records = read_list(path, folder.split_of_file(path)).records
+    own = classes_in(path.parent, folder.given_classes)
+    if classes := own or folder.given_classes:
+        apply_class_list(records, classes)
+    return RawDataset(folder.path, records, classes, numbered=not own)
 
 
 def read_list(
     path: Path,
-    classes: Sequence[str] | None,
     split: str | None,
     bases: Sequence[Path] = (),
-    finder: Finder | None = None,
+    finder: PathFinder | None = None,
     keypoint_values: int = 0,
 ) -> RawDataset:
-    """One list. Where no line has boxes, it is Darknet's kind, with a label file for each image.
+    """One list, with class ids in place of names.
 
+    Where no line has boxes, it is Darknet's kind, with a label file for each image.
     Lists that go together share a `finder`, so that their stale paths cannot meet in one image.
     """
     lines = _lines(path)
-    finder = finder or Finder()
-    images = [finder.claim(written, (*bases, path.parent, Path())) for _, written, _ in lines]
+    finder = finder or PathFinder()
+    images = [
+        finder.find_distinct(written, (*bases, path.parent, Path())) for _, written, _ in lines
+    ]
     if lines and not any(images) and not any(_LINE.fullmatch(written) for _, written, _ in lines):
         raise UserError(
             f"{path}, line {lines[0][0]}: '{lines[0][1][:60]}' is not an image's path. If this is"
@@ -69,36 +101,35 @@ def read_list(
     if not any(boxes for _, _, boxes in lines):
         label_files = {image: yolo_text.label_file_for(image, finder) for image in images if image}
 
-    raw = RawDataset(path, [], classes, numbered=True)
+    raw_dataset = RawDataset(path, [])
     pairs = [(file, image) for image, file in label_files.items() if file]
-    from_files = {label.image: label for label in yolo_text.read_labels(pairs, keypoint_values)}
+    from_files = {record.image: record for record in yolo_text.read_records(pairs, keypoint_values)}
     for (number, written, boxes), image in zip(lines, images, strict=True):
         if image is None:
             hint = " Is the list saved as UTF-8?" * (not written.isprintable())
             problem = f"{path}, line {number}: there is no image {written}.{hint}"
-            label = ImageRecord(path.parent / written, path, problem=problem)
+            record = ImageRecord(path.parent / written, path, problem=problem)
         elif image in from_files:
-            label = replace(from_files[image])
-            put_names(label, classes)
+            record = replace(from_files[image])
         elif from_files:
-            raw.unlabelled.append(image)
+            raw_dataset.unlabelled.append(image)
             continue
         else:
-            label = _label(image, boxes, classes, path, number)
-        label.split = split
-        raw.labels.append(label)
-    return raw
+            record = _record(image, boxes, path, number)
+        record.split = split
+        raw_dataset.records.append(record)
+    return raw_dataset
 
 
 def _sibling_lists(path: Path) -> dict[str | None, Path]:
     """The lists that go together: a training list brings its `val` and `test` along."""
-    if (split := split_named(path.stem)) != "train":
+    if (split := split_mentioned(path.stem)) != "train":
         return {split: path}
     lists: dict[str | None, Path] = {"train": path}
     pattern = re.compile(r"train(ing|val)?(?!.*train)", re.IGNORECASE)
     for word in ("validation", "valid", "val", "testing", "test"):
-        if found := Finder().existing(path.with_name(pattern.sub(word, path.name))):
-            lists[split_named(word)] = found
+        if found := PathFinder().existing(path.with_name(pattern.sub(word, path.name))):
+            lists[split_mentioned(word)] = found
     return lists
 
 
@@ -133,9 +164,7 @@ def _split_line(text: str) -> tuple[str, str]:
     return written.strip(), "".join(boxes)
 
 
-def _label(
-    image: Path, boxes: str, classes: Sequence[str] | None, path: Path, line: int
-) -> ImageRecord:
+def _record(image: Path, boxes: str, path: Path, line: int) -> ImageRecord:
     annotations = []
     try:
         for word in re.sub(r",\s+", ",", boxes).split():
@@ -145,7 +174,7 @@ def _label(
                 parse_number(value, "a coordinate", path, line) for value in values[:4]
             )
             annotations.append(
-                Annotation(class_name(values[4], classes, path, line), (x1, y1, x2, y2), line)
+                Annotation(parse_class_id(values[4], path, line), (x1, y1, x2, y2), line)
             )
     except UserError as error:
         return ImageRecord(image, path, problem=str(error))

@@ -1,4 +1,4 @@
-"""Joins the readings of a folder that has several label files or formats, unless they conflict."""
+"""Joins the records of several label files or formats in one folder, unless they conflict."""
 
 import functools
 from collections import defaultdict
@@ -11,7 +11,7 @@ import numpy as np
 from utils.boxes import clip, sides
 from yolov3.data.annotations import ImageRecord, RawDataset
 from yolov3.data.box_validation import upright_boxes
-from yolov3.data.formats.paths import folded
+from yolov3.data.layout.paths import folded
 from yolov3.media.images import read_header
 from yolov3.support.errors import UserError
 from yolov3.support.messages import count
@@ -31,80 +31,81 @@ class Conflict(UserError):
 
 
 def join_files(parts: Sequence[RawDataset]) -> RawDataset:
-    """The files of one format as one labelling. An image keeps every split that lists it."""
+    """The files of one format as one data set. An image keeps every split that lists it."""
     if len(parts) == 1:
         return parts[0]
     real = functools.cache(Path.resolve)
     known: dict[tuple[Path, str], list[tuple[int, ImageRecord]]] = defaultdict(list)
-    numbered = [(number, label) for number, part in enumerate(parts) for label in part.labels]
-    # A person's labels supersede a model's, and splits the export that they were cut from.
-    for number, label in sorted(
-        numbered, key=lambda each: (each[1].model_labelled, not each[1].split)
+    numbered = [(number, record) for number, part in enumerate(parts) for record in part.records]
+    # A person's labels come before a model's, and a split before the export it was cut from.
+    for number, record in sorted(
+        numbered, key=lambda each: (each[1].is_provisional, not each[1].split)
     ):
-        earlier = known[real(label.image.parent), label.image.name]
-        if rivals := [each for file, each in earlier if file != number]:
-            if not label.model_labelled and not _agree(rivals[0], label, by_name=True):
-                raise Conflict(rivals[0], label)
-            if label.model_labelled or label.split in (None, *(each.split for each in rivals)):
+        earlier = known[real(record.image.parent), record.image.name]
+        if in_others := [each for file, each in earlier if file != number]:
+            if not record.is_provisional and not _agree(in_others[0], record, by_name=True):
+                raise Conflict(in_others[0], record)
+            if record.is_provisional or record.split in (None, *(each.split for each in in_others)):
                 continue
-        earlier.append((number, label))
-    kept = {id(label) for members in known.values() for _, label in members}
+        earlier.append((number, record))
+    kept = {id(record) for members in known.values() for _, record in members}
     return replace(
         parts[0],
-        labels=[label for _, label in numbered if id(label) in kept],
+        records=[record for _, record in numbered if id(record) in kept],
         declared_classes=_declared(parts),
         notes=[note for part in parts for note in part.notes],
     )
 
 
-def join_formats(readings: Mapping[str, RawDataset]) -> RawDataset:
+def join_formats(by_format: Mapping[str, RawDataset]) -> RawDataset:
     """The first format's labels, with the images and the splits that only the others give."""
-    (first_format, whole), *others = readings.items()
+    (first_format, raw_dataset), *others = by_format.items()
     for label_format, other in others:
-        added, resplit = _add(whole, other)
-        note = f"Beside its {first_format}, {whole.path} holds {label_format}"
+        added, resplit = _add(raw_dataset, other)
+        note = f"Beside its {first_format}, {raw_dataset.path} holds {label_format}"
         note += f", which adds {count(added, 'image')}." if added else " with the same boxes."
         if resplit:
             note += f" That puts {count(resplit, 'image')} in other splits, and is not followed."
-        whole.notes += [note, *(other.notes if added else ())]
-    return whole
+        raw_dataset.notes += [note, *(other.notes if added else ())]
+    return raw_dataset
 
 
-def _add(whole: RawDataset, other: RawDataset) -> tuple[int, int]:
+def _add(raw_dataset: RawDataset, other: RawDataset) -> tuple[int, int]:
     """Returns how many images `other` added, and to how many it gives another split."""
-    by_name = not any(each.numbered and each.declared_classes is None for each in (whole, other))
+    by_name = not (raw_dataset.lacks_names or other.lacks_names)
     # By name, not by path, since converters copy the images too.
     by_stem = defaultdict(list)
-    for label in whole.labels:
-        by_stem[folded(label.image.stem)].append(label)
-    added, resplit = [], 0
-    for label in (each for each in other.labels if each.image.is_file()):
-        namesakes = by_stem[folded(label.image.stem)]
-        same = [each for each in namesakes if each.image == label.image] or namesakes
+    for record in raw_dataset.records:
+        by_stem[folded(record.image.stem)].append(record)
+    added, resplit, superseding = [], 0, {}
+    for record in (each for each in other.records if each.image.is_file()):
+        namesakes = by_stem[folded(record.image.stem)]
+        same = [each for each in namesakes if each.image == record.image] or namesakes
         if not same:
-            added.append(label)
-        elif label.model_labelled or label.problem:
+            added.append(record)
+        elif record.is_provisional or record.problem:
             continue
-        elif same[0].model_labelled or same[0].is_implied:
-            same[0].annotations, same[0].declared_size = label.annotations, label.declared_size
-            same[0].source, same[0].in_fractions = label.source, label.in_fractions
-            same[0].model_labelled = False
-        elif twin := next((each for each in same if _agree(each, label, by_name)), None):
-            twin.split = twin.split or label.split
-            resplit += label.split not in (None, *(each.split for each in same))
+        elif same[0].is_provisional:
+            superseding[id(same[0])] = replace(record, image=same[0].image, split=same[0].split)
+        elif twin := next((each for each in same if _agree(each, record, by_name)), None):
+            twin.split = twin.split or record.split
+            resplit += record.split not in (None, *(each.split for each in same))
         else:
-            raise Conflict(same[0], label)
+            raise Conflict(same[0], record)
     if added and not by_name:
         raise UserError(
-            f"{whole.path} has labels that name their classes and labels that only number them,"
-            f" such as {whole.labels[0].source} and {added[0].source}. Put a classes.txt beside"
-            " the numbered ones, or move one kind out of the folder."
+            f"{raw_dataset.path} has labels that name their classes and labels that only number"
+            f" them, such as {raw_dataset.records[0].source} and {added[0].source}. Put a"
+            " classes.txt beside the numbered ones, or move one kind out of the folder."
         )
+    raw_dataset.records = [superseding.get(id(each), each) for each in raw_dataset.records] + added
     if added:
-        whole.labels += added
-        whole.declared_classes = _declared([whole, other])
-        labelled = {label.image for label in added}
-        whole.unlabelled = [image for image in whole.unlabelled if image not in labelled]
+        raw_dataset.split_roots = other.split_roots | raw_dataset.split_roots
+        raw_dataset.declared_classes = _declared([raw_dataset, other])
+        labelled = {record.image for record in added}
+        raw_dataset.unlabelled = [
+            image for image in raw_dataset.unlabelled if image not in labelled
+        ]
     return len(added), resplit
 
 
@@ -112,9 +113,9 @@ def _declared(parts: Sequence[RawDataset]) -> tuple[str, ...] | None:
     return tuple(dict.fromkeys(n for part in parts for n in part.declared_classes or ())) or None
 
 
-def _content(label: ImageRecord) -> object:
-    return label.declared_size, {
-        (annotation.name, annotation.box) for annotation in label.annotations
+def _content(record: ImageRecord) -> object:
+    return record.declared_size, {
+        (annotation.name, annotation.box) for annotation in record.annotations
     }
 
 
@@ -123,21 +124,21 @@ def _agree(first: ImageRecord, second: ImageRecord, by_name: bool) -> bool:
     if first.problem or second.problem or _content(first) == _content(second):
         return True
     try:
-        headers = [read_header(label.image) for label in (first, second)]
+        headers = [read_header(record.image) for record in (first, second)]
         ours, theirs = (
-            clip(upright_boxes(label, label.annotations, header)[0], header.size)
-            for label, header in zip((first, second), headers, strict=True)
+            clip(upright_boxes(record, record.annotations, header)[0], header.size)
+            for record, header in zip((first, second), headers, strict=True)
         )
     except UserError:
-        return True  # verifying will name the fault
+        return True  # validation will name the fault
     theirs *= np.divide(headers[0].size * 2, headers[1].size * 2)
-    for label, boxes, rival, rival_boxes in (
+    for record, boxes, other, other_boxes in (
         (first, ours, second, theirs),
         (second, theirs, first, ours),
     ):
-        names = np.array([annotation.name for annotation in rival.annotations], object)
-        for annotation, box in zip(label.annotations, boxes, strict=True):
-            near = np.abs(rival_boxes - box).max(axis=1) <= _TOLERATED_PIXELS
+        names = np.array([annotation.name for annotation in other.annotations], object)
+        for annotation, box in zip(record.annotations, boxes, strict=True):
+            near = np.abs(other_boxes - box).max(axis=1) <= _TOLERATED_PIXELS
             optional = annotation.difficult or annotation.crowd or sides(box).min() <= 0
             if not optional and not (near & (names == annotation.name) if by_name else near).any():
                 return False

@@ -7,11 +7,15 @@ from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
 from utils.boxes import Size
-from yolov3.data.annotations import Annotation, ImageRecord, RawDataset, split_named
-from yolov3.data.formats import coco, voc, yolo_text
-from yolov3.data.formats.class_files import class_files_in, classes_in
-from yolov3.data.formats.paths import Finder, folded
-from yolov3.data.formats.recognise import NoLabels, mentions, read_labels
+from yolov3.data.annotations import Annotation, ImageRecord, RawDataset
+from yolov3.data.formats import coco, lists, voc, yolo_config, yolo_text
+from yolov3.data.formats.parsing import (
+    mentions,
+)
+from yolov3.data.formats.recognise import NoLabels, format_of, read_labels
+from yolov3.data.layout.class_files import class_files_in, classes_in
+from yolov3.data.layout.paths import PathFinder, folded
+from yolov3.data.split_names import split_mentioned
 from yolov3.media.images import IMAGE_SUFFIXES
 from yolov3.support.errors import UserError
 from yolov3.support.files import numbered, write_new
@@ -35,13 +39,13 @@ def root_of(folder: Path, label_format: LabelFormat) -> Path:
     companions = ("annotations", "labels", "data.yaml")
     if images and (
         images.name == "JPEGImages"
-        or any(Finder().existing(images.parent / n) for n in companions)
+        or any(PathFinder().existing(images.parent / n) for n in companions)
         or _is_labelled_from(images.parent, root)
     ):
         root = images.parent
     elif _is_labelled_from(root.parent, root):
         root = root.parent
-    is_part = split_named(root.name) or label_format == "yolo"
+    is_part = split_mentioned(root.name) or label_format == "yolo"
     return root.parent if is_part and (root.parent / "data.yaml").is_file() else root
 
 
@@ -71,32 +75,31 @@ class PrelabelWriter:
     def __init__(self, root: Path, label_format: LabelFormat, classes: Sequence[str]) -> None:
         """`classes` become the set's own if it has none."""
         try:
-            raw = read_labels(root)
+            raw_dataset = read_labels(root)
         except NoLabels:
-            raw = RawDataset(root, [])
-        raw.labels = [label for label in raw.labels if not label.is_implied]
-        sources = {each.source: each.in_fractions for each in raw.labels if not each.problem}
-        formats = {
-            "yolo" if in_fractions and source.suffix.lower() == ".txt" else _format_of(source)
-            for source, in_fractions in sources.items()
-        }
+            raw_dataset = RawDataset(root, [])
+        raw_dataset.records = [record for record in raw_dataset.records if not record.is_implied]
+        by_source = {each.source: each for each in raw_dataset.records if not each.problem}
+        formats = set(map(_format_name, by_source.values()))
         if other := min(formats - {label_format}, default=None):
             is_written = other in get_args(LabelFormat)
             way_out = f"Give --labels {other}" if is_written else "Label another folder"
             raise UserError(f"{root} holds {other} labels, and a set has one format. {way_out}.")
-        self.root, self._format, self._finder = root, label_format, Finder()
-        self._labelled = {label.image.resolve() for label in raw.labels}
+        self.root, self._format, self._finder = root, label_format, PathFinder()
+        self._labelled = {record.image.resolve() for record in raw_dataset.records}
         self._folders = {
-            label.image.parent.resolve(): label.source.parent
-            for label in raw.labels
-            if not label.problem
+            record.image.parent.resolve(): record.source.parent
+            for record in raw_dataset.records
+            if not record.problem
         }
-        self._has_config = raw.path.suffix.lower() in (".yaml", ".yml", ".data")
+        self._has_config = yolo_config.accepts(raw_dataset.path)
         self._numberings: dict[Path, Sequence[str]] = {}
         self._stems: dict[Path, Counter[str]] = {}
         self._for_coco: list[ImageRecord] = []
-        used = sorted({annotation.name for label in raw.labels for annotation in label.annotations})
-        own = self._class_list(raw)
+        used = sorted(
+            {annotation.name for record in raw_dataset.records for annotation in record.annotations}
+        )
+        own = self._class_list(raw_dataset)
         self.classes = own or tuple(classes)
         self.needed = tuple(dict.fromkeys([*own, *used]))
         """The classes that a label must cover, since what it leaves out is background."""
@@ -104,12 +107,12 @@ class PrelabelWriter:
     def lacks_label(self, image: Path) -> bool:
         if image.resolve() in self._labelled:
             return False
-        places = [image.with_suffix(suffix) for suffix in _SUFFIXES.values()]
-        places += [self._label_path(image)] if self._format != "coco" else []
-        return not any(map(self._finder.existing, places))
+        candidates = [image.with_suffix(suffix) for suffix in _SUFFIXES.values()]
+        candidates += [self._label_path(image)] if self._format != "coco" else []
+        return not any(map(self._finder.existing, candidates))
 
     def add(self, image: Path, size: Size, annotations: Sequence[Annotation]) -> bool:
-        """Label an image, marked as a model's work. Returns whether that could be done."""
+        """Write a model's labels for an image. Returns whether that could be done."""
         if self._format == "coco":
             self._for_coco.append(
                 ImageRecord(_absolute(image), self.root, annotations, declared_size=size)
@@ -120,18 +123,18 @@ class PrelabelWriter:
             return False
         path = self._label_path(image)
         if self._format == "voc":
-            return write_new(path, voc.xml_text(image, size, annotations, model_labelled=True))
+            return write_new(path, voc.xml_text(image, size, annotations, with_checksum=True))
         numbering = self._numbering(path.parent)
         if lacking := {annotation.name for annotation in annotations}.difference(numbering):
             log.warning(f"{image} gets no label: its folder's class list lacks {some(lacking)}.")
             return False
-        return write_new(path, yolo_text.model_label_text(size, annotations, numbering))
+        return write_new(path, yolo_text.prelabel_text(size, annotations, numbering))
 
     def finish(self) -> None:
         """Write the file of a format that has one for all images."""
         if self._for_coco:
-            text = coco.model_labels_text(self._for_coco, self.classes, self.root)
-            next(p for p in numbered(self.root / coco.MODEL_LABELS) if write_new(p, text))
+            text = coco.prelabel_text(self._for_coco, self.classes, self.root)
+            next(p for p in numbered(self.root / coco.PRELABEL_FILE) if write_new(p, text))
 
     def _numbering(self, folder: Path) -> Sequence[str]:
         """The list by which a folder's labels will be read."""
@@ -147,34 +150,36 @@ class PrelabelWriter:
         above = (each for each in folder.parents if each.is_relative_to(self.root))
         return next(filter(None, map(classes_in, () if self._has_config else above)), self.classes)
 
-    def _class_list(self, raw: RawDataset) -> tuple[str, ...]:
+    def _class_list(self, raw_dataset: RawDataset) -> tuple[str, ...]:
         usual = [self.root / name for name in ("labels", "annotations", *_IMAGE_FOLDERS)]
         folders = [
             *self._folders.values(),
             self.root,
             *filter(None, map(self._finder.existing, usual)),
         ]
-        if raw.declared_classes is None:
-            raw.declared_classes = next(filter(None, map(classes_in, folders)), None)
-        if raw.numbered and raw.labels and raw.declared_classes is None:
+        if raw_dataset.declared_classes is None:
+            raw_dataset.declared_classes = next(filter(None, map(classes_in, folders)), None)
+        if raw_dataset.lacks_names and raw_dataset.records:
             raise UserError(
                 f"The labels in {self.root} number their classes, and nothing names them. Put a"
                 " classes.txt beside them, one name a line."
             )
-        raw.labels = [label for label in raw.labels if not label.model_labelled]
-        return raw.classes() if raw.labels or raw.declared_classes else ()
+        raw_dataset.records = [
+            record for record in raw_dataset.records if not record.is_provisional
+        ]
+        return raw_dataset.classes() if raw_dataset.records or raw_dataset.declared_classes else ()
 
     def _label_path(self, image: Path) -> Path:
         folder, name = _absolute(image.parent), image.stem + _SUFFIXES[self._format]
         if with_siblings := self._folders.get(folder.resolve()):
             return with_siblings / name
         parts = list(folder.relative_to(self.root).parts)
-        for place in reversed(range(len(parts))):
-            if parts[place].lower() in _IMAGE_FOLDERS:
-                for_voc = "Annotations" if parts[place] == "JPEGImages" else "annotations"
-                parts[place] = for_voc if self._format == "voc" else "labels"
-                above = self.root.joinpath(*parts[: place + 1])
-                return (self._finder.existing(above) or above).joinpath(*parts[place + 1 :], name)
+        for index in reversed(range(len(parts))):
+            if parts[index].lower() in _IMAGE_FOLDERS:
+                for_voc = "Annotations" if parts[index] == "JPEGImages" else "annotations"
+                parts[index] = for_voc if self._format == "voc" else "labels"
+                above = self.root.joinpath(*parts[: index + 1])
+                return (self._finder.existing(above) or above).joinpath(*parts[index + 1 :], name)
         return folder / name
 
     def _has_namesake(self, image: Path) -> bool:
@@ -189,10 +194,9 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
-def _format_of(source: Path) -> str:
-    """The format of a file that labels were read from."""
-    if (suffix := source.suffix.lower()) == ".xml":
-        return "CVAT" if mentions(source, b"<annotations") else "voc"
-    if suffix == ".json":
-        return "coco" if mentions(source, b'"file_name"', b'"image_id"') else "LabelMe"
-    return "list" if suffix == ".txt" else "CSV"
+def _format_name(record: ImageRecord) -> str:
+    """What `--labels` calls a record's format or, if it cannot be written, what a message does."""
+    found = None if record.in_fractions else format_of(record.source)
+    if found is None:
+        return "yolo" if record.in_fractions else "voc"
+    return {coco.FORMAT: "coco", lists.FORMAT: "list"}.get(found, found.name.split()[0])

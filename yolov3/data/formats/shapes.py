@@ -3,27 +3,19 @@
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from utils.boxes import Size
-from yolov3.data.annotations import Annotation
+from yolov3.data.annotations import Annotation, Box, ReorderedBox
 from yolov3.support.messages import count, some
 from yolov3.support.name_files import clean_name
-
-Box: TypeAlias = tuple[float, float, float, float]
-
-
-class Reordered(tuple[float, float, float, float]):
-    """A box whose corners were not in order, which remembers them as they were written."""
-
-    written: Box
 
 
 def in_order(x1: float, y1: float, x2: float, y2: float) -> Box:
     """The box between two opposite corners."""
     if x1 <= x2 and y1 <= y2:
         return x1, y1, x2, y2
-    box = Reordered(around_points((x1, y1, x2, y2)))
+    box = ReorderedBox(around_points((x1, y1, x2, y2)))
     box.written = x1, y1, x2, y2
     return box
 
@@ -55,20 +47,20 @@ def around_turned(box: Box, degrees: float) -> Box:
     x1, y1, x2, y2 = box
     cos, sin = (abs(f(math.radians(degrees))) for f in (math.cos, math.sin))
     a, b = (x2 - x1) / 2, (y2 - y1) / 2
-    return _about((x1 + x2) / 2, (y1 + y2) / 2, a * cos + b * sin, a * sin + b * cos)
+    return _from_centre((x1 + x2) / 2, (y1 + y2) / 2, a * cos + b * sin, a * sin + b * cos)
 
 
 def around_ellipse(x: float, y: float, a: float, b: float, degrees: float = 0) -> Box:
     """Around an ellipse with the centre x, y and the radii a, b."""
     cos, sin = (f(math.radians(degrees)) for f in (math.cos, math.sin))
-    return _about(x, y, math.hypot(a * cos, b * sin), math.hypot(a * sin, b * cos))
+    return _from_centre(x, y, math.hypot(a * cos, b * sin), math.hypot(a * sin, b * cos))
 
 
 def join_parts(annotations: Sequence[Annotation], groups: Sequence[object]) -> list[Annotation]:
-    """One mark for the outlines of a class in a group: they are one object, partly hidden."""
+    """One annotation for the outlines of a class in a group: one object, partly hidden."""
     joined: dict[object, Annotation] = {}
-    for place, (annotation, group) in enumerate(zip(annotations, groups, strict=True)):
-        key = place if group is None else (annotation.name, str(group))
+    for index, (annotation, group) in enumerate(zip(annotations, groups, strict=True)):
+        key = index if group is None else (annotation.name, str(group))
         if (first := joined.setdefault(key, annotation)) is not annotation:
             joined[key] = first._replace(box=around_points(first.box + annotation.box))
     return list(joined.values())
@@ -101,6 +93,6 @@ def skipped_notes(skipped: Sequence[tuple[str, Path]]) -> list[str]:
     ]
 
 
-def _about(x: float, y: float, reach_x: float, reach_y: float) -> Box:
-    reach_x, reach_y = round(reach_x, 6), round(reach_y, 6)  # cos 90° is not quite 0
-    return x - reach_x, y - reach_y, x + reach_x, y + reach_y
+def _from_centre(x: float, y: float, half_width: float, half_height: float) -> Box:
+    half_width, half_height = round(half_width, 6), round(half_height, 6)  # cos 90° is not quite 0
+    return x - half_width, y - half_height, x + half_width, y + half_height

@@ -8,11 +8,18 @@ from typing import Any
 
 import yaml
 
-from yolov3.data.annotations import ImageRecord, RawDataset, split_called, split_named
+from yolov3.data.annotations import ImageRecord, RawDataset, location
 from yolov3.data.formats import yolo_text
-from yolov3.data.formats.class_files import class_files_in, name_classes, put_names
+from yolov3.data.formats.base import Format
 from yolov3.data.formats.lists import read_list
-from yolov3.data.formats.paths import Finder
+from yolov3.data.formats.parsing import (
+    mentions,
+)
+from yolov3.data.layout.class_files import apply_class_list, class_files_in, name_classes
+from yolov3.data.layout.folder import DataFolder
+from yolov3.data.layout.pairing import orphan_notes
+from yolov3.data.layout.paths import PathFinder
+from yolov3.data.split_names import split_mentioned, split_of_list_name
 from yolov3.media.images import is_image
 from yolov3.support.errors import UserError
 from yolov3.support.files import MEGABYTE, read_bytes, read_lines
@@ -20,38 +27,54 @@ from yolov3.support.messages import count, some
 from yolov3.support.name_files import checked_classes, clean_name, read_classes
 from yolov3.support.scanning import is_hidden, walk
 
+_SUFFIXES = (".yaml", ".yml", ".data")
 _OTHER_KEYS = {"path", "names", "nc", "classes", "kpt_shape", "download", "backup", "results"}
 
 
-def read_config(path: Path, given_classes: Sequence[str] | None) -> RawDataset:
-    """Every split that the file names. `given_classes` serves where the set names no classes."""
-    config = _Config(path)
+def accepts(file: Path) -> bool:
+    return file.suffix.lower() in _SUFFIXES
+
+
+def find(files: Sequence[Path], folder: DataFolder) -> list[Path]:
+    """The configs nearest to the folder's top, and of those the ones with the usual name."""
+    configs = [p for p in files if accepts(p) and folder.is_near_top(p) and mentions(p, b"names")]
+    configs = [path for path in configs if path.parent == folder.path] or configs
+    return [path for path in configs if path.stem == "data"] or configs
+
+
+def read(files: Sequence[Path], folder: DataFolder) -> RawDataset:
+    """Every split that the config names."""
+    if files[1:]:
+        raise UserError(f"{folder.path} holds several data sets: {some(files)}. Name one.")
+    config = _Config(path := files[0])
     classes, keypoint_values = config.classes(), config.keypoint_values()
-    whole = RawDataset(path, [], classes, notes=config.notes)
-    finder, bare = Finder(), dict[Path, list[str]]()
+    raw_dataset = RawDataset(path, [], classes, notes=config.notes)
+    finder, unlabelled = PathFinder(), dict[Path, list[str]]()
     for split, source in config.sources():
         if source.is_dir():
             part = _read_folder(source, split, keypoint_values)
         else:
-            part = read_list(source, None, split, config.bases, finder, keypoint_values)
-        whole.labels += part.labels
-        whole.notes += part.notes
+            part = read_list(source, split, config.bases, finder, keypoint_values)
+        raw_dataset.records += part.records
+        raw_dataset.notes += part.notes
         for image in part.unlabelled:
-            bare.setdefault(image, []).append(split)
-    if not whole.labels and not bare:
+            unlabelled.setdefault(image, []).append(split)
+    if not raw_dataset.records and not unlabelled:
         lack = f"{path} names no images under 'train', 'val' or 'test'."
-        raise UserError(" ".join([lack, *whole.notes]))
+        raise UserError(" ".join([lack, *raw_dataset.notes]))
 
     if classes:
-        for label in whole.labels:
-            put_names(label, classes)
-        whole.notes += _disagreements(whole.labels, classes, path)
+        apply_class_list(raw_dataset.records, classes)
+        raw_dataset.notes += _class_list_notes(raw_dataset.records, classes, path)
     else:
-        name_classes(whole, path.parent, given_classes)
-    whole.unlabelled = list(bare)
+        name_classes(raw_dataset, path.parent, folder.given_classes)
+    raw_dataset.unlabelled = list(unlabelled)
     if not config.is_darknet:
-        _add_backgrounds(whole, bare)
-    return whole
+        _add_backgrounds(raw_dataset, unlabelled)
+    return raw_dataset
+
+
+FORMAT = Format("YOLO text", find, read, accepts)
 
 
 class _Config:
@@ -62,7 +85,7 @@ class _Config:
         self.notes: list[str] = []
         self._settings = _read_data(path) if self.is_darknet else _read_yaml(path)
         self._known = {k.lower(): v for k, v in self._settings.items() if k.lower() in _OTHER_KEYS}
-        self._finder = Finder()
+        self._finder = PathFinder()
         # Darknet's paths start where it was run, which is usually one folder up.
         self.bases = [path.parent, path.absolute().parent.parent, Path()]
         root = self._known.get("path")
@@ -96,11 +119,13 @@ class _Config:
     def sources(self) -> list[tuple[str, Path]]:
         """Each split's folders and lists."""
         entries = self._entries()
-        places = {each: self._exact(each) or self._moved(each) for *_, each in entries}
+        paths = {each: self._exact(each) or self._moved(each) for *_, each in entries}
         sources = []
         for key, split, written in entries:
-            others = [other for each, other in places.items() if other and each != written]
-            if (found := places[written]) and (self._exact(written) or _is_apart(found, others)):
+            others = [other for each, other in paths.items() if other and each != written]
+            if (found := paths[written]) and (
+                self._exact(written) or _overlaps_none(found, others)
+            ):
                 sources.append((split, found))
             elif split == "train":
                 raise UserError(self._missing(key, written))
@@ -114,7 +139,7 @@ class _Config:
             values = value if isinstance(value, list) else [value]
             values = [each for each in values if each not in ("", "null", "~")]
             paths = [each for each in values if isinstance(each, str)]
-            if split := split_called(key):
+            if split := split_of_list_name(key):
                 if paths != values:
                     raise UserError(f"{self.path}: '{key}' must be a path, or a list of paths.")
                 entries += [(key, split, each) for each in paths]
@@ -128,8 +153,11 @@ class _Config:
     def _exact(self, written: str) -> Path | None:
         written = written.replace("\\", "/")
         # Roboflow writes ../train/images for what lies beside the file.
-        places = [self.bases[0] / written.removeprefix("../"), *(b / written for b in self.bases)]
-        return next(filter(None, map(self._finder.existing, places)), None)
+        candidates = [
+            self.bases[0] / written.removeprefix("../"),
+            *(b / written for b in self.bases),
+        ]
+        return next(filter(None, map(self._finder.existing, candidates)), None)
 
     def _moved(self, written: str) -> Path | None:
         """What a path from another machine has become, unless that drops the name of its split."""
@@ -145,22 +173,22 @@ class _Config:
 
 
 def _split_of(folder: PurePath) -> str | None:
-    return next(filter(None, map(split_named, folder.parts[:-3:-1])), None)
+    return next(filter(None, map(split_mentioned, folder.parts[:-3:-1])), None)
 
 
-def _is_apart(guess: Path, others: Sequence[Path]) -> bool:
+def _overlaps_none(guess: Path, others: Sequence[Path]) -> bool:
     """Whether a guess at a stale path takes in no other entry."""
     return not any(other.resolve().is_relative_to(guess.resolve()) for other in others)
 
 
 def _read_folder(folder: Path, split: str, keypoint_values: int) -> RawDataset:
-    finder = Finder()
+    finder = PathFinder()
     files = {i: yolo_text.label_file_for(i, finder) for i in filter(is_image, walk(folder))}
     pairs = [(file, image) for image, file in files.items() if file]
-    part = RawDataset(folder, yolo_text.read_labels(pairs, keypoint_values))
+    part = RawDataset(folder, yolo_text.read_records(pairs, keypoint_values))
     part.unlabelled = [image for image, file in files.items() if not file]
-    for label in part.labels:
-        label.split = split
+    for record in part.records:
+        record.split = split
     used = {file for file, _ in pairs}
     orphans = [
         path
@@ -168,16 +196,16 @@ def _read_folder(folder: Path, split: str, keypoint_values: int) -> RawDataset:
         for path in sorted(set(each.glob("*.txt")).difference(used, class_files_in(each)))
         if not is_hidden(path.name)
     ]
-    if orphans:
-        part.notes.append(
-            f"Skipped {count(len(orphans), 'label file')} with no image: {some(orphans)}"
-        )
+    part.notes += orphan_notes(orphans)
     return part
 
 
-def _disagreements(labels: Sequence[ImageRecord], classes: Sequence[str], path: Path) -> list[str]:
+def _class_list_notes(
+    records: Sequence[ImageRecord], classes: Sequence[str], path: Path
+) -> list[str]:
+    """Names the class lists beside the labels that contradict the config at `path`."""
     notes = []
-    for folder in dict.fromkeys(label.source.parent for label in labels if label.in_fractions):
+    for folder in dict.fromkeys(record.source.parent for record in records if record.in_fractions):
         for file in class_files_in(folder):
             lines = read_lines(file, MEGABYTE, "replace")
             if any(clean_name(a) != b for (_, a), b in zip(lines, classes, strict=False)):
@@ -185,26 +213,28 @@ def _disagreements(labels: Sequence[ImageRecord], classes: Sequence[str], path: 
     return notes
 
 
-def _add_backgrounds(whole: RawDataset, bare: dict[Path, list[str]]) -> None:
+def _add_backgrounds(raw_dataset: RawDataset, unlabelled: dict[Path, list[str]]) -> None:
     """Take images with no label file as background, unless labelling is plainly under way."""
-    if len(bare) > len(whole.labels) or any(label.model_labelled for label in whole.labels):
+    if len(unlabelled) > len(raw_dataset.records) or any(
+        record.is_provisional for record in raw_dataset.records
+    ):
         return
-    labelled = Counter(label.split for label in whole.labels if not label.problem)
-    lacking = Counter(split for splits in bare.values() for split in splits)
+    labelled = Counter(record.split for record in raw_dataset.records if not record.problem)
+    lacking = Counter(split for splits in unlabelled.values() for split in splits)
     backgrounds = {
         image: splits
-        for image, splits in bare.items()
+        for image, splits in unlabelled.items()
         if all(lacking[split] <= labelled[split] for split in splits)
         and not any(image.with_suffix(other).exists() for other in (".xml", ".json"))
     }
-    whole.unlabelled = [image for image in bare if image not in backgrounds]
-    whole.labels += [
+    raw_dataset.unlabelled = [image for image in unlabelled if image not in backgrounds]
+    raw_dataset.records += [
         ImageRecord(image, image, (), split, in_fractions=True)
         for image, splits in backgrounds.items()
         for split in splits
     ]
     if backgrounds:
-        whole.notes.append(
+        raw_dataset.notes.append(
             f"Took {count(len(backgrounds), 'image')} with no label file as background:"
             f" {some(backgrounds, 3)}"
         )
@@ -226,8 +256,8 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     try:
         settings = yaml.load(read_bytes(path, MEGABYTE), _Loader)
     except (yaml.YAMLError, RecursionError) as error:
-        annotation = getattr(error, "problem_mark", None)
-        where = f"{path}, line {annotation.line + 1}" if annotation else path
+        mark = getattr(error, "problem_mark", None)
+        where = location(path, mark and mark.line + 1)
         cause = getattr(error, "problem", None) or "save it as UTF-8"
         raise UserError(f"{where}: malformed YAML ({cause}).") from error
     if not isinstance(settings, dict):

@@ -4,21 +4,21 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import mode
+from typing import NamedTuple
 
 import numpy as np
 
 from utils.boxes import Size, centres, sides
-from yolov3.data.annotations import (
-    MAX_LABEL_BYTES,
-    SEAL_DIGITS,
-    Annotation,
-    ImageRecord,
-    class_name,
-    parse_number,
-    place,
-    seal,
-)
-from yolov3.data.formats.paths import Finder
+from yolov3.data.annotations import Annotation, Box, ImageRecord, RawDataset, location
+from yolov3.data.formats import shapes
+from yolov3.data.formats.base import Format
+from yolov3.data.formats.checksums import CHECKSUM_DIGITS, checksum
+from yolov3.data.formats.parsing import parse_class_id, parse_number
+from yolov3.data.layout.class_files import name_classes
+from yolov3.data.layout.folder import DataFolder
+from yolov3.data.layout.pairing import read_pairs
+from yolov3.data.layout.paths import PathFinder
+from yolov3.data.limits import MAX_LABEL_BYTES
 from yolov3.support.errors import UserError
 from yolov3.support.files import read_lines
 
@@ -32,38 +32,60 @@ _POSE = (
     "this looks like a box and its keypoints, not a polygon. Give 'kpt_shape' in the set's"
     " data.yaml, or remove the extra columns."
 )
+_TRIANGLES = (
+    "every line has six numbers after its class, which may be a box and two extra columns, such as"
+    " scores, or a triangle. Remove the extra columns, or repeat each triangle's last point."
+)
+_MOST_LINES = 0.9
 
 
-def read_labels(files: Iterable[tuple[Path, Path]], keypoint_values: int = 0) -> list[ImageRecord]:
-    """The objects of each label file and its image, with their classes still as numbers.
+class _Polygon(NamedTuple):
+    """A line with more numbers than a box has."""
+
+    record: ImageRecord
+    line: int
+    values: list[float]
+
+
+def find(files: Sequence[Path], folder: DataFolder) -> list[Path]:
+    text = (p for p in files if p.suffix.lower() == ".txt" and "ImageSets" not in p.parts)
+    return list(filter(folder.has_image_for, text))
+
+
+def read(files: Sequence[Path], folder: DataFolder) -> RawDataset:
+    raw_dataset = read_pairs(files, folder, read_records)
+    name_classes(raw_dataset, folder.path, folder.given_classes)
+    return raw_dataset
+
+
+FORMAT = Format("YOLO text", find, read)
+
+
+def read_records(pairs: Iterable[tuple[Path, Path]], keypoint_values: int = 0) -> list[ImageRecord]:
+    """A record for each (label file, image), with class ids in place of names.
 
     A polygon counts as the box around it. `keypoint_values` follow each box in a pose set.
     """
-    labels, polygons = [], []
-    for path, image in files:
+    records, polygons = [], []
+    for path, image in pairs:
+        records.append(record := ImageRecord(image, path, in_fractions=True))
         try:
-            lines = read_lines(path, MAX_LABEL_BYTES)
-            rows = [_row(text.split(), keypoint_values, path, number) for number, text in lines]
+            lines = [(number, text.split()) for number, text in read_lines(path, MAX_LABEL_BYTES)]
+            rows = [_row(words, keypoint_values, path, number) for number, words in lines]
         except UserError as error:
-            labels.append(ImageRecord(image, path, in_fractions=True, problem=str(error)))
+            record.problem = str(error)
             continue
-        words = " ".join(text for _, text in lines).split()
-        model_labelled = bool(words) and words == _sealed([*words[:-1], words[-1][:-SEAL_DIGITS]])
-        annotations = [annotation for annotation, _ in rows]
-        labels.append(
-            ImageRecord(image, path, annotations, in_fractions=True, model_labelled=model_labelled)
-        )
-        polygons += [(labels[-1], m.line, len(v), _other_reading(v)) for m, v in rows if v[4:]]
-    # One polygon may look like anything, but real ones differ in length or mostly look the part.
-    doubts = [doubt for *_, doubt in polygons if doubt]
-    if len({length for *_, length, _ in polygons}) == 1 and 2 * len(doubts) > len(polygons):
-        for label, line, *_ in reversed(polygons):
-            label.annotations, label.problem = (), f"{place(label.source, line)}: {mode(doubts)}"
-    return labels
+        record.annotations = [Annotation(name, _box(values), line) for name, values, line in rows]
+        record.model_labelled = _has_checksum([word for _, words in lines for word in words])
+        polygons += [_Polygon(record, line, values) for _, values, line in rows if len(values) > 4]
+    if cause := _why_not_polygons(polygons, sum(len(each.annotations) for each in records)):
+        for record, line, _ in reversed(polygons):
+            record.annotations, record.problem = (), f"{location(record.source, line)}: {cause}"
+    return records
 
 
-def model_label_text(size: Size, annotations: Sequence[Annotation], classes: Sequence[str]) -> str:
-    """A model's labels for one image."""
+def prelabel_text(size: Size, annotations: Sequence[Annotation], classes: Sequence[str]) -> str:
+    """A model's labels for one image, with their checksum."""
     words = []
     for annotation in annotations:
         box = np.divide(annotation.box, size * 2)
@@ -71,11 +93,11 @@ def model_label_text(size: Size, annotations: Sequence[Annotation], classes: Seq
             str(classes.index(annotation.name)),
             *(f"{v:.6f}" for v in (*centres(box), *sides(box))),
         ]
-    words = _sealed(words)
+    words = _with_checksum(words)
     return "".join(" ".join(words[start : start + 5]) + "\n" for start in range(0, len(words), 5))
 
 
-def label_file_for(image: Path, finder: Finder) -> Path | None:
+def label_file_for(image: Path, finder: PathFinder) -> Path | None:
     """An image's label file: under `labels` in place of its last `images`, else beside it."""
     beside = image.with_suffix(".txt")
     in_labels, swapped = re.subn(
@@ -88,20 +110,30 @@ def label_file_for(image: Path, finder: Finder) -> Path | None:
     return (finder.existing(Path(in_labels)) if swapped else None) or finder.existing(beside)
 
 
-def _sealed(words: list[str]) -> list[str]:
-    """The format has no room for a note, so the seal goes on as the last number's last decimals."""
-    return [*words[:-1], words[-1] + seal(words)]
+def _with_checksum(words: list[str]) -> list[str]:
+    """The format has no room for a note, so the checksum is the last number's last decimals."""
+    return [*words[:-1], words[-1] + checksum(words)]
+
+
+def _has_checksum(words: list[str]) -> bool:
+    if not words or len(words[-1]) <= CHECKSUM_DIGITS:
+        return False
+    return words == _with_checksum([*words[:-1], words[-1][:-CHECKSUM_DIGITS]])
 
 
 def _row(
     words: list[str], keypoint_values: int, path: Path, line: int
-) -> tuple[Annotation, list[float]]:
-    """A line's object, and the numbers that its box was made from."""
-    where = place(path, line)
+) -> tuple[str, list[float], int]:
+    """A line's class id, the four numbers of its box or the points of its polygon, and `line`."""
     if len(words) < 5:
-        raise UserError(f"{where}: expected 'class x y width height', not {len(words)} values.")
-    name = class_name(words[0], None, path, line)
+        raise UserError(
+            f"{location(path, line)}: expected 'class x y width height', not {len(words)} values."
+        )
+    class_id = parse_class_id(words[0], path, line)
     values = [parse_number(word, "a coordinate", path, line) for word in words[1:]]
+    if len(values) == 4 and max(values) <= _LARGEST_FRACTION:
+        return class_id, values, line
+    where = location(path, line)
     if keypoint_values and len(values) not in (4, 4 + keypoint_values):
         raise UserError(
             f"{where}: with its 'kpt_shape', a line has {5 + keypoint_values} values, not"
@@ -116,13 +148,14 @@ def _row(
         )
     if len(values) % 2 or max(values) > _LARGEST_FRACTION:
         raise UserError(f"{where}: {_POSE if _is_like_pose(values) else _EXTRA_COLUMNS}")
+    return class_id, values, line
+
+
+def _box(values: list[float]) -> Box:
     if len(values) > 4:
-        xs, ys = values[::2], values[1::2]
-        return Annotation(name, (min(xs), min(ys), max(xs), max(ys)), line), values
+        return shapes.around_points(values)
     x, y, width, height = values
-    return Annotation(
-        name, (x - width / 2, y - height / 2, x + width / 2, y + height / 2), line
-    ), values
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
 
 
 def _has_visibility_flags(values: list[float]) -> bool:
@@ -132,8 +165,31 @@ def _has_visibility_flags(values: list[float]) -> bool:
     return fits and (2 in flags or len(values) % 2 == 1)
 
 
+def _why_not_polygons(polygons: Sequence[_Polygon], lines: int) -> str | None:
+    """Why the long lines, among a set's `lines`, may be boxes with more columns after them.
+
+    One polygon may look like anything, but real ones differ in length or mostly look the part.
+    """
+    lengths = {len(polygon.values) for polygon in polygons}
+    if len(lengths) != 1:
+        return None
+    causes = [cause for polygon in polygons if (cause := _other_reading(polygon.values))]
+    if 2 * len(causes) > len(polygons):
+        return mode(causes)
+    if lengths == {6} and len(polygons) == lines:
+        boxes = sum(_starts_with_box(polygon.values) for polygon in polygons)
+        return _TRIANGLES if boxes >= _MOST_LINES * lines else None
+    return None
+
+
+def _starts_with_box(values: list[float]) -> bool:
+    """Whether the first four numbers are the centre and the sides of a box inside the image."""
+    x, y, width, height = values[:4]
+    return min(x, 1 - x) + 0.01 >= width / 2 > 0 and min(y, 1 - y) + 0.01 >= height / 2 > 0
+
+
 def _other_reading(values: list[float]) -> str | None:
-    """What else a line that could be a polygon looks like."""
+    """The message for a line that could be a polygon, but looks like something else."""
     if _is_like_pose(values):
         return _POSE
     # A track id is whole, and comes last or just before the score. A score is not whole.
@@ -144,9 +200,9 @@ def _other_reading(values: list[float]) -> str | None:
 
 def _is_like_pose(values: list[float]) -> bool:
     """Whether the first four numbers are a box that holds the rest, and make no outline."""
-    x, y, width, height = values[:4]
-    if not (min(x, 1 - x) + 0.01 >= width / 2 > 0 and min(y, 1 - y) + 0.01 >= height / 2 > 0):
+    if not _starts_with_box(values):
         return False
+    x, y, width, height = values[:4]
     for step in (2, 3):
         points = zip(values[4::step], values[5::step], strict=False)
         # From -1 to 1 across the box. A keypoint that cannot be seen is written as 0 0.

@@ -7,18 +7,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from yolov3.data.annotations import ImageRecord, RawDataset, split_named
+from yolov3.data.annotations import ImageRecord, RawDataset
 from yolov3.data.dataset import SPLITS, UNSPLIT, Dataset, Sample
-from yolov3.data.formats.class_files import CLASSES_FILE, RECORD_FILE
-from yolov3.data.formats.image_sets import as_id, image_id
 from yolov3.data.formats.list_record import LIST_FILES, record_text
 from yolov3.data.formats.lists import list_text
-from yolov3.data.formats.paths import relative
 from yolov3.data.formats.recognise import read_labels
+from yolov3.data.layout.class_files import CLASSES_FILE, RECORD_FILE
+from yolov3.data.layout.image_sets import as_id, image_id
+from yolov3.data.layout.paths import relative
+from yolov3.data.split_names import split_mentioned
 from yolov3.data.splits.assign import assign_splits
 from yolov3.data.splits.earlier_lists import EarlierLists
 from yolov3.data.splits.split_files import SplitFiles
-from yolov3.data.validation import require_usable, verify
+from yolov3.data.validation import require_usable, verify, without_unchecked_held_out
 from yolov3.support.errors import UserError
 from yolov3.support.files import replacing, write_text
 from yolov3.support.messages import count, log, some
@@ -47,7 +48,7 @@ class AnnotateOptions:
 
 @dataclass
 class _Entry:
-    """An image's place in the split files."""
+    """An image's line in the split files."""
 
     files: SplitFiles
     id: str
@@ -65,17 +66,21 @@ def split_and_list(data: Path, options: AnnotateOptions) -> Dataset:
     """Bring the split and the lists up to date with the labels, and return the set as split."""
     out, mode = Path(options.out), options.annotation_mode
     given = class_list(options.classes)
-    raw = read_labels(data, given)
+    raw_dataset = read_labels(data, given)
     # A listed image that is gone was deleted, which is no fault here.
-    labels = {label.image: label for label in raw.labels if os.path.isfile(label.image)}  # noqa: PTH113
-    _require_listable(labels.values(), data, out)
-    earlier = EarlierLists(out, labels)
-    entries = _entries(raw, labels, data, out, earlier)
+    records = {each.image: each for each in raw_dataset.records if os.path.isfile(each.image)}  # noqa: PTH113
+    _require_listable(records.values(), data, out)
+    earlier = EarlierLists(out, records)
+    entries = _entries(raw_dataset, records, data, out, earlier)
     if mode != _SPLIT_ONLY and not options.force:
         earlier.require_replaceable({image: entry.split for image, entry in entries.items()})
 
-    classes = given or _extended_classes(raw, out / CLASSES_FILE if earlier.splits else None)
-    unsplit = replace(raw, labels=[replace(label, split=None) for label in labels.values()])
+    classes = given or _extended_classes(
+        raw_dataset, out / CLASSES_FILE if earlier.splits else None
+    )
+    unsplit = replace(
+        raw_dataset, records=[replace(record, split=None) for record in records.values()]
+    )
     dataset = require_usable(verify(unsplit, classes, [UNSPLIT]))
     texts = {}
     if mode != _LISTS_ONLY or not any(
@@ -87,35 +92,34 @@ def split_and_list(data: Path, options: AnnotateOptions) -> Dataset:
             f"Left out {count(left_out, 'image')} that no split lists. Mode 0 adds new images."
         )
 
-    usable = [
-        s for s in dataset.samples if not s.model_labelled or entries[s.image].split == "train"
-    ]
-    splits = {name: [s for s in usable if entries[s.image].is_in(name)] for name in SPLITS}
-    dataset = replace(dataset, splits=splits)
+    splits = {name: [s for s in dataset.samples if entries[s.image].is_in(name)] for name in SPLITS}
+    dataset = without_unchecked_held_out(replace(dataset, splits=splits))
     lists = {}
     if mode != _SPLIT_ONLY:
-        lists = {out / LIST_FILES[n]: list_text(out / LIST_FILES[n], splits[n]) for n in SPLITS}
+        lists = {
+            out / LIST_FILES[n]: list_text(out / LIST_FILES[n], dataset.splits[n]) for n in SPLITS
+        }
         lists[out / CLASSES_FILE] = classes_text(classes)
     _write_together(texts | lists)
     for folder in dict.fromkeys(path.parent for path in texts):
         log.info(f"Wrote the split to {folder}.")
     if lists:
-        write_text(out / RECORD_FILE, record_text(out, raw, given, dataset))
+        write_text(out / RECORD_FILE, record_text(out, raw_dataset, given, dataset))
         log.info(f"Wrote {', '.join(map(str, lists))}.")
     return dataset
 
 
-def _require_listable(labels: Iterable[ImageRecord], data: Path, out: Path) -> None:
-    for label in labels:
+def _require_listable(records: Iterable[ImageRecord], data: Path, out: Path) -> None:
+    for record in records:
         if (
-            label.source.name in LIST_FILES.values()
-            and label.source.parent.resolve() == out.resolve()
+            record.source.name in LIST_FILES.values()
+            and record.source.parent.resolve() == out.resolve()
         ):
             raise UserError(
                 f"The labels in {data} are the very lists that would be written. Give --out DIR."
             )
-        if str(label.image).splitlines() != [str(label.image)]:
-            raise UserError(f"{str(label.image)!r} has a line break in its name. Rename it.")
+        if str(record.image).splitlines() != [str(record.image)]:
+            raise UserError(f"{str(record.image)!r} has a line break in its name. Rename it.")
 
 
 def _write_together(texts: Mapping[Path, str]) -> None:
@@ -126,39 +130,46 @@ def _write_together(texts: Mapping[Path, str]) -> None:
             with replacing(staged[path]) as partial:
                 partial.write_bytes(text.encode(errors="surrogateescape"))
         # Held-out lists first: a kill must not leave their images free to be trained on.
-        for path in sorted(texts, key=lambda each: split_named(each.stem) == "train"):
+        for path in sorted(texts, key=lambda each: split_mentioned(each.stem) == "train"):
             staged[path].replace(path)
     finally:
         for path in filter(os.path.exists, staged.values()):
             path.unlink()
 
 
-def _extended_classes(raw: RawDataset, earlier_file: Path | None) -> tuple[str, ...]:
+def _extended_classes(raw_dataset: RawDataset, earlier_file: Path | None) -> tuple[str, ...]:
     """Earlier classes keep their ids; new ones go at the end."""
     earlier = read_classes(earlier_file) if earlier_file and earlier_file.is_file() else ()
-    new = tuple(name for name in raw.classes() if name not in earlier)
+    new = tuple(name for name in raw_dataset.classes() if name not in earlier)
     if earlier and new:
         log.info(f"New classes, at the end of the list: {some(new)}")
     return earlier + new
 
 
 def _entries(
-    raw: RawDataset, labels: dict[Path, ImageRecord], data: Path, out: Path, earlier: EarlierLists
+    raw_dataset: RawDataset,
+    records: dict[Path, ImageRecord],
+    data: Path,
+    out: Path,
+    earlier: EarlierLists,
 ) -> dict[Path, _Entry]:
     own: dict[Path, set[str | None]] = defaultdict(set)
-    for label in raw.labels:
-        own[label.image].add(label.split)
-    has_val = any("val" in own[image] for image in labels)
+    for record in raw_dataset.records:
+        own[record.image].add(record.split)
+    has_val = any("val" in own[image] for image in records)
     by_root = defaultdict(list)
-    for label in labels.values():
-        by_root[label.voc_root].append(label)
+    for record in records.values():
+        by_root[raw_dataset.split_roots.get(record.image.parent)].append(record)
     # The user's lists may lie beside a VOC folder, whichever folder the new ones go to.
-    nearby = [EarlierLists(folder, labels) for folder in (data, data / "..") if folder.is_dir()]
+    nearby = [EarlierLists(folder, records) for folder in (data, data / "..") if folder.is_dir()]
     entries = {}
     for root, members in by_root.items():
-        ids = {m.image: m.voc_id or as_id(relative(m.image, data)) for m in members}
-        bare = [image_id(p, root) for p in raw.unlabelled if root and p.is_relative_to(root)]
-        files = SplitFiles(root or data, root is not None, out, [*ids.values(), *bare])
+        images = [member.image for member in members]
+        ids = {p: image_id(p, root) if root else as_id(relative(p, data)) for p in images}
+        unlabelled = [
+            image_id(p, root) for p in raw_dataset.unlabelled if root and p.is_relative_to(root)
+        ]
+        files = SplitFiles(root or data, root is not None, out, [*ids.values(), *unlabelled])
         listed: dict[Path, str] = {}
         for lists in (*nearby, earlier):
             if not lists.are_ours or (lists is earlier and not files.current):
@@ -170,7 +181,7 @@ def _entries(
             is_taken = own_split == "train" and stored == "val" and not has_val
             split = "val" if is_taken else own_split or stored
             entries[image] = _Entry(files, each, own_split, split, {"val", "test"} <= own[image])
-    return {image: entries[image] for image in labels}
+    return {image: entries[image] for image in records}
 
 
 def _update_split(

@@ -1,4 +1,4 @@
-"""Deals images to splits: seeded, near-duplicates together, every class left to train on."""
+"""Assigns images to splits: seeded, near-duplicates together, every class left to train on."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -33,11 +33,11 @@ def assign_splits(
     prints, _ = fingerprints(samples)
     enough = held_out_share("val", sum(not sample.model_labelled for sample in samples)) / 2
     # Frames of one video can all be alike; then only a stricter test leaves any to hold out.
-    for likeness in (NEARLY_SAME, 0.95, 0.99, 0.999, np.inf):
-        splits = _assign_groups(samples, known, group_alike(prints, likeness), held_out, seed)
+    for similarity in (NEARLY_SAME, 0.95, 0.99, 0.999, np.inf):
+        splits = _assign_groups(samples, known, group_alike(prints, similarity), held_out, seed)
         if "val" in known or "val" not in held_out or splits.count("val") >= enough:
             break
-    if likeness > NEARLY_SAME and "val" in splits:
+    if similarity > NEARLY_SAME and "val" in splits:
         log.warning(
             "Most of these images are nearly the same, so validation resembles training and its"
             " scores will flatter. Add more varied images."
@@ -98,12 +98,12 @@ def _assign_groups(
     splits = [split or "train" for split in known]
     free = []
     for members in groups.values():
-        if settled := Counter(splits[i] for i in members if known[i]):
+        if known_splits := Counter(splits[i] for i in members if known[i]):
             for i in members:
-                splits[i] = known[i] or settled.most_common(1)[0][0]
+                splits[i] = known[i] or known_splits.most_common(1)[0][0]
         elif not any(samples[i].model_labelled for i in members):
             free.append(members)
-    # Ordered by name, not by place, so that adding an image leaves the others' luck alone.
+    # By a hash of the name, so that adding an image does not reorder the others.
     free.sort(
         key=lambda members: hashlib.sha256(
             f"{seed} {samples[members[0]].image.name!a}".encode()
@@ -121,11 +121,11 @@ def _assign_groups(
     to_train_on = classes_in(members_of("train"))
     checked = sum(not sample.model_labelled for sample in samples)
     for split in held_out:
-        room = held_out_share(split, checked) - splits.count(split)
+        vacancies = held_out_share(split, checked) - splits.count(split)
         covered = set(classes_in(members_of(split)))
         for new_classes_only in (True, False):
             for members in free:
-                if len(members) > room or splits[members[0]] != "train":
+                if len(members) > vacancies or splits[members[0]] != "train":
                     continue
                 classes = classes_in(members)
                 if any(to_train_on[c] <= images for c, images in classes.items()):
@@ -134,7 +134,7 @@ def _assign_groups(
                     continue
                 for i in members:
                     splits[i] = split
-                room -= len(members)
+                vacancies -= len(members)
                 covered.update(classes)
                 to_train_on.subtract(classes)
     return splits

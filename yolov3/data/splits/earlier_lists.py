@@ -3,11 +3,11 @@
 from collections.abc import Collection, Mapping
 from pathlib import Path, PureWindowsPath
 
-from yolov3.data.formats.class_files import RECORD_FILE
-from yolov3.data.formats.image_sets import Ids, image_id
 from yolov3.data.formats.list_record import LIST_FILES
 from yolov3.data.formats.lists import listed_images
-from yolov3.data.formats.paths import Finder, folded
+from yolov3.data.layout.class_files import RECORD_FILE
+from yolov3.data.layout.image_sets import ImageIds, image_id
+from yolov3.data.layout.paths import PathFinder, folded
 from yolov3.support.errors import UserError
 
 
@@ -19,10 +19,10 @@ class EarlierLists:
         self.splits: dict[Path, str] = {}
         """Of those `images` that the lists name. For one in two lists, the one held out wins."""
         self._folder = folder
-        self._strangers: list[tuple[Path, str]] = []
+        self._unmatched: list[tuple[Path, str]] = []
         files = {split: folder / name for split, name in LIST_FILES.items()}
         files = {split: path for split, path in files.items() if path.is_file()}
-        finder, known = Finder(), {image.resolve(): image for image in images if files}
+        finder, known = PathFinder(), {image.resolve(): image for image in images if files}
         by_name = {folded(f"{real.parent.name}/{real.name}"): i for real, i in known.items()}
         for split, path in files.items():
             for written in listed_images(path):
@@ -34,17 +34,17 @@ class EarlierLists:
                 if image:
                     self.splits[image] = split
                 else:
-                    self._strangers.append((path, written))
+                    self._unmatched.append((path, written))
 
     def require_replaceable(self, splits: Mapping[Path, str | None]) -> None:
         """Refuse to lose another set's lists, or anything that the user's own lists say."""
         moved = [image for image, split in self.splits.items() if splits[image] != split]
-        if self._strangers and not self.splits:
-            cause = f"{self._strangers[0][0]} lists the images of another data set"
+        if self._unmatched and not self.splits:
+            cause = f"{self._unmatched[0][0]} lists the images of another data set"
         elif self.are_ours:
             return
-        elif self._strangers:
-            path, written = self._strangers[0]
+        elif self._unmatched:
+            path, written = self._unmatched[0]
             cause = f"{path} lists {written}, which is not among the labelled images"
         elif moved:
             path = self._folder / LIST_FILES[self.splits[moved[0]]]
@@ -53,15 +53,15 @@ class EarlierLists:
             return
         raise UserError(f"{cause}. Give --out DIR to keep both, or --force to replace it.")
 
-    def deleted_ids(self, root: Path) -> Ids:
+    def deleted_ids(self, root: Path) -> ImageIds:
         """The images below a folder that we once listed, and so know to have been there."""
         root = root.resolve()
-        paths = (self._folder.resolve() / each for _, each in self._strangers if self.are_ours)
+        paths = (self._folder.resolve() / each for _, each in self._unmatched if self.are_ours)
         # Lists hold real paths, and `JPEGImages` may be a link.
-        homes = [root, (root / "JPEGImages").resolve()]
-        return Ids(
-            image_id(path, home)
+        image_roots = [root, (root / "JPEGImages").resolve()]
+        return ImageIds(
+            image_id(path, each)
             for path in map(Path.resolve, paths)
-            for home in homes
-            if path.is_relative_to(home)
+            for each in image_roots
+            if path.is_relative_to(each)
         )

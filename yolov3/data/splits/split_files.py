@@ -1,4 +1,4 @@
-"""Keeps a split on disk as VOC id lists, so that no image ever changes sides."""
+"""Keeps a split on disk as VOC id lists, so that no image ever changes split."""
 
 import hashlib
 import os
@@ -7,15 +7,15 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from yolov3.data.dataset import SPLITS
-from yolov3.data.formats.image_sets import (
+from yolov3.data.layout.image_sets import (
     REMOVED_FILE,
     SPLIT_FOLDER,
-    Ids,
+    ImageIds,
     list_files,
     list_lines,
     other_lists,
 )
-from yolov3.data.formats.paths import folded, relative
+from yolov3.data.layout.paths import folded, relative
 from yolov3.support.errors import UserError
 from yolov3.support.messages import count, log, some
 
@@ -26,15 +26,15 @@ class SplitFiles:
     """A folder of id lists. A line stays as written, unless its image is known to be gone."""
 
     def __init__(self, root: Path, is_voc: bool, out: Path, ids: Collection[str]) -> None:
-        """The data set's own where it can be written to; once beside the lists, always there."""
-        annotation = hashlib.sha256(os.fsencode(relative(root.resolve(), out))).hexdigest()[:8]
-        beside = out / _BESIDE_LISTS / f"{root.resolve().name}-{annotation}"
+        """In the data set if that can be written to, else beside the lists, where it then stays."""
+        suffix = hashlib.sha256(os.fsencode(relative(root.resolve(), out))).hexdigest()[:8]
+        beside = out / _BESIDE_LISTS / f"{root.resolve().name}-{suffix}"
         self.root = root
         self._own = root / SPLIT_FOLDER if is_voc else None
         self.in_data = is_voc and not beside.exists() and _is_writable(root / SPLIT_FOLDER)
         self.folder = root / SPLIT_FOLDER if self.in_data else beside
         self.files = list_files(self.folder)
-        self._ids = Ids(ids)
+        self._ids = ImageIds(ids)
         self._lines = {name: self._read(path) for name, path in self.files.items()}
         # For an id in two lists, the one held out wins.
         self.current = {
@@ -48,18 +48,18 @@ class SplitFiles:
         self.removed = {each: split for split, _, each in entries if split in SPLITS}
         """The split of each id whose image was deleted, in case it comes back."""
 
-    def require_new(self, unplaced: Collection[str], deleted: Ids) -> None:
-        """Refuse to deal out images that the user's lists may, for all we know, have placed."""
-        if not self._own or not unplaced:
+    def require_new(self, unassigned: Collection[str], deleted: ImageIds) -> None:
+        """Refuse to assign images that a line or a list of the user's, not understood, may mean."""
+        if not self._own or not unassigned:
             return
         for path in other_lists(self._own):
             # CVAT's `default` is every image that was given no split.
-            if path.stem != "default" and any(e in unplaced for _, e in self._read(path)):
+            if path.stem != "default" and any(e in unassigned for _, e in self._read(path)):
                 raise UserError(
                     f"{path} lists images that are in no split. Rename it train.txt, val.txt or"
-                    " test.txt, or move it away to have them dealt out anew."
+                    " test.txt, or move it away to have them assigned anew."
                 )
-        names = {_words(each.rpartition("/")[2]) for each in unplaced}
+        names = {_words(each.rpartition("/")[2]) for each in unassigned}
         for path in list_files(self._own).values():
             lines = self._read(path)
             unknown = [line for line, each in lines if not each and not deleted.find(line)]
@@ -68,11 +68,13 @@ class SplitFiles:
                 if len(unknown) == len(lines) or any(name in words for name in names):
                     raise UserError(
                         f"{path} lists '{line}', which fits no image, and no split lists"
-                        f" {some(unplaced, 3)}. Write each line as an image's name without its"
+                        f" {some(unassigned, 3)}. Write each line as an image's name without its"
                         " ending, in UTF-8, or remove it."
                     )
 
-    def changes(self, splits: Mapping[str, str], deleted: Ids, with_test: bool) -> dict[Path, str]:
+    def changes(
+        self, splits: Mapping[str, str], deleted: ImageIds, with_test: bool
+    ) -> dict[Path, str]:
         """The new text of each file, once these ids are in their splits and deleted ones gone."""
         moved = {each: split for each, split in splits.items() if self.current.get(each) != split}
         after, removed = self.current | moved, dict(self.removed)

@@ -22,33 +22,33 @@ def relative(path: Path, folder: Path) -> str:
     return Path(os.path.relpath(target, folder)).as_posix()
 
 
-class Finder:
+class PathFinder:
     """Looks paths up, remembering the folders that it had to list."""
 
     def __init__(self) -> None:
         self._listings: dict[Path, dict[str, str]] = {}
         self._folder = functools.cache(self.existing)
-        self._claims: dict[Path, str] = {}
+        self._first_written: dict[Path, str] = {}
 
     def find(self, written: str, bases: Sequence[Path]) -> Path | None:
-        """The path below one of the bases or, if the data has moved, its longest tail that is."""
+        """The path below one of `bases` or, if the data has moved, its longest tail that exists."""
         parts = PurePosixPath(written.replace("\\", "/")).parts
         # A bare name could be another folder's image, so a tail keeps one folder where it can.
-        foreign = bool(parts) and (parts[0] == "/" or parts[0].endswith(":"))
-        for start in range(len(parts) if foreign else max(len(parts) - 1, 1)):
-            places = [base.joinpath(*parts[start:]) for base in bases]
-            if found := next(filter(None, map(self.existing, places)), None):
+        is_absolute = bool(parts) and (parts[0] == "/" or parts[0].endswith(":"))
+        for start in range(len(parts) if is_absolute else max(len(parts) - 1, 1)):
+            candidates = [base.joinpath(*parts[start:]) for base in bases]
+            if found := next(filter(None, map(self.existing, candidates)), None):
                 return found
-            if start < len(parts) - 1 and any(map(self._has_fellows, places)):
+            if start < len(parts) - 1 and any(map(self._has_siblings, candidates)):
                 break  # its folder is here, so a shorter tail would be some other file
         return None
 
-    def claim(self, written: str, bases: Sequence[Path]) -> Path | None:
+    def find_distinct(self, written: str, bases: Sequence[Path]) -> Path | None:
         """`find`, refusing to take the tails of two different paths for one file."""
         found = self.find(written, bases)
         written = written.replace("\\", "/")
         if found and not any(self.existing(base / written) for base in bases):
-            other = self._claims.setdefault(found, written)
+            other = self._first_written.setdefault(found, written)
             if folded(other) != folded(written):
                 raise UserError(
                     f"Neither {other} nor {written} is there, and {found} could be either."
@@ -65,7 +65,7 @@ class Finder:
         name = self._listing(parent).get(folded(path.name))
         return parent / name if name else None
 
-    def _has_fellows(self, path: Path) -> bool:
+    def _has_siblings(self, path: Path) -> bool:
         """Whether a missing file's folder is there, with other files of its type."""
         folder = self._folder(path.parent) if path.suffix else None
         ending = folded(path.suffix)

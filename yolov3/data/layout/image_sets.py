@@ -1,12 +1,13 @@
-"""Splits given as lists of images: VOC's `ImageSets/Main`, or a `train.txt` and a `val.txt`."""
+"""Reads lists of images, such as those of VOC's `ImageSets/Main`, and tells images by their ids."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
-from yolov3.data.annotations import MAX_INDEX_BYTES, split_called
-from yolov3.data.formats.paths import folded
+from yolov3.data.layout.paths import folded
+from yolov3.data.limits import MAX_INDEX_BYTES
+from yolov3.data.split_names import split_of_list_name
 from yolov3.media.images import IMAGE_SUFFIXES
 from yolov3.support.files import read_lines
 from yolov3.support.scanning import is_hidden
@@ -17,16 +18,17 @@ REMOVED_FILE = "removed.txt"
 # Folders that say what kind of file they hold, and so are no part of an image's identity.
 _KIND_FOLDERS = {"images", "jpegimages", "annotations", "labels"}
 _LIST_NAMES = ("train", "val", "test", "trainval")
-_ENDINGS = "|".join(map(re.escape, [*IMAGE_SUFFIXES, ".xml"]))
+_ENDINGS = "|".join(map(re.escape, [*IMAGE_SUFFIXES, ".xml", ".json"]))
 # Boxes, or the label file's path, may follow the image's.
 _FILE_NAME = re.compile(rf'"?(.+?)(?:{_ENDINGS})"?(?:\s.*)?', re.IGNORECASE)
 
 
 def image_id(path: Path, root: Path) -> str:
     """What an image and its label file have in common, and `ImageSets` calls them by."""
-    folders = [
-        part for part in path.parts[len(root.parts) : -1] if part.lower() not in _KIND_FOLDERS
-    ]
+    depth = len(root.parts)
+    # An image outside the set, as one unpacked from a LabelMe file is, goes by its name alone.
+    below = path.parts[depth:-1] if path.parts[:depth] == root.parts else ()
+    folders = [part for part in below if part.lower() not in _KIND_FOLDERS]
     return as_id("/".join([*folders, path.stem]))
 
 
@@ -35,7 +37,7 @@ def as_id(text: str) -> str:
     return unicodedata.normalize("NFC", text.replace("\\", "/").strip())
 
 
-class Ids:
+class ImageIds:
     """Tells which of a set's images a line of a list means."""
 
     def __init__(self, ids: Iterable[str]) -> None:
@@ -73,7 +75,7 @@ def list_files(folder: Path) -> dict[str, Path]:
     files = {}
     for path in sorted(_text_files(folder), key=lambda each: each.stem in _LIST_NAMES):
         if path.stem.isalpha():
-            files[split_called(path.stem) or path.stem.lower()] = path
+            files[split_of_list_name(path.stem) or path.stem.lower()] = path
     return {name: files[name] for name in _LIST_NAMES if name in files}
 
 

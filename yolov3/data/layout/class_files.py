@@ -1,10 +1,12 @@
-"""Puts names to class numbers, by the class list that lies nearest to each label file."""
+"""Names class ids, by the class list that lies nearest to each label file."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
-from yolov3.data.annotations import ImageRecord, RawDataset, class_name
+from yolov3.data.annotations import Annotation, ImageRecord, RawDataset, location
 from yolov3.support.errors import UserError
 from yolov3.support.messages import some
 from yolov3.support.name_files import read_classes
@@ -41,43 +43,50 @@ def classes_in(folder: Path, given: Sequence[str] | None = None) -> tuple[str, .
     return _longest(lists)
 
 
-def name_classes(raw: RawDataset, root: Path, given: Sequence[str] | None) -> None:
-    """Name the numbered marks by the set's own lists or, only if it has none, by `given`."""
+def name_classes(raw_dataset: RawDataset, root: Path, given: Sequence[str] | None) -> None:
+    """Name the class ids by the set's own lists or, only if it has none, by `given`."""
     list_in = functools.cache(lambda folder: classes_in(folder, given))
 
-    @functools.cache
-    def nearest(*folders: Path) -> tuple[str, ...] | None:
+    def nearest(record: ImageRecord) -> tuple[str, ...] | None:
+        folders = [record.source.parent, record.image.parent]
         above = [p for folder in folders for p in folder.parents if p.is_relative_to(root)]
         above.sort(key=lambda folder: -len(folder.parts))
         return next(filter(None, map(list_in, [*folders, *above, root])), None)
 
-    own = [nearest(label.source.parent, label.image.parent) for label in raw.labels]
+    by_folders = defaultdict(list)
+    for record in raw_dataset.records:
+        by_folders[record.source.parts[:-1], record.image.parts[:-1]].append(record)
+    own = [nearest(records[0]) for records in by_folders.values()]
     lists = list(dict.fromkeys(filter(None, own or [list_in(root)])))
     # A folder with no list of its own, such as labels/val, goes by those of the others.
     shared = _longest(lists) if lists else given
-    for label, classes in zip(raw.labels, own, strict=True):
-        if lists and label.annotations and not (classes or shared):
+    for records, classes in zip(by_folders.values(), own, strict=True):
+        if names := classes or shared:
+            apply_class_list(records, names)
+        elif lists and any(record.annotations for record in records):
             raise UserError(
-                f"The folders of {root} number their classes differently, and {label.source.parent}"
-                " has no class list. Put its classes.txt there."
+                f"The folders of {root} number their classes differently, and"
+                f" {records[0].source.parent} has no class list. Put its classes.txt there."
             )
-        put_names(label, classes or shared)
-    raw.numbered = not lists
-    names = tuple(dict.fromkeys(name for each in lists for name in each))
-    raw.declared_classes = names or given
+    raw_dataset.numbered = not lists
+    raw_dataset.declared_classes = tuple(dict.fromkeys(chain.from_iterable(lists))) or given
 
 
-def put_names(label: ImageRecord, classes: Sequence[str] | None) -> None:
-    """Replace each mark's number by its name."""
-    try:
-        label.annotations = [
-            annotation._replace(
-                name=class_name(annotation.name, classes, label.source, annotation.line or 0)
+def apply_class_list(records: Iterable[ImageRecord], classes: Sequence[str]) -> None:
+    """Replace each annotation's class id by its name. An id past the list spoils its record."""
+    names = {str(class_id): name for class_id, name in enumerate(classes)}
+    for record in records:
+        try:
+            record.annotations = [
+                Annotation(names[each.name], *each[1:]) for each in record.annotations
+            ]
+        except KeyError:
+            stray = next(each for each in record.annotations if each.name not in names)
+            record.annotations = ()
+            record.problem = (
+                f"{location(record.source, stray.line)}: class id {stray.name} is out of range:"
+                f" ids run from 0 to {len(classes) - 1}. Is the class list the right one?"
             )
-            for annotation in label.annotations
-        ]
-    except UserError as error:
-        label.annotations, label.problem = (), str(error)
 
 
 def _longest(lists: Iterable[tuple[str, ...]]) -> tuple[str, ...] | None:

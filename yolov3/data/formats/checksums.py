@@ -1,0 +1,21 @@
+"""A model's labels carry a checksum. Once a person edits them, it no longer fits."""
+
+import zlib
+from collections.abc import Iterable, Sequence
+
+from yolov3.data.annotations import Annotation
+
+CHECKSUM_KEY = "model_labelled"
+"""The XML element or the JSON key that holds it."""
+CHECKSUM_DIGITS = 8
+
+
+def checksum(content: Iterable[object]) -> str:
+    """Decimal digits, so that YOLO text can carry them in a number."""
+    return f"{zlib.crc32(ascii(list(content)).encode()) % 10**CHECKSUM_DIGITS:0{CHECKSUM_DIGITS}}"
+
+
+def annotations_checksum(annotations: Sequence[Annotation]) -> str:
+    return checksum(
+        (each.name, *map(float, each.box), each.difficult, each.crowd) for each in annotations
+    )

@@ -1,0 +1,78 @@
+"""What the readers share: JSON, XML and numbers, with errors that name the file and the line."""
+
+import json
+import math
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from lxml import etree
+
+from yolov3.data.annotations import location
+from yolov3.support.errors import UserError
+from yolov3.support.files import MEGABYTE, read_bytes
+from yolov3.support.name_files import MAX_CLASSES
+
+
+def start_of(path: Path) -> bytes:
+    """A file's first megabyte, if it can be read. Without its NULs, UTF-16 shows its words too."""
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(MEGABYTE).replace(b"\0", b"")
+    return b""
+
+
+def mentions(path: Path, *words: bytes) -> bool:
+    """Whether any of the words is in a file's first megabyte."""
+    start = start_of(path)
+    return any(word in start for word in words)
+
+
+def start_of_json_object(path: Path) -> bytes:
+    """Empty for other files, and for a JSON list: a detector's results or another tool's export."""
+    start = start_of(path) if path.suffix.lower() == ".json" else b""
+    return b"" if re.match(rb"[^{]*\[", start) else start
+
+
+def read_json(file: Path, limit: int, hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
+    """A file's content. `hook` replaces each object as soon as it is parsed."""
+    try:
+        return json.loads(read_bytes(file, limit), object_hook=hook)
+    except json.JSONDecodeError as error:
+        raise UserError(f"{file}, line {error.lineno}: malformed JSON ({error.msg}).") from error
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{file} is not JSON in UTF-8 ({error}).") from error
+
+
+def malformed_xml(file: Path, error: etree.XMLSyntaxError) -> UserError:
+    return UserError(f"{location(file, error.lineno)}: malformed XML ({error.msg}).")
+
+
+def refuse_entities(root: "etree._Element", file: Path) -> None:
+    """Entities can expand without bound, or read other files."""
+    declarations = root.getroottree().docinfo.internalDTD
+    if declarations is not None and declarations.entities():
+        raise UserError(f"{file} declares XML entities, which no label file needs. It is refused.")
+
+
+def parse_number(text: str | None, what: str, source: Path, line: int | None) -> float:
+    """A finite number. `what` is how the error calls it."""
+    try:
+        if math.isfinite(value := float(text or "")):
+            return value
+    except ValueError:
+        pass
+    found = f"'{text[:40]}', not a number" if text and text.strip() else "missing"
+    raise UserError(f"{location(source, line)}: {what} is {found}.")
+
+
+def parse_class_id(text: str, source: Path, line: int) -> str:
+    """A class id in plain digits. It stands for the name until a class list gives one."""
+    number = parse_number(text, "the class id", source, line)
+    if number % 1 or not 0 <= number < MAX_CLASSES:
+        raise UserError(
+            f"{location(source, line)}: class id {text} is out of range: ids are whole numbers"
+            f" from 0 to {MAX_CLASSES - 1}."
+        )
+    return str(int(number))

@@ -1,0 +1,1 @@
+"""Where a data set keeps its images, class lists and split, whatever its label format."""

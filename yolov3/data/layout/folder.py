@@ -1,0 +1,190 @@
+"""A data set's files: its images, which of them a label file means, and the split in a path."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path, PureWindowsPath
+
+from yolov3.data.annotations import ImageRecord
+from yolov3.data.layout.image_sets import SPLIT_FOLDER
+from yolov3.data.layout.paths import PathFinder, folded
+from yolov3.data.split_names import split_mentioned, split_of_folder_name
+from yolov3.media.images import IMAGE_SUFFIXES, is_image
+from yolov3.support.messages import some
+from yolov3.support.scanning import walk
+
+_LABEL_FOLDERS = {"annotations", "annotation", "ann", "labels", "data", "json", "csv"}
+_MASK_FOLDERS = {"SegmentationClass", "SegmentationObject"}
+
+
+class DataFolder:
+    """The folder that a data set lies in. It is listed only when a reader needs that."""
+
+    def __init__(self, path: Path, given_classes: Sequence[str] | None = None) -> None:
+        self.path = path
+        """What the user named: the folder, or one label file in it."""
+        self.given_classes = given_classes
+        """The user's names, for class ids that the set does not name."""
+        self._root = path if path.is_dir() else _set_folders(path)[-1]
+        self._finder = PathFinder()
+        self._image_folders: dict[Path, list[Path]] = {}
+
+    @property
+    def images(self) -> list[Path]:
+        return self._listing[0]
+
+    @property
+    def other_files(self) -> list[Path]:
+        return self._listing[1]
+
+    @cached_property
+    def image_sets_roots(self) -> set[Path]:
+        """The folders that have an `ImageSets/Main`."""
+        wanted = SPLIT_FOLDER.parts
+        return {path.parents[2] for path in self.other_files if path.parts[-3:-1] == wanted}
+
+    def is_near_top(self, file: Path) -> bool:
+        """Whether a file is in the folder itself, or one folder down."""
+        return len(file.parts) <= len(self._root.parts) + 2
+
+    def has_image_for(self, file: Path) -> bool:
+        """Whether some image has a file's name, as `a.jpg` has for `a.txt` and `a.jpg.txt`."""
+        return (stem := folded(file.stem)) in self._by_stem or stem in self._image_names
+
+    def split_of_file(self, file: Path) -> str | None:
+        """The split that a label file's name or folder mentions, unless it is the whole set."""
+        if file == self.path:
+            return None
+        names = [file.stem, *reversed(self._folders_above(file))]
+        return next(filter(None, map(split_mentioned, names)), None)
+
+    def split_of_path(self, file: Path) -> str | None:
+        """The split of the outermost folder above a file that is named for one."""
+        return next(filter(None, map(split_of_folder_name, self._folders_above(file))), None)
+
+    def record_for(
+        self, written: str, file: Path, split: str | None, subset: str = ""
+    ) -> ImageRecord:
+        """A record, as yet without annotations, for the image that `file` calls `written`."""
+        if file not in self._image_folders:
+            self._image_folders[file] = self._usual_folders(file)
+        folders = self._image_folders[file]
+        if subset:
+            folders = [folder / subset for folder in folders] + folders
+        found = self._finder.find(written, folders) if written else None
+        images = [found] if found else self._elsewhere(written, file, split)
+        record = ImageRecord(images[0] if images else file.parent / written, file, [], split)
+        if not images:
+            record.problem = f"{file} lists {written}, but there is no such image."
+        elif images[1:]:
+            record.problem = f"{file} lists {written}, which fits {some(images)}. Give its folder."
+        return record
+
+    def reconcile(self, records: Sequence[ImageRecord], written: Sequence[str]) -> None:
+        """What only all of a file's records show: splits by folder, and two paths to one image."""
+        if not any(record.split for record in records):
+            one_image = {
+                record.image.parent: record.image for record in records if not record.problem
+            }
+            splits = {folder: self.split_of_path(image) for folder, image in one_image.items()}
+            for record in records if len(set(splits.values()) - {None}) > 1 else ():
+                record.split = splits.get(record.image.parent)
+        first: dict[Path, tuple[ImageRecord, str]] = {}
+        for record, name in zip(records, written, strict=True):
+            other, other_name = first.setdefault(record.image, (record, name))
+            if other_name != name:
+                record.problem = other.problem = (
+                    f"{record.source} lists {other_name} and {name}, and only {record.image} fits"
+                    " them. Correct the paths."
+                )
+
+    def images_named(self, name: str) -> list[Path]:
+        """Every image of a name, which may lack its ending."""
+        namesakes = self._by_stem.get(folded(name), [])
+        if Path(name).suffix.lower() in IMAGE_SUFFIXES or not namesakes:
+            namesakes = self._by_stem.get(folded(Path(name).stem), [])
+            return [image for image in namesakes if folded(image.name) == folded(name)]
+        return namesakes
+
+    def _elsewhere(self, written: str, file: Path, split: str | None) -> list[Path]:
+        """The best of the images with that name, for a path from another machine or layout."""
+        path = PureWindowsPath(written.strip())  # which takes either slash
+        images = self.images_named(path.name)
+        # Where the folder that is meant exists, a namesake in another is another image.
+        if (folder := folded(path.parent.name)) in self._folder_names:
+            images = [image for image in images if folded(image.parent.name) == folder]
+        elif split in self._splits:
+            images = [image for image in images if self.split_of_path(image) in (split, None)]
+
+        def fit(image: Path) -> tuple[int, bool, int]:
+            tail = _shared_start(image.parts[-2::-1], path.parts[-2::-1])
+            same_split = self.split_of_path(image) == split
+            return tail, bool(split) and same_split, _shared_start(image.parts, file.parts)
+
+        best = max(map(fit, images), default=None)
+        return [image for image in images if fit(image) == best]
+
+    def _usual_folders(self, file: Path) -> list[Path]:
+        """Where a label file's images may be, the most specific folder first."""
+        named = file.stem.rpartition("_")[2]  # instances_val2017.json goes with val2017/
+        own = file.stem.partition("_")[0]  # and train_labels.csv with train/
+        names = [named, own] if split_mentioned(own) else [named]
+        below = [f"{above}{name}" for name in names for above in ("", "images/")]
+        folders = [
+            root / each
+            for each in (*below, "images", "JPEGImages", "data", "")
+            for root in _set_folders(file)
+        ]
+        return [found for folder in folders if (found := self._finder.existing(folder))]
+
+    def _folders_above(self, file: Path) -> tuple[str, ...]:
+        return file.parts[len(self._root.parts) : -1] if file.is_relative_to(self._root) else ()
+
+    @cached_property
+    def _listing(self) -> tuple[list[Path], list[Path]]:
+        images, others = list[Path](), list[Path]()
+        for path in walk(self._root):
+            if _MASK_FOLDERS.isdisjoint(path.parts[len(self._root.parts) :]):
+                (images if is_image(path) else others).append(path)
+        return images, others
+
+    @cached_property
+    def _image_names(self) -> set[str]:
+        return {folded(image.name) for image in self.images}
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[Path]]:
+        by_stem = defaultdict(list)
+        for image in self.images:
+            by_stem[folded(image.stem)].append(image)
+        return by_stem
+
+    @cached_property
+    def _one_image_a_folder(self) -> list[Path]:
+        return list(
+            {each.parent: each for same in self._by_stem.values() for each in same}.values()
+        )
+
+    @cached_property
+    def _folder_names(self) -> set[str]:
+        # Most machines have an `images`, so that name tells nothing.
+        names = {folded(image.parent.name) for image in self._one_image_a_folder}
+        return names - {"", "images"}
+
+    @cached_property
+    def _splits(self) -> set[str]:
+        return set(filter(None, map(self.split_of_path, self._one_image_a_folder)))
+
+
+def _set_folders(file: Path) -> list[Path]:
+    """A label file's folder and, if that is one for labels, the folder above."""
+    folder = file.parent
+    if folder.absolute().name.lower() not in _LABEL_FOLDERS:
+        return [folder]
+    return [folder, folder / ".." if folder == Path() else folder.parent]
+
+
+def _shared_start(first: Sequence[str], second: Sequence[str]) -> int:
+    """How many leading parts two paths have in common."""
+    same = [folded(a) == folded(b) for a, b in zip(first, second, strict=False)]
+    return [*same, False].index(False)

@@ -1,0 +1,91 @@
+"""Pairs label files with images, for the formats that have one file an image."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from yolov3.data.annotations import ImageRecord, RawDataset
+from yolov3.data.layout.folder import DataFolder
+from yolov3.data.layout.image_sets import image_id
+from yolov3.data.layout.own_split import apply_split_folders
+from yolov3.data.layout.paths import folded
+from yolov3.support.messages import count, progress, some
+
+_Key = Callable[[Path], str]
+
+
+def read_pairs(
+    files: Sequence[Path],
+    folder: DataFolder,
+    read: Callable[[Iterable[tuple[Path, Path]]], Iterable[ImageRecord]],
+    named_image: _Key | None = None,
+) -> RawDataset:
+    """A record for each label file that has an image.
+
+    `read` takes (label file, image) pairs. `named_image` gives the image's name as a label file
+    holds it, which is used only where the file's own name does not settle the matter.
+    """
+    matches = _match(files, folder, named_image)
+    records, pairs = {}, {}
+    for file, images in matches.items():
+        fitting = images
+        if images[1:] and named_image:
+            name = folded(named_image(file))
+            fitting = [image for image in images if folded(image.name) == name]
+        if len(fitting) == 1:
+            pairs[file] = fitting[0]
+        else:
+            problem = f"{file} fits {some(images)}. Rename one."
+            records[file] = ImageRecord(images[0], file, problem=problem)
+    records.update(zip(pairs, read(progress(pairs.items(), "Reading labels", "file")), strict=True))
+    raw_dataset = RawDataset(folder.path, [records[file] for file in matches])
+    raw_dataset.notes += orphan_notes([file for file in files if file not in matches])
+    apply_split_folders(raw_dataset, folder)
+    return raw_dataset
+
+
+def orphan_notes(files: Sequence[Path]) -> list[str]:
+    """What to tell of label files that have no image."""
+    note = f"Skipped {count(len(files), 'label file')} with no image: {some(files)}"
+    return [note] if files else []
+
+
+def _match(
+    files: Sequence[Path], folder: DataFolder, named_image: _Key | None
+) -> dict[Path, list[Path]]:
+    """Each label file's images, by ever looser rules: a key of the file, and one of the image."""
+
+    def exact_id(path: Path) -> str:
+        return image_id(path, folder.path)
+
+    def loose_id(path: Path) -> str:
+        return folded(exact_id(path))
+
+    def stem(path: Path) -> str:
+        return folded(path.stem)
+
+    def name(path: Path) -> str:
+        return folded(path.name)
+
+    rules: list[tuple[_Key, _Key]] = [
+        (exact_id, exact_id),
+        (loose_id, loose_id),
+        (stem, stem),
+        (stem, name),
+    ]
+    if named_image:
+        rules.append((lambda file: folded(named_image(file)), name))
+    matches: dict[Path, list[Path]] = {}
+    free = folder.images
+    for file_key, image_key in rules:
+        by_key = defaultdict(list)
+        for image in free:
+            by_key[image_key(image)].append(image)
+        for file in files:
+            if images := by_key.pop(file_key(file), None):
+                matches[file] = images
+        files = [file for file in files if file not in matches]
+        free = [image for images in by_key.values() for image in images]
+        if not files or not free:
+            break
+    return matches
