@@ -7,9 +7,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from benchobjects.common import report, seconds_and_megabytes
 from PIL import Image
 
+from benchmarks.common import report, seconds_and_megabytes
 from yolov3.data.annotations import Annotation
 from yolov3.data.formats.voc import xml_text
 
