@@ -26,7 +26,7 @@ def json_lines(target: Path | TextIO) -> Iterator[Writer]:
         width, height = found.image_size
         line: dict[str, Any] = {"image": found.source, "width": width, "height": height}
         if found.frame is not None:
-            line |= {"frame": found.frame, "seconds": round(found.seconds or 0, 4)}
+            line |= {"frame": found.frame, "seconds": round(found.seconds or 0.0, 4)}
         print(json.dumps(line | {"detections": found.to_dicts()}), file=file, flush=True)
 
     if isinstance(target, Path):
