@@ -139,6 +139,13 @@ def test_the_keras_model_is_the_network_that_predicts(trained):
         _ = yolov3.load(exported).keras_model
 
 
+def test_the_keras_model_never_comes_from_a_replaced_file(trained):
+    detector = yolov3.load(shutil.copy2(trained.best, "a.keras"))
+    shutil.copy(trained.last, "a.keras")
+    with pytest.raises(yolov3.UserError, match="has changed since the model was loaded"):
+        _ = detector.keras_model
+
+
 def test_boxes_are_in_the_upright_image(trained, photos):
     detector, exif = yolov3.load(trained.best), Image.Exif()
     exif[0x0112] = 6

@@ -13,6 +13,7 @@ from yolov3.data.class_names import match_classes
 from yolov3.inference.detector import Detector
 from yolov3.inference.engines.choose import EngineName, make_engine, open_exported
 from yolov3.inference.postprocess import DEFAULT_CONFIDENCE, DEFAULT_IOU
+from yolov3.media.rereading import FileVersion
 from yolov3.models.formats.exported import SUFFIXES, is_exported
 from yolov3.models.import_options import ImportOptions
 from yolov3.models.load import default_model, open_detecting_model, require_agreement
@@ -160,12 +161,23 @@ def _from_network(model: str | Path, options: ModelOptions) -> Detector:
     size = stored.info.input_size(options.size)
     fixed_size = size if options.full_padding or not stored.info.letterbox else None
     engine = make_engine(stored, fixed_size, options.engine, options.precision)
+    loaded = FileVersion.of(stored.path)
+
+    @cache
+    def build_keras_model() -> Any:
+        if FileVersion.of(stored.path) != loaded:  # as best.keras is replaced during a run
+            raise UserError(
+                f"{stored.path}, or the working folder, has changed since the model was loaded."
+                " Load it again."
+            )
+        return stored.build()
+
     return Detector(
         stored.info,
         engine,
         size,
         full_padding=options.full_padding,
-        build_keras_model=cache(stored.build),
+        build_keras_model=build_keras_model,
     )
 
 

@@ -35,7 +35,6 @@ Source: TypeAlias = ImageLike | int
 """An image, or anything that `predict.py` takes."""
 Batches: TypeAlias = Generator[list[Frame | UserError], None, None]
 """In order, with an error in the place of what could not be read."""
-_Name = str | os.PathLike
 _Encoded = bytes | bytearray | memoryview
 _Frames: TypeAlias = Iterable[Frame | UserError]
 
@@ -46,20 +45,23 @@ class _Video(NamedTuple):
 
 def is_many(given: Any) -> bool:
     """Whether this is a collection of images, such as a list or a 4-D array, and not one."""
-    is_one = isinstance(given, _Name | _Encoded | io.IOBase)
+    is_one = isinstance(given, str | os.PathLike | _Encoded | io.IOBase)
     is_array = len(getattr(given, "shape", ())) in (2, 3)
     return isinstance(given, Iterable) and not is_one and not is_array
 
 
 def rgb_pixels(image: ImageLike, bgr: bool) -> Array:
     """`as_rgb`, for a caller whose arrays may be OpenCV's. Other images know their own colours."""
-    pixels, is_array = as_rgb(image), not isinstance(image, _Name | _Encoded | Image.Image)
+    pixels, is_array = (
+        as_rgb(image),
+        not isinstance(image, str | os.PathLike | _Encoded | Image.Image),
+    )
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if bgr and is_array else pixels
 
 
 def read_frame(image: Any, bgr: bool = False, read: Callable[[Path], Array] = read_image) -> Frame:
     """One image, which shares no memory with what was given."""
-    if isinstance(image, _Name):
+    if isinstance(image, str | os.PathLike):
         file = FileVersion.of(Path(image))
         return Frame(read(Path(image)), str(Path(image)), reread=file.image)
     if isinstance(image, _Encoded):
@@ -95,7 +97,7 @@ def source_batches(given: Any, bgr: bool = False) -> Batches:
 
 def _expanded(source: Any) -> list[Any]:
     """The images and videos that a name stands for."""
-    if not isinstance(source, _Name | int):
+    if not isinstance(source, str | os.PathLike | int):
         return [source]
     found = find_sources([str(source) if isinstance(source, int) else os.fspath(source)])
     return [*map(UserError, found.failures), *found.images, *map(_Video, found.videos)]
@@ -109,7 +111,7 @@ def _attempt(
     try:
         frame = read_frame(image, bgr, read)
     except UserError as error:
-        is_file = isinstance(image, _Name)
+        is_file = isinstance(image, str | os.PathLike)
         return error if is_file else UserError(f"At index {index}: {error}")
     frame.number = None if frame.source else index
     return frame
@@ -146,7 +148,7 @@ def _batches(
 
 
 def _decoded_bytes(item: tuple[int, Any]) -> int:
-    return decoded_bytes(Path(item[1])) if isinstance(item[1], _Name) else 0
+    return decoded_bytes(Path(item[1])) if isinstance(item[1], str | os.PathLike) else 0
 
 
 def _chained(inputs: Iterator[_Frames]) -> Generator[Frame | UserError, None, None]:

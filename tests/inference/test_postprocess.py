@@ -1,4 +1,4 @@
-"""How many answers a detector gives: for a crowd, and for one object."""
+"""How many boxes a detector reports: for a crowd, and for one object."""
 
 from dataclasses import replace
 
@@ -34,7 +34,7 @@ def test_only_near_misses_are_limited_unless_a_limit_is_given(multi_label, agnos
         ([PIECE, NEARLY], [0.9, 0.6], [0, 1]),
     ],
 )
-def test_a_model_of_one_class_a_box_gives_an_object_one_answer(outputs):
+def test_a_model_of_one_class_a_box_gives_an_object_one_label(outputs):
     assert labels(answering(*outputs)) == ["king", "queen"]
     assert labels(answering(*outputs), agnostic_nms=True) == ["king"]
     assert labels(single := answering(*outputs, multi_label=False)) == ["king"]
@@ -49,7 +49,7 @@ def test_neighbours_of_two_classes_survive_unless_nms_is_agnostic():
     assert labels(detector, agnostic_nms=True, iou=0.6) == ["king", "queen"]
 
 
-def test_two_tiles_that_disagree_on_an_object_give_one_answer():
+def test_two_tiles_that_disagree_on_an_object_give_one_label():
     def engine(images):  # each tile sees two thirds of one object, and the whole image nothing
         sides = images[:, 0, 0, 0] // 255 if images.shape[1] == 640 else None
         if sides is None:
