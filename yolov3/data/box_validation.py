@@ -32,10 +32,8 @@ def upright_boxes(
     # Only a quarter turn of an oblong image shows in the declared size which frame is meant.
     size_shows_frame = as_stored = False
     if declared and header.orientation >= 5 and size[0] != size[1]:
-        size_shows_frame, as_stored = (
-            True,
-            _aspect_difference(declared, size[::-1]) < _aspect_difference(declared, size),
-        )
+        size_shows_frame = True
+        as_stored = _aspect_difference(declared, size[::-1]) < _aspect_difference(declared, size)
     frame = size[::-1] if as_stored else size
     if declared and declared != frame:
         if _overhang(boxes, declared).max() > _FAR >= _overhang(boxes, frame).max():
@@ -61,6 +59,9 @@ def refuse_misplaced(
     width, height = size
     overhang = 0.0
     for annotation, (x1, y1, x2, y2) in zip(annotations, boxes.tolist(), strict=True):
+        is_inside = 0 <= x1 < x2 <= width and 0 <= y1 < y2 <= height
+        if is_inside and (record.in_fractions or annotation.box[2] > 1):
+            continue  # as nearly all are
         overhang = max(overhang, -x1 / width, -y1 / height, x2 / width - 1, y2 / height - 1)
         if x2 < x1 or y2 < y1:
             cause = (
@@ -92,12 +93,11 @@ def wrong_box_formats(
 ) -> dict[int, str]:
     """By index among a split's records, why one's numbers cannot mean what its format says.
 
-    `far` indexes those with a box far past the edge. A mix-up in the whole split spoils even the
-    boxes that happen to stay inside their images; one image alone must show it more plainly.
+    `far` indexes those with a box far past the edge. A wrong format in a whole split spoils even
+    the boxes that happen to stay inside their images; one image alone must show it more plainly.
     """
-    if cause := _sides_for_corner(records, sizes) or (
-        far and _likelier_format(records, sizes, _FAR)
-    ):
+    cause = _sides_for_corner(records, sizes)
+    if cause := cause or (_likelier_format(records, sizes, _FAR) if far else ""):
         causes = dict.fromkeys(range(len(records)), cause)
     else:
         causes = {i: _likelier_format([records[i]], [sizes[i]], _VERY_FAR) for i in far}
@@ -111,20 +111,10 @@ def wrong_box_formats(
 
 def _sides_for_corner(records: Sequence[ImageRecord], sizes: Sequence[Size]) -> str:
     """Corners out of order were dragged that way, unless all would fit as a width and height."""
-    reordered = sum(
-        isinstance(annotation.box, ReorderedBox)
-        for record in records
-        for annotation in record.annotations
-    )
-    if reordered < 2:
+    as_read = [each.box for record in records for each in record.annotations]
+    if (reordered := sum(isinstance(box, ReorderedBox) for box in as_read)) < 2:
         return ""
-    boxes = as_boxes(
-        [
-            getattr(each.box, "written", each.box)
-            for record in records
-            for each in record.annotations
-        ]
-    )
+    boxes = as_boxes([getattr(box, "written", box) for box in as_read])
     boxes[:, 2:] += boxes[:, :2]
     fit = _overhang(boxes / _frames(records, sizes)).max() <= _FITS
     is_common = reordered >= _ENOUGH_SHARE * len(boxes)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from utils.boxes import clip, sides
+from utils.boxes import clip
 from yolov3.data.annotations import ImageRecord, RawDataset, location
 from yolov3.data.box_validation import refuse_misplaced, upright_boxes, wrong_box_formats
 from yolov3.data.class_names import plain_name
@@ -160,22 +160,18 @@ def _sample(record: ImageRecord, class_ids: dict[str, int], cases: _Cases) -> tu
     for sentence in sentences:
         cases[sentence, "image"].append(record.image)
     inside = clip(boxes, header.size)
-    has_area = sides(inside).min(axis=1) > 0
+    has_area = [x1 < x2 and y1 < y2 for x1, y1, x2, y2 in inside.tolist()]
 
-    kept = [
-        i
-        for i, annotation in enumerate(annotations)
-        if has_area[i] and annotation.name in class_ids
-    ]
+    kept = [i for i, each in enumerate(annotations) if has_area[i] and each.name in class_ids]
     if len(kept) < len(record.annotations):
         dropped: _Cases = {
             _REPEATED: [record.source] * (len(record.annotations) - len(annotations)),
             _EMPTY: [
-                location(record.source, annotations[i].line) for i in np.flatnonzero(~has_area)
+                location(record.source, each.line)
+                for i, each in enumerate(annotations)
+                if not has_area[i]
             ],
-            _OTHER_CLASS: [
-                annotation.name for annotation in annotations if annotation.name not in class_ids
-            ],
+            _OTHER_CLASS: [each.name for each in annotations if each.name not in class_ids],
         }
         for note, examples in dropped.items():
             if examples:

@@ -107,7 +107,7 @@ def lists(prefix):
     return build
 
 
-def coco(picture, label, argument="d", placeholder=False):
+def coco(image_path, label, argument="d", placeholder=False):
     def build(truth):
         ids = [3, 17, 90, 1000]
         categories = [
@@ -119,7 +119,7 @@ def coco(picture, label, argument="d", placeholder=False):
         files = {}
         for number, ((split, name), (size, annotations)) in enumerate(truth.items()):
             words = {"split": split, "folder": split.replace("val", "valid"), "name": name}
-            image = save_image(picture.format(**words), size)
+            image = save_image(image_path.format(**words), size)
             file = files.setdefault(
                 label.format(**words), {"images": [], "annotations": [], "categories": categories}
             )

@@ -126,7 +126,7 @@ def test_boxes_follow_a_resized_image_only_if_its_shape_is_unchanged(label_forma
         assert "is for an image of 200x100, but a.png is" in read_dataset("d").problems[0]
 
 
-def test_a_turned_photo_that_was_resized_too():
+def test_a_turned_image_that_was_resized_too():
     save_image("d/a.png", (400, 200), orientation=6)
     label_in("voc")
     assert objects(load_dataset("d")) == {"a": [("tile", [60, 240, 140, 320])]}
@@ -251,7 +251,7 @@ def test_a_converters_copies_and_a_detectors_results_add_nothing():
     assert [each.image for each in load_dataset("d").samples] == [Path("d/a.png")]
 
 
-def test_lists_outlive_a_rival_format_that_appears_beside_their_labels(devkit, command):
+def test_lists_outlive_a_conflicting_format_that_appears_beside_their_labels(devkit, command):
     assert command("annotate", devkit, "--out", devkit).status == 0
     before = objects(load_dataset(devkit / "2007_train.txt"))
     assert (objects(load_dataset(devkit)), load_dataset(devkit).notes) == (before, [])

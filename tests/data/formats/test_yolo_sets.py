@@ -21,9 +21,9 @@ def add(image, text=f"0 {BOX}"):
 
 
 def yaml_set(settings=FOLDERS, text=f"0 {BOX}", folders=("images/train", "images/val")):
-    for place, folder in enumerate(folders):
+    for index, folder in enumerate(folders):
         for number in range(2):
-            add(f"d/{folder}/{place}{number}.png", text)
+            add(f"d/{folder}/{index}{number}.png", text)
     return write("d/data.yaml", f"{settings}names: [cat, dog]\n")
 
 
@@ -96,7 +96,7 @@ def test_class_lists_that_disagree_are_named():
     assert "classes.txt names the classes otherwise" in load_dataset("d").notes[0]
 
 
-def test_our_own_class_file_is_no_rival_to_the_sets(command):
+def test_our_own_class_file_does_not_conflict_with_the_sets(command):
     for number in range(4):
         add(f"d/{number}.png", f"{number % 2} {BOX}")
     write("d/classes.txt", "cat\ndog")

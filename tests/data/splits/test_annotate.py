@@ -188,7 +188,7 @@ def test_near_duplicates_stay_together_and_rare_classes_stay_in_training(command
 def test_frames_that_are_all_alike_still_get_a_validation_split(command):
     for number in range(10):
         add("d", [number], start=0)
-    assert "will flatter" in command("annotate", "d").err
+    assert "will be too high" in command("annotate", "d").err
     assert sizes(listed()) == [7, 2, 1]
 
 

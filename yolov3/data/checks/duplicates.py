@@ -21,7 +21,7 @@ from yolov3.support.messages import count, progress, some
 from yolov3.support.threads import map_ahead
 
 NEARLY_SAME = 0.9
-"""A correlation between thumbnails. Unrelated photos of one subject stay under about 0.7."""
+"""A correlation between thumbnails. Unrelated images of one subject stay under about 0.7."""
 
 _SAME_PIXELS = 0.9999  # a copy, whatever its labels say
 _SAME_OBJECTS = 0.75
@@ -98,7 +98,7 @@ def leak_warning(splits: Mapping[str, Sequence[Sample]], prints: Fingerprints) -
     ]
     return (
         f"{count(sum(map(len, mixed)), 'image')} are the same or nearly the same as one in"
-        " another split, so scores will flatter. One from each split, of each group:\n  "
+        " another split, so scores will be too high. One from each split, of each group:\n  "
         + some(examples, 10, "\n  ")
     )
 
@@ -109,7 +109,7 @@ def _thumbnail(image: Path) -> Array | str:
     except UserError as error:
         return str(error)
     small = cv2.resize(grey.astype(np.float32), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
-    # Without the broad light and shade, which unrelated photos of one kind share.
+    # Without the broad light and shade, which unrelated images of one kind share.
     detail = small - cv2.GaussianBlur(small, (0, 0), 2)
     return detail / max(float(np.linalg.norm(detail)), 1.0)
 

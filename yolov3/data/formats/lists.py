@@ -14,7 +14,7 @@ from yolov3.data.formats.base import Format
 from yolov3.data.formats.merging import join_files
 from yolov3.data.formats.parsing import (
     parse_class_id,
-    parse_number,
+    parse_coordinates,
 )
 from yolov3.data.layout.class_files import CLASSES_FILE, apply_class_list, classes_in, name_classes
 from yolov3.data.layout.folder import DataFolder
@@ -170,9 +170,7 @@ def _record(image: Path, boxes: str, path: Path, line: int) -> ImageRecord:
         for word in re.sub(r",\s+", ",", boxes).split():
             if len(values := word.split(",")) != 5:
                 raise UserError(f"{path}, line {line}: '{word[:60]}' is not 'x1,y1,x2,y2,class'.")
-            x1, y1, x2, y2 = (
-                parse_number(value, "a coordinate", path, line) for value in values[:4]
-            )
+            x1, y1, x2, y2 = parse_coordinates(values[:4], path, line)
             annotations.append(
                 Annotation(parse_class_id(values[4], path, line), (x1, y1, x2, y2), line)
             )

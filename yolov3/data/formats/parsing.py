@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from lxml import etree
 
 from yolov3.data.annotations import location
+from yolov3.data.formats import shapes
 from yolov3.support.errors import UserError
 from yolov3.support.files import MEGABYTE, read_bytes
 from yolov3.support.name_files import MAX_CLASSES
@@ -65,6 +66,14 @@ def parse_number(text: str | None, what: str, source: Path, line: int | None) ->
         pass
     found = f"'{text[:40]}', not a number" if text and text.strip() else "missing"
     raise UserError(f"{location(source, line)}: {what} is {found}.")
+
+
+def parse_coordinates(texts: Sequence[str], source: Path, line: int) -> list[float]:
+    """Finite numbers, all at once, which is several times as fast as `parse_number` on each."""
+    try:
+        return shapes.numbers(texts)
+    except ValueError:
+        return [parse_number(text, "a coordinate", source, line) for text in texts]
 
 
 def parse_class_id(text: str, source: Path, line: int) -> str:

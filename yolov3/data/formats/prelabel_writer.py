@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
@@ -78,28 +79,26 @@ class PrelabelWriter:
             raw_dataset = read_labels(root)
         except NoLabels:
             raw_dataset = RawDataset(root, [])
-        raw_dataset.records = [record for record in raw_dataset.records if not record.is_implied]
-        by_source = {each.source: each for each in raw_dataset.records if not each.problem}
+        records = [record for record in raw_dataset.records if not record.is_implied]
+        by_source = {each.source: each for each in records if not each.problem}
         formats = set(map(_format_name, by_source.values()))
         if other := min(formats - {label_format}, default=None):
             is_written = other in get_args(LabelFormat)
             way_out = f"Give --labels {other}" if is_written else "Label another folder"
             raise UserError(f"{root} holds {other} labels, and a set has one format. {way_out}.")
         self.root, self._format, self._finder = root, label_format, PathFinder()
-        self._labelled = {record.image.resolve() for record in raw_dataset.records}
+        self._labelled = {record.image.resolve() for record in records}
         self._folders = {
             record.image.parent.resolve(): record.source.parent
-            for record in raw_dataset.records
+            for record in records
             if not record.problem
         }
         self._has_config = yolo_config.accepts(raw_dataset.path)
         self._numberings: dict[Path, Sequence[str]] = {}
         self._stems: dict[Path, Counter[str]] = {}
         self._for_coco: list[ImageRecord] = []
-        used = sorted(
-            {annotation.name for record in raw_dataset.records for annotation in record.annotations}
-        )
-        own = self._class_list(raw_dataset)
+        used = sorted({each.name for record in records for each in record.annotations})
+        own = self._class_list(replace(raw_dataset, records=records))
         self.classes = own or tuple(classes)
         self.needed = tuple(dict.fromkeys([*own, *used]))
         """The classes that a label must cover, since what it leaves out is background."""

@@ -215,11 +215,10 @@ def _class_list_notes(
 
 def _add_backgrounds(raw_dataset: RawDataset, unlabelled: dict[Path, list[str]]) -> None:
     """Take images with no label file as background, unless labelling is plainly under way."""
-    if len(unlabelled) > len(raw_dataset.records) or any(
-        record.is_provisional for record in raw_dataset.records
-    ):
+    records = raw_dataset.records
+    if len(unlabelled) > len(records) or any(record.is_provisional for record in records):
         return
-    labelled = Counter(record.split for record in raw_dataset.records if not record.problem)
+    labelled = Counter(record.split for record in records if not record.problem)
     lacking = Counter(split for splits in unlabelled.values() for split in splits)
     backgrounds = {
         image: splits

@@ -13,7 +13,7 @@ from yolov3.data.annotations import Annotation, Box, ImageRecord, RawDataset, lo
 from yolov3.data.formats import shapes
 from yolov3.data.formats.base import Format
 from yolov3.data.formats.checksums import CHECKSUM_DIGITS, checksum
-from yolov3.data.formats.parsing import parse_class_id, parse_number
+from yolov3.data.formats.parsing import parse_class_id, parse_coordinates
 from yolov3.data.layout.class_files import name_classes
 from yolov3.data.layout.folder import DataFolder
 from yolov3.data.layout.pairing import read_pairs
@@ -130,7 +130,7 @@ def _row(
             f"{location(path, line)}: expected 'class x y width height', not {len(words)} values."
         )
     class_id = parse_class_id(words[0], path, line)
-    values = [parse_number(word, "a coordinate", path, line) for word in words[1:]]
+    values = parse_coordinates(words[1:], path, line)
     if len(values) == 4 and max(values) <= _LARGEST_FRACTION:
         return class_id, values, line
     where = location(path, line)

@@ -42,12 +42,12 @@ def apply_split_lists(raw_dataset: RawDataset, folder: DataFolder) -> None:
         return
     if not roots and not any(record.split for record in raw_dataset.records):
         roots = {images: _split_root(images, folder) for images in _by_image_folder(raw_dataset)}
-    by_root = defaultdict(list)
+    records, unlisted = list[ImageRecord](), {}
+    by_root: dict[Path, list[ImageRecord]] = defaultdict(list)
     for record in raw_dataset.records:
-        by_root[roots.get(record.image.parent)].append(record)
-    records, unlisted = by_root.pop(None, []), {}
+        root = roots.get(record.image.parent)
+        (by_root[root] if root else records).append(record)
     for root, members in by_root.items():
-        assert root
         if others := other_lists(root / SPLIT_FOLDER):
             notes.append(f"Not taken for train.txt, val.txt or test.txt: {some(others)}")
         if list_files(root / SPLIT_FOLDER):

@@ -36,10 +36,11 @@ class PathFinder:
         # A bare name could be another folder's image, so a tail keeps one folder where it can.
         is_absolute = bool(parts) and (parts[0] == "/" or parts[0].endswith(":"))
         for start in range(len(parts) if is_absolute else max(len(parts) - 1, 1)):
-            candidates = [base.joinpath(*parts[start:]) for base in bases]
-            if found := next(filter(None, map(self.existing, candidates)), None):
-                return found
-            if start < len(parts) - 1 and any(map(self._has_siblings, candidates)):
+            tail = parts[start:]
+            for base in bases:
+                if found := self.existing(base.joinpath(*tail)):
+                    return found
+            if tail[1:] and any(self._has_siblings(base.joinpath(*tail)) for base in bases):
                 break  # its folder is here, so a shorter tail would be some other file
         return None
 

@@ -40,7 +40,7 @@ def assign_splits(
     if similarity > NEARLY_SAME and "val" in splits:
         log.warning(
             "Most of these images are nearly the same, so validation resembles training and its"
-            " scores will flatter. Add more varied images."
+            " scores will be too high. Add more varied images."
         )
     return splits
 
@@ -61,7 +61,7 @@ def with_validation(
     held_out = {sample.image.resolve() for sample in val}
     apart = [sample for sample in train if sample.image.resolve() not in held_out]
     if train and not apart:
-        log.warning("Every training image is also a validation image, so the scores will flatter.")
+        log.warning("Every training image is also a validation image, so scores will be too high.")
     elif len(apart) < len(train):
         log.warning(
             f"Not training on {count(len(train) - len(apart), 'image')} that val lists too."
