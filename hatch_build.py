@@ -21,10 +21,12 @@ class OnePackage(BuildHookInterface):  # type: ignore[type-arg]
         self._staging = Path(tempfile.mkdtemp())
         if version == "editable":
             return
-        root, package = Path(self.root), self._staging / "yolov3"
-        for folder, place in (("yolov3", ""), ("nets", "nets"), ("utils", "utils")):
-            for source in (root / folder).rglob("*.py"):
-                target = package / place / source.relative_to(root / folder)
+        root, package = Path(__file__).parent, self._staging / "yolov3"
+        for folder, subpackage in (("yolov3", ""), ("nets", "nets"), ("utils", "utils")):
+            for source in (root / folder).rglob("[!.]*.*"):
+                if "__pycache__" in source.parts:
+                    continue
+                target = package / subpackage / source.relative_to(root / folder)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 code = re.sub(
                     rb"(?m)^( *from )(nets|utils)\b", rb"\1yolov3.\2", source.read_bytes()
@@ -32,7 +34,8 @@ class OnePackage(BuildHookInterface):  # type: ignore[type-arg]
                 target.write_bytes(code)
         build_data["force_include"][str(package)] = "yolov3"
         for name in _SHIPPED_DATA:  # by name, since users keep their own files there too
-            build_data["force_include"][f"model_data/{name}"] = f"yolov3/model_data/{name}"
+            source = root / "model_data" / name
+            build_data["force_include"][str(source)] = f"yolov3/model_data/{name}"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         shutil.rmtree(self._staging)

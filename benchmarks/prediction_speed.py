@@ -22,7 +22,7 @@ from yolov3.inference.engines.openvino import openvino_engine
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.load import open_model
 from yolov3.support.messages import table
-from yolov3.support.runtimes import cpu_has, prefer_onednn
+from yolov3.support.runtimes import cpu_has, import_library, prefer_onednn
 
 SIDE, ROUNDS = opencv_yolo.SIDE, 3
 IMAGES = {"yolov3": 12, "yolov3-tiny": 48}
@@ -87,9 +87,7 @@ def peer_network(name: str, weights: Path) -> opencv_yolo.Network:
     if name == "OpenCV 4 DNN":
         return opencv_yolo.darknet_network(str(weights.with_suffix(".cfg")), str(weights))
     if name == "ONNX Runtime fp32":
-        import onnxruntime
-
-        session = onnxruntime.InferenceSession(weights.with_suffix(".onnx"))
+        session = import_library("onnxruntime").InferenceSession(weights.with_suffix(".onnx"))
         return lambda square: with_sides(
             *(x[0] for x in session.run(None, {"images": square[None]}))
         )
@@ -140,9 +138,7 @@ def operations(weights: Path) -> float:
 
 def matrix_rate() -> float:
     """Operations a second in a chain of large matrix products, at the default precision."""
-    import openvino
-    from openvino import opset13
-
+    openvino, opset13 = import_library("openvino"), import_library("openvino.opset13")
     side, products = 1024, 32
     values = np.random.default_rng(0).random((side, side), np.float32) / (side / 2)
     x = first = opset13.parameter((1, side, side), np.float32)

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from nets import sections
+from yolov3.models.formats import darknet_sections as sections
 from yolov3.models.formats.darknet_cfg import Cfg
 from yolov3.models.formats.darknet_weights import read_units
 from yolov3.support.runtimes import cpu_has

@@ -13,8 +13,8 @@ import cyclopts
 
 import yolov3
 from benchmarks.common import SHARED, in_own_process, report
-from nets.sections import Convolution
 from yolov3.models.formats.darknet_cfg import read_cfg
+from yolov3.models.formats.darknet_sections import Convolution
 from yolov3.models.zoo import PRESETS
 from yolov3.support.devices import keras_policy
 from yolov3.support.runtimes import load_keras, prefer_onednn

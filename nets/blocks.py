@@ -20,10 +20,9 @@ class Blocks:
     The k-th convolution is `conv_k` and its batch norm `conv_k_bn`, however the network was built.
     """
 
-    def __init__(self, width: float = 1.0, epsilon: float = BATCH_NORM_EPSILON) -> None:
+    def __init__(self, width: float = 1.0) -> None:
         self.images = keras.Input((None, None, 3), name="images")
         self._width = width
-        self._epsilon = epsilon
         self._counts: Counter[str] = Counter()
 
     def name(self, kind: str) -> str:
@@ -34,53 +33,31 @@ class Blocks:
     def conv(self, x: Tensor, filters: int, size: int, stride: int = 1) -> Tensor:
         """YOLOv3's unit: convolution, batch norm, leaky ReLU."""
         filters = round(filters * self._width)
-        x = self.convolution(x, filters, size, stride, padding=size // 2, batch_norm=True)
+        x = self.convolution(x, filters, size, stride, batch_norm=True)
         return self.activate(x, "leaky")
 
     def convolution(
-        self,
-        x: Tensor,
-        filters: int,
-        size: int,
-        stride: int = 1,
-        *,
-        padding: int = 0,
-        groups: int = 1,
-        dilation: int = 1,
-        batch_norm: bool = False,
+        self, x: Tensor, filters: int, size: int, stride: int = 1, *, batch_norm: bool = False
     ) -> Tensor:
-        """A convolution, then batch norm or a bias. `padding` zeros go on all four sides."""
+        """A convolution, then batch norm or a bias. An odd `size` pads all four sides alike."""
         name = self.name("conv")
         # At stride 2 TensorFlow's "same" pads only below and right, which is not Darknet's way.
-        same = stride == 1 and 2 * padding == (size - 1) * dilation
-        if padding and not same:
-            x = layers.ZeroPadding2D(padding, name=f"{name}_pad")(x)
-        settings = {
-            "kernel_size": size,
-            "strides": stride,
-            "padding": "same" if same else "valid",
-            "dilation_rate": dilation,
-            "use_bias": not batch_norm,
-            "name": name,
-        }
-        if 1 < groups == x.shape[-1]:
-            x = layers.DepthwiseConv2D(depth_multiplier=filters // groups, **settings)(x)
-        else:
-            x = layers.Conv2D(filters, groups=groups, **settings)(x)
+        if stride > 1 and size > 1:
+            x = layers.ZeroPadding2D(size // 2, name=f"{name}_pad")(x)
+        padding = "same" if stride == 1 else "valid"
+        x = layers.Conv2D(filters, size, stride, padding, use_bias=not batch_norm, name=name)(x)
         if not batch_norm:
             return x
         return layers.BatchNormalization(
-            momentum=BATCH_NORM_MOMENTUM, epsilon=self._epsilon, name=f"{name}_bn"
+            momentum=BATCH_NORM_MOMENTUM, epsilon=BATCH_NORM_EPSILON, name=f"{name}_bn"
         )(x)
 
     def activate(self, x: Tensor, activation: str) -> Tensor:
-        """Apply an activation, by its Darknet name."""
-        if activation == "linear":
-            return x
+        """Apply `leaky`, or an activation by its name in Keras."""
+        name = self.name(activation)
         if activation == "leaky":
-            return layers.LeakyReLU(LEAKY_SLOPE, name=self.name(activation))(x)
-        function = {"logistic": "sigmoid", "swish": "silu"}.get(activation, activation)
-        return layers.Activation(function, name=self.name(activation))(x)
+            return layers.LeakyReLU(LEAKY_SLOPE, name=name)(x)
+        return layers.Activation(activation, name=name)(x)
 
     def max_pool(self, x: Tensor, size: int, stride: int) -> Tensor:
         """The maximum over windows; windows at the border leave out what lies beyond it."""

@@ -101,9 +101,11 @@ def write_seeded_weights(cfg, path, seed=0, convolutions=None):
 
 
 def compiled_engine(network):
+    from yolov3.models.formats.keras_graph import from_keras
     from yolov3.models.formats.onnx_writer import to_onnx
 
-    return openvino_engine(openvino_core().read_model(to_onnx(network).SerializeToString()), "fp32")
+    graph = to_onnx(from_keras(network)).SerializeToString()
+    return openvino_engine(openvino_core().read_model(graph), "fp32")
 
 
 def blotches(size=(64, 48), seed=0):

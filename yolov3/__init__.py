@@ -15,7 +15,6 @@ from yolov3.inference.detector import Detector
 from yolov3.inference.load import load
 from yolov3.media.detections import Detections
 from yolov3.models.runs import Run
-from yolov3.support import runtimes
 from yolov3.support.errors import UserError
 from yolov3.training.callbacks.callback import Callback, TrainingState
 from yolov3.training.recipe import Recipe
@@ -38,6 +37,3 @@ __all__ = [
     "load_dataset",
     "train",
 ]
-
-# None of the imports above loads Keras or OpenVINO, so this still comes first.
-runtimes.prepare_environment()

@@ -34,8 +34,8 @@ def _resnet(net: Blocks, block: Block, depths: Sequence[int]) -> tuple[Tensor, .
 
     features = []
     for stage, depth in enumerate(depths):
-        for place in range(depth):
-            stride = 2 if stage > 0 and place == 0 else 1
+        for index in range(depth):
+            stride = 2 if stage > 0 and index == 0 else 1
             x = _residual(net, block(net, x, 64 * 2**stage, stride), x, stride)
         features.append(x)
     return tuple(features[1:])
@@ -59,4 +59,4 @@ def _residual(net: Blocks, branch: Tensor, x: Tensor, stride: int) -> Tensor:
 
 
 def _conv(net: Blocks, x: Tensor, filters: int, size: int, stride: int = 1) -> Tensor:
-    return net.convolution(x, filters, size, stride, padding=size // 2, batch_norm=True)
+    return net.convolution(x, filters, size, stride, batch_norm=True)

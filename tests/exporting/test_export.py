@@ -13,10 +13,12 @@ from nets import yolo
 from nets.backbones import resnet
 from tests.helpers import ROOT, blotches, cfg_text, conv, head, python, write, write_seeded_weights
 from utils.boxes import iou
-from yolov3.exporting import darknet_format, onnx_formats
+from yolov3.exporting import onnx_graph
 from yolov3.media.images import read_image
 from yolov3.models.formats.darknet_cfg import read_cfg
+from yolov3.models.formats.darknet_writer import to_darknet
 from yolov3.models.formats.keras_file import save_model
+from yolov3.models.formats.keras_graph import from_keras
 from yolov3.models.keras_layers import copy_network
 from yolov3.models.load import open_model
 from yolov3.models.zoo import PRESETS
@@ -115,9 +117,9 @@ import sys, yolov3
 sys.addaudithook(lambda name, _: name in ("socket.connect", "socket.getaddrinfo") and print(name))
 yolov3.export({str(trained.best)!r}, format="openvino", precision="int8", out="m",
               data={str(shapes / "JPEGImages")!r})
-print(sys.modules["openvino_telemetry"])
+print([name for name in sys.modules if name.startswith("openvino_telemetry")])
 """
-    assert python("-c", code).out == "None\n"
+    assert python("-c", code).out == "[]\n"
 
 
 @pytest.mark.parametrize("name", ["yolov3-tiny", "yolo-fastest-1.1"])
@@ -159,10 +161,8 @@ def test_every_kind_of_section_comes_back():
 
 def test_the_full_layout_gives_its_published_cfg():
     published = read_cfg(SHIPPED / "yolov3.cfg")
-    info = replace(
-        read_cfg(PRESETS["yolov3"].cfg).describe(("object",)), classes=tuple(map(str, range(80)))
-    )
-    written = darknet_format._Cfg(yolo.yolov3(80), info).text()
+    info = published.describe(tuple(map(str, range(80))))
+    written, _ = to_darknet(from_keras(yolo.yolov3(80)), info)
     assert read_cfg(write("a.cfg", written)).sections == published.sections
 
 
@@ -216,7 +216,7 @@ def test_darknet_refuses_a_resnet(command):
 
 @pytest.mark.parametrize("fault", ["anchors", "classes", "nothing kept"])
 def test_a_wrong_export_is_not_kept(command, trained, monkeypatch, fault):
-    add_tail = onnx_formats.add_tail
+    add_tail = onnx_graph.add_tail
 
     def faulty(model, export):
         (only,) = export.model.heads
@@ -227,7 +227,7 @@ def test_a_wrong_export_is_not_kept(command, trained, monkeypatch, fault):
         if fault == "classes":
             next(node for node in model.graph.node if node.op_type == "Mod").op_type = "Min"
 
-    monkeypatch.setattr(onnx_formats, "add_tail", faulty)
+    monkeypatch.setattr(onnx_graph, "add_tail", faulty)
     write("m.onnx", "an earlier file")
     result = command("export", trained.best, *"--format onnx --nms --out m.onnx --force".split())
     assert (result.status, "does not match, so it was not kept" in result.err) == (1, True)

@@ -11,14 +11,15 @@ from yolov3.exporting.staging import staged
 STALLED_EXPORT = """
 import time
 from yolov3 import cli
-from yolov3.exporting.formats import Format
+from dataclasses import replace
+from yolov3.exporting.formats import FORMATS
 
-def stall(self, job, path):
+def stall(job, path):
     path.write_text("half")
     print("writing", flush=True)
     time.sleep(60)
 
-Format.write = stall
+FORMATS["onnx"] = replace(FORMATS["onnx"], write=stall)
 cli.main()
 """
 

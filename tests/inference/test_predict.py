@@ -169,10 +169,9 @@ try:
 finally:
     heavy = "tensorflow", "keras", "openvino", "openvino_telemetry"
     print([name for name in heavy if sys.modules.get(name)])
-    print(os.environ["ORT_DISABLE_TELEMETRY"])
 """
     result = python("-c", code)
-    assert (result.status, result.out.splitlines()[1:]) == (0, ["['openvino']", "1"])
+    assert (result.status, result.out.splitlines()[1:]) == (0, ["['openvino']"])
 
 
 def test_images_are_padded_only_to_a_multiple_of_32(trained):

@@ -21,9 +21,7 @@ from utils.boxes import centres, sides
 from yolov3.inference.engines.keras import keras_engine
 from yolov3.models.formats.darknet import open_darknet
 from yolov3.models.formats.darknet_cfg import read_cfg
-from yolov3.models.formats.darknet_weights import read_units
 from yolov3.models.import_options import StartOptions
-from yolov3.models.keras_layers import set_units
 from yolov3.support.files import SHIPPED
 
 SIZE = (128, 96)
@@ -56,7 +54,9 @@ def assert_agrees(cfg_path, hand_written=None):
     networks = [stored.build()]
     if hand_written:
         networks.append(hand_written(80))
-        set_units(networks[1], read_units(weights, cfg.convolutions))
+        for layer in networks[1].layers:
+            if layer.weights:
+                layer.set_weights(networks[0].get_layer(layer.name).get_weights())
     image, heads = blotches(SIZE), stored.info.heads
     expected = opencv_rows(cfg_path, weights, image)
     weights.unlink()

@@ -2,7 +2,6 @@ import keras
 import numpy as np
 import pytest
 
-from nets.builder import build
 from nets.yolo import yolov3
 from tests.helpers import (
     blotches,
@@ -14,14 +13,16 @@ from tests.helpers import (
     write_seeded_weights,
 )
 from yolov3.inference.engines.keras import keras_engine
+from yolov3.inference.engines.openvino import openvino_engine
 from yolov3.models.formats.darknet import open_darknet
 from yolov3.models.formats.darknet_cfg import read_cfg
+from yolov3.models.formats.darknet_graph import from_darknet
+from yolov3.models.formats.keras_builder import to_keras
 from yolov3.models.formats.keras_file import save_model
+from yolov3.models.formats.onnx_writer import to_onnx
 from yolov3.models.import_options import StartOptions
-from yolov3.models.keras_layers import set_units
 from yolov3.models.load import open_model
-
-IDENTITY = [[np.eye(3).reshape(1, 1, 3, 3), np.zeros(3)]]
+from yolov3.support.runtimes import openvino_core
 
 
 def test_yolov3_has_the_known_size_and_takes_any_multiple_of_32():
@@ -31,15 +32,21 @@ def test_yolov3_has_the_known_size_and_takes_any_multiple_of_32():
     assert shapes == [(1, 3, 5, 255), (1, 6, 10, 255), (1, 12, 20, 255)]
 
 
-def after(*sections, image):
-    """What some sections make of an image, in both engines."""
-    text = cfg_text("convolutional filters=3 activation=linear", *sections, size=32)
-    network = build(read_cfg(write("test.cfg", text)).sections)
-    set_units(network, IDENTITY)
+def outputs(text, units, image):
+    """What a cfg makes of an image, which must be the same by every way through the graph."""
+    graph = from_darknet(read_cfg(write("test.cfg", text)), units)
+    network = to_keras(graph)
+    direct = openvino_core().read_model(to_onnx(graph).SerializeToString())
     result = keras_engine(network)(image[None])[0][0]
-    compiled = compiled_engine(network)
-    np.testing.assert_allclose(compiled(image[None])[0][0], result, atol=1e-4)
+    for engine in openvino_engine(direct, "fp32"), compiled_engine(network):
+        np.testing.assert_allclose(engine(image[None])[0][0], result, atol=1e-4)
     return result * 255
+
+
+def after(*sections, image, gain=1):
+    text = cfg_text("convolutional filters=3 activation=linear", *sections, size=32)
+    identity = np.eye(3, dtype=np.float32).reshape(1, 1, 3, 3)
+    return outputs(text, [[gain * identity, np.zeros(3, np.float32)]], image)
 
 
 @pytest.mark.parametrize(
@@ -52,16 +59,14 @@ def test_max_pool_follows_darknets_formula(size, stride, padding):
     padded = np.pad(-1.0 * image, (margin, margin, (0, 0)), constant_values=-np.inf)
     windows = np.lib.stride_tricks.sliding_window_view(padded, (size, size), (0, 1))
     pool = f"maxpool size={size} stride={stride} padding={padding}"
-    result = after("upsample stride=1 scale=-1", pool, image=image)
+    result = after(pool, image=image, gain=-1)
     np.testing.assert_allclose(result, windows[::stride, ::stride].max(axis=(3, 4)), atol=1e-2)
 
 
-def test_downsampling_sums_and_shortcuts_weigh():
+def test_a_shortcut_adds_every_source():
     image = blotches((32, 32))
-    summed = image.reshape(16, 2, 16, 2, 3).sum(axis=(1, 3))
-    np.testing.assert_allclose(after("upsample stride=-2", image=image), summed, atol=1e-2)
-    weighed = after("dropout probability=.5", "shortcut from=0,0 alpha=2 beta=.25", image=image)
-    np.testing.assert_allclose(weighed, 2.5 * image, atol=1e-2)
+    summed = after("dropout probability=.5", "shortcut from=0,0", image=image)
+    np.testing.assert_allclose(summed, 3.0 * image, atol=1e-2)
 
 
 def test_a_narrow_shortcut_adds_to_the_leading_channels():
@@ -74,26 +79,22 @@ def test_a_narrow_shortcut_adds_to_the_leading_channels():
 
 def test_a_grouped_route_slices_each_input():
     image = blotches((32, 32))
-    result = after("upsample stride=1 scale=2", "route layers=1,0 groups=3 group_id=1", image=image)
+    result = after("shortcut from=0", "route layers=1,0 groups=3 group_id=1", image=image)
     np.testing.assert_allclose(result, image[..., 1:2] * np.array([2, 1]), atol=1e-2)
 
 
 def test_dilation_with_stride():
     text = cfg_text("convolutional filters=1 size=3 pad=1 stride=2 dilation=2 activation=linear")
-    network = build(read_cfg(write("test.cfg", text)).sections)
-    kernel = np.zeros((3, 3, 3, 1))
+    kernel = np.zeros((3, 3, 3, 1), np.float32)
     kernel[0, 0, 0] = 1
-    set_units(network, [[kernel, np.zeros(1)]])
     image = blotches((32, 32))
-    expected = np.pad(image[..., 0], 2)[:32:2, :32:2]
-    compiled = compiled_engine(network)
-    for engine in (keras_engine(network), compiled):
-        np.testing.assert_allclose(engine(image[None])[0][0, ..., 0] * 255, expected, atol=1e-2)
+    result = outputs(text, [[kernel, np.zeros(1, np.float32)]], image)
+    np.testing.assert_allclose(result[..., 0], np.pad(image[..., 0], 2)[:32:2, :32:2], atol=1e-2)
 
 
 def test_a_classifier_builds():
     text = cfg_text(conv(4), "avgpool", "convolutional filters=5 activation=linear", "softmax")
-    output = build(read_cfg(write("test.cfg", text)).sections)(np.ones((1, 32, 32, 3)))
+    output = to_keras(from_darknet(read_cfg(write("test.cfg", text))))(np.ones((1, 32, 32, 3)))
     assert np.asarray(output).ravel().sum() == pytest.approx(1)
 
 
@@ -104,9 +105,9 @@ def test_every_kind_of_layer_saves_and_loads(name, tmp_path):
         conv(8, activation="swish") + " groups=8",
         "route layers=-1 groups=2 group_id=1",
         "route layers=0,1",
-        "shortcut from=2 beta=.5 activation=relu",
+        "shortcut from=2 activation=relu",
         "maxpool size=3 stride=2",
-        "upsample stride=-2",
+        "maxpool size=2 stride=2",
         "upsample",
         *head(),
     )

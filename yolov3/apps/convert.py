@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from yolov3.models.formats.darknet import open_darknet
 from yolov3.models.formats.keras_file import SUFFIXES, is_keras_file, open_keras, save_model
+from yolov3.models.formats.keras_graph import from_keras
 from yolov3.models.formats.undescribed import is_our_network, open_undescribed
 from yolov3.models.import_options import ImportOptions
 from yolov3.models.info import ModelInfo, StoredModel
@@ -55,11 +56,15 @@ def _open_with_cfg(weights: Path, import_options: ImportOptions, cfg: Path) -> S
 
 
 def _holds(path: Path, network: "keras.Model", info: ModelInfo) -> bool:
-    from yolov3.models.keras_layers import are_alike
+    from yolov3.models.formats.onnx_writer import to_onnx
 
     try:
         earlier = open_keras(path)
-        return earlier is not None and earlier.info == info and are_alike(earlier.build(), network)
+        if earlier is None or earlier.info != info:
+            return False
+        return to_onnx(earlier.graph()) == to_onnx(
+            from_keras(network)
+        )  # whatever the layers' names
     except UserError:
         return False
 

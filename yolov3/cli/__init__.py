@@ -12,7 +12,7 @@ from cyclopts import App, CycloptsError, Parameter
 from yolov3 import __version__
 from yolov3.support.errors import UserError
 from yolov3.support.messages import log
-from yolov3.support.runtimes import prefer_onednn
+from yolov3.support.runtimes import MissingLibrary, prefer_onednn
 from yolov3.support.signals import stops_as_interrupts
 
 COMMANDS = (
@@ -48,6 +48,8 @@ def run(arguments: Sequence[str], command: str | None = None) -> int:
         return _MISUSED
     except UserError as error:
         log.error(f"Error: {error}")
+    except ModuleNotFoundError as error:
+        log.error(f"Error: {MissingLibrary(error.name)}")
     except BrokenPipeError:  # whoever reads our output has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:

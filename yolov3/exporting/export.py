@@ -2,27 +2,33 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
+
+from cyclopts import Parameter
 
 from yolov3.evaluation.evaluate import evaluate_samples
 from yolov3.evaluation.scores import Scores
-from yolov3.exporting.formats import FORMATS, Format
-from yolov3.exporting.job import Job
+from yolov3.exporting.format import Format, Job
+from yolov3.exporting.formats import FORMATS, FormatName
 from yolov3.exporting.samples import Samples
 from yolov3.exporting.staging import staged
-from yolov3.exporting.verify import difference
+from yolov3.exporting.verify import difference, reference_engine
 from yolov3.inference.detector import Detector
-from yolov3.inference.engines.keras import keras_engine
 from yolov3.inference.postprocess import DEFAULT_IOU, DEFAULT_MAX_DETECTIONS
 from yolov3.models.formats.exported import NMS_CANDIDATES, ExportInfo
 from yolov3.models.import_options import ImportOptions
 from yolov3.models.load import default_model, open_detecting_model
 from yolov3.support.errors import UserError
 from yolov3.support.messages import log, table
-from yolov3.support.options import require_between, require_choice
+from yolov3.support.options import (
+    PathOption,
+    SizeOption,
+    arguments_of,
+    require_between,
+    require_choice,
+)
 from yolov3.support.runtimes import exact_float32
 
-FormatName: TypeAlias = Literal["onnx", "openvino", "litert", "savedmodel", "darknet"]
 ExportPrecision: TypeAlias = Literal["auto", "fp32", "fp16", "bf16", "int8"]
 
 # How much of a score and of a box's side may change: at most, or for int8 on average.
@@ -34,13 +40,13 @@ _MAX_AP50_LOSS = 0.05
 class ExportOptions(ImportOptions):
     format: FormatName
     """The runtime to write for."""
-    out: Path
+    out: Annotated[Path | str, Parameter(metavar="PATH")]
     """The file to write, or for savedmodel the folder. Its ending may be left out."""
     precision: ExportPrecision = "auto"
     """auto is fp32. fp16 halves the file. int8 quarters it and runs faster, and needs --data."""
-    data: Path | None = None
+    data: PathOption = None
     """A data set or a folder of images, to compare, score and calibrate on."""
-    size: str | None = None
+    size: SizeOption = None
     """Fix the input at N or WxH. Default: free sides, or for litert the model's own size."""
     nms: bool = False
     """Put NMS in the graph too."""
@@ -98,6 +104,12 @@ class Exported:
         return "\n".join(lines)
 
 
+@dataclass(frozen=True)
+class _Arguments(ExportOptions):
+    model: str | Path | None = None
+
+
+@arguments_of(_Arguments)
 def export(model: str | Path | None = None, **options: Any) -> Exported:
     """Write a model for another runtime. The options are those of `ExportOptions`."""
     settings = ExportOptions(**options)
@@ -115,15 +127,16 @@ def export(model: str | Path | None = None, **options: Any) -> Exported:
     kind.require_libraries(description.precision)
     info = description.model
     samples = Samples.read(Path(settings.data), info.classes) if settings.data else Samples()
-    network = stored.build()
-    source = Detector(info, keras_engine(network), info.size, full_padding=description.fixed_size)
+    source = Detector(
+        info, reference_engine(stored), info.size, full_padding=description.fixed_size
+    )
     if settings.nms:
         source = replace(source, iou=iou, max_detections=description.max_detections)
 
     with exact_float32(), staged(files) as path:
         log.info(f"Writing {files[0]}, then running it.")
-        kind.write(Job(network, description, lambda: samples.calibration_inputs(source)), path)
-        written, engine, runtime = kind.open(path, description)
+        job = Job(stored, description, lambda: samples.calibration_inputs(source))
+        written, engine, runtime = kind.write(job, path)
         copy = replace(source, info=written, engine=engine)
         return _verified(source, copy, samples, description.precision, files, runtime)
 

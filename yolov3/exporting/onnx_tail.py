@@ -7,14 +7,14 @@ from onnx import TensorProto, helper
 from utils.anchors import MAX_LOG_SIZE, Head
 from utils.boxes import Array
 from yolov3.models.formats.exported import KEY, NMS_CANDIDATES, ExportInfo
-from yolov3.models.formats.onnx_writer import Graph
+from yolov3.models.formats.onnx_writer import Nodes
 
 _TYPES = {"boxes": TensorProto.FLOAT, "scores": TensorProto.FLOAT, "class_ids": TensorProto.INT64}
 
 
 def add_tail(model: onnx.ModelProto, export: ExportInfo) -> None:
     """Change a graph that gives logits into the one that `export` describes."""
-    graph, classes = Graph("tail/"), len(export.model.classes)
+    graph, classes = Nodes("tail/"), len(export.model.classes)
     heads = zip(model.graph.output, export.model.heads, strict=True)
     decoded = [_decode(graph, logits.name, head, export) for logits, head in heads]
     boxes, scores = (graph.add("Concat", *parts, axis=1) for parts in zip(*decoded, strict=True))
@@ -37,73 +37,73 @@ def add_tail(model: onnx.ModelProto, export: ExportInfo) -> None:
     helper.set_model_props(model, {KEY: export.to_json()})
 
 
-def _decode(graph: Graph, logits: str, head: Head, export: ExportInfo) -> tuple[str, str]:
-    """The twin of `utils.anchors.decode`: boxes (batch, slots, 4) and scores."""
+def _decode(graph: Nodes, logits: str, head: Head, export: ExportInfo) -> tuple[str, str]:
+    """As `utils.anchors.decode`: boxes (batch, N, 4) and scores (batch, N, classes)."""
     add, classes = graph.add, len(export.model.classes)
-    logits = add("Reshape", logits, _whole([0, 0, 0, len(head.anchors), 5 + classes]))
+    logits = add("Reshape", logits, _int64([0, 0, 0, len(head.anchors), 5 + classes]))
 
     def channels(start: int, end: int) -> str:
-        return add("Slice", logits, _whole([start]), _whole([end]), _whole([4]))
+        return add("Slice", logits, _int64([start]), _int64([end]), _int64([4]))
 
     def counting(axis: int, step: list[int], shape: list[int]) -> str:
-        length = add("Gather", add("Shape", logits), _whole(axis))
-        numbers = add("Cast", add("Range", _whole(0), length, _whole(1)), to=TensorProto.FLOAT)
-        return add("Mul", add("Reshape", numbers, _whole(shape)), _real(step))
+        length = add("Gather", add("Shape", logits), _int64(axis))
+        numbers = add("Cast", add("Range", _int64(0), length, _int64(1)), to=TensorProto.FLOAT)
+        return add("Mul", add("Reshape", numbers, _int64(shape)), _float32(step))
 
     cells: str | Array
     if export.fixed_size:  # OpenCV 4 cannot count along a shape
         grid = np.meshgrid(*(range(side // head.stride) for side in export.model.size))
-        cells = _real(np.stack(grid, axis=-1)[None, :, :, None])
+        cells = _float32(np.stack(grid, axis=-1)[None, :, :, None])
     else:
         cells = add("Add", counting(1, [0, 1], [-1, 1, 1, 1]), counting(2, [1, 0], [-1, 1, 1]))
-    offset = add("Mul", add("Sigmoid", channels(0, 2)), _real(head.scale_x_y))
-    offset = add("Sub", offset, _real((head.scale_x_y - 1) / 2))
-    centre = add("Mul", add("Add", cells, offset), _real(head.stride))
-    growth = add("Exp", add("Min", channels(2, 4), _real(MAX_LOG_SIZE)))
-    half = add("Mul", growth, _real(head.anchors) / 2)
+    offset = add("Mul", add("Sigmoid", channels(0, 2)), _float32(head.scale_x_y))
+    offset = add("Sub", offset, _float32((head.scale_x_y - 1) / 2))
+    centre = add("Mul", add("Add", cells, offset), _float32(head.stride))
+    growth = add("Exp", add("Min", channels(2, 4), _float32(MAX_LOG_SIZE)))
+    half = add("Mul", growth, _float32(head.anchors) / 2)
     boxes = add("Concat", add("Sub", centre, half), add("Add", centre, half), axis=4)
     scores = add("Mul", add("Sigmoid", channels(4, 5)), add("Sigmoid", channels(5, 5 + classes)))
     return (
-        add("Reshape", boxes, _whole([0, -1, 4])),
-        add("Reshape", scores, _whole([0, -1, classes])),
+        add("Reshape", boxes, _int64([0, -1, 4])),
+        add("Reshape", scores, _int64([0, -1, classes])),
     )
 
 
-def _suppress(graph: Graph, boxes: str, scores: str, export: ExportInfo) -> list[str]:
+def _suppress(graph: Nodes, boxes: str, scores: str, export: ExportInfo) -> list[str]:
     """The kept boxes, best first, filled up to a fixed count with rows that score 0."""
     add, classes, limit = graph.add, len(export.model.classes), export.max_detections
 
     def best(values: str, count: str | Array) -> tuple[str, str]:
         top = add("TopK", values, count)
-        graph.nodes[-1].output.append(f"{top}_places")
-        return top, f"{top}_places"
+        graph.nodes[-1].output.append(f"{top}_indices")
+        return top, f"{top}_indices"
 
     if not export.model.multi_label:
         winners = add("ArgMax", scores, axis=2)
-        scores = add("Where", add("Equal", winners, _whole(range(classes))), scores, _real(0))
-    scores = add("Reshape", scores, _whole([-1]))
-    scores, places = best(scores, add("Min", add("Shape", scores), _whole([NMS_CANDIDATES])))
-    boxes = add("Gather", boxes, add("Div", places, _whole(classes)), axis=1)
-    class_ids = add("Mod", places, _whole(classes))
+        scores = add("Where", add("Equal", winners, _int64(range(classes))), scores, _float32(0))
+    scores = add("Reshape", scores, _int64([-1]))
+    scores, indices = best(scores, add("Min", add("Shape", scores), _int64([NMS_CANDIDATES])))
+    boxes = add("Gather", boxes, add("Div", indices, _int64(classes)), axis=1)
+    class_ids = add("Mod", indices, _int64(classes))
 
-    in_class = add("Equal", class_ids, _whole(range(classes)).reshape(1, -1, 1))
-    by_class = add("Where", in_class, scores, _real(0))
-    settings = _whole([limit]), _real([export.nms_iou]), _real([0])
-    kept = add("Gather", add("NonMaxSuppression", boxes, by_class, *settings), _whole(2), axis=1)
+    in_class = add("Equal", class_ids, _int64(range(classes)).reshape(1, -1, 1))
+    by_class = add("Where", in_class, scores, _float32(0))
+    settings = _int64([limit]), _float32([export.nms_iou]), _float32([0])
+    kept = add("Gather", add("NonMaxSuppression", boxes, by_class, *settings), _int64(2), axis=1)
 
     filler = np.zeros(limit)
-    scores = add("Concat", add("Gather", scores, kept), _real(filler), axis=0)
-    scores, order = best(scores, _whole([limit]))
-    kept = add("Gather", add("Concat", kept, _whole(filler), axis=0), order)
+    scores = add("Concat", add("Gather", scores, kept), _float32(filler), axis=0)
+    scores, order = best(scores, _int64([limit]))
+    kept = add("Gather", add("Concat", kept, _int64(filler), axis=0), order)
     rows = (
-        add("Unsqueeze", each, _whole([0])) for each in (scores, add("Gather", class_ids, kept))
+        add("Unsqueeze", each, _int64([0])) for each in (scores, add("Gather", class_ids, kept))
     )
     return [add("Gather", boxes, kept, axis=1), *rows]
 
 
-def _whole(values: object) -> Array:
+def _int64(values: object) -> Array:
     return np.array(values, np.int64)
 
 
-def _real(values: object) -> Array:
+def _float32(values: object) -> Array:
     return np.array(values, np.float32)

@@ -72,7 +72,7 @@ def _first_page(path: Path) -> Array:
 
 
 def _some_of(paths: list[Path], limit: int) -> list[Path]:
-    return [paths[place] for place in np.random.default_rng(0).permutation(len(paths))[:limit]]
+    return [paths[index] for index in np.random.default_rng(0).permutation(len(paths))[:limit]]
 
 
 def _inputs(detector: Detector, images: Iterator[Array]) -> Iterator[Array]:

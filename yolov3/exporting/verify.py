@@ -9,7 +9,12 @@ import numpy as np
 from utils.boxes import Array, iou, sides
 from utils.nms import nms
 from yolov3.inference.detector import Detector
+from yolov3.inference.engines.engine import Engine
+from yolov3.inference.engines.keras import keras_engine
+from yolov3.inference.engines.onnx_runtime import build_onnx
 from yolov3.inference.postprocess import candidates
+from yolov3.models.info import StoredModel
+from yolov3.support.runtimes import MissingLibrary
 
 _COMPARED = 10
 # Runtimes approximate the sigmoid, so a change in a smaller score is measured against this.
@@ -29,12 +34,20 @@ class Difference(NamedTuple):
     """How far the farthest edge moved, as a share of the box's side."""
 
 
+def reference_engine(model: StoredModel) -> Engine:
+    """A model in float32: in Keras if that is installed, since it shares least with an export."""
+    try:
+        return keras_engine(model.build())
+    except MissingLibrary:
+        return build_onnx(model, "fp32")
+
+
 def difference(
     source: Detector, exported: Detector, inputs: Iterable[Array], on_average: bool
 ) -> Difference:
     """Compare the best detections of each with what the other has there, for the same inputs.
 
-    Returns the largest changes or, `on_average`, their means, in which sure detections count most.
+    Returns the largest changes or, `on_average`, their means, weighted by score.
     """
     every_class = replace(source.info, multi_label=True)
     scores, changes = [_SMALLEST_SCORE], [(0.0, 0.0)]
@@ -45,20 +58,20 @@ def difference(
         outputs = [output[0] for output in exported.engine(batch)]
         theirs = candidates(outputs, exported.engine.output, exported.info, 0)
         for box, score, class_id in _best(theirs):
-            change = _invented(box, score, *_of_class(pairs, class_id))
+            change = _nearest_gap(box, score, *_of_class(pairs, class_id))
             if not source.info.multi_label:  # either of two tied classes may win, but no other
-                change = max(change[0], _invented(box, score, *ours[:2])[0]), change[1]
+                change = max(change[0], _nearest_gap(box, score, *ours[:2])[0]), change[1]
             scores.append(score)
             changes.append(change)
         for box, score, class_id in _best(ours):
-            rivals = (
+            matches = (
                 _of_class(theirs, class_id)
                 if source.info.multi_label
                 else _of_any_class(theirs, pairs, box, len(source.classes))
             )
-            if (lost := _lost(box, score, *rivals)) > 0:
+            if (shortfall := _score_shortfall(box, score, *matches)) > 0:
                 scores.append(score)
-                changes.append((lost, 0.0))
+                changes.append((shortfall, 0.0))
     summary = np.average(changes, 0, scores) if on_average else np.max(changes, axis=0)
     return Difference(*summary.tolist())
 
@@ -84,15 +97,15 @@ def _of_any_class(
     return boxes, np.minimum(scores, ceilings[class_ids])
 
 
-def _invented(box: Array, score: float, boxes: Array, scores: Array) -> tuple[float, float]:
-    """How much a detection differs from the nearest of the source's, in score and in place."""
+def _nearest_gap(box: Array, score: float, boxes: Array, scores: Array) -> tuple[float, float]:
+    """How much a detection differs from the nearest of the source's, in score and in position."""
     moved = (np.abs(boxes - box) / np.maximum(np.tile(sides(boxes), 2), 1)).max(axis=1)
     changed = np.abs(scores - score) / np.maximum(np.maximum(scores, score), _SMALLEST_SCORE)
     gaps = zip(changed.tolist(), moved.tolist(), strict=True)
     return min(gaps, key=lambda gap: gap[0] / 10 + gap[1], default=(1.0, 1.0))
 
 
-def _lost(box: Array, score: float, boxes: Array, scores: Array) -> float:
+def _score_shortfall(box: Array, score: float, boxes: Array, scores: Array) -> float:
     """The share of a detection's score that the export's best box there falls short by."""
     covering = (iou(box[None], boxes)[0] > _COVERING_IOU) | (np.abs(boxes - box).max(axis=1) < 1)
     return float((score - scores[covering].max(initial=0)) / max(score, _SMALLEST_SCORE))

@@ -4,6 +4,8 @@ import functools
 
 from PIL import ImageFont
 
+from yolov3.support.messages import log
+
 
 def font_for(text: str, size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     """Pillow's own font for ASCII, else one from the system. `size` is in pixels."""
@@ -19,7 +21,11 @@ def _font(letters: frozenset[str], size: int) -> ImageFont.FreeTypeFont | ImageF
 @functools.cache
 def font_file_with(letters: frozenset[str]) -> str | None:
     """A font on this system that has all the letters, preferring a plain one."""
-    from matplotlib import font_manager, ft2font
+    try:
+        from matplotlib import font_manager, ft2font
+    except ModuleNotFoundError:  # the light install
+        log.warning("Drawing letters beyond ASCII needs a font: pip install matplotlib")
+        return None
 
     def plain_first(path: str) -> tuple[bool, bool, str]:
         name = path.lower()

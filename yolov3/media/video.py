@@ -16,7 +16,7 @@ from utils.boxes import Array
 from yolov3.media.frame import Frame
 from yolov3.media.truncation import is_cut_short
 from yolov3.support.errors import UserError
-from yolov3.support.runtimes import silenced
+from yolov3.support.runtimes import import_library, silenced
 
 VideoSource: TypeAlias = Path | str | int
 """A file, a stream's address or a camera's number."""
@@ -55,9 +55,9 @@ def read_video(source: VideoSource) -> Generator[Frame, None, None]:
     if isinstance(source, int):
         yield from _read_camera(source)
         return
-    import av
     import certifi
 
+    av = import_library("av")
     name = shown_name(source)
     address = f"file:{source}" if isinstance(source, Path) else source
     # Over UDP, which FFmpeg tries first, RTSP loses whatever comes while we are busy.

@@ -8,6 +8,7 @@ from pathlib import Path
 from yolov3.support.errors import UserError
 from yolov3.support.files import cache_folder, sha256
 from yolov3.support.messages import log
+from yolov3.support.runtimes import import_library
 
 MIRRORS = (
     "https://data.pjreddie.com/files",
@@ -54,14 +55,13 @@ class TimmWeights:
         return f"{self.tag}.safetensors"
 
     def download(self) -> Path:
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
+        hub = import_library("huggingface_hub")
         source = f"timm/{self.tag}", "model.safetensors"
         where = f"model.safetensors of timm/{self.tag}"
-        if not isinstance(path := try_to_load_from_cache(*source), str):
+        if not isinstance(path := hub.try_to_load_from_cache(*source), str):
             log.info(f"Downloading {source[0]} from Hugging Face.")
             try:
-                path = hf_hub_download(*source)
+                path = hub.hf_hub_download(*source)
             except Exception as error:  # its HTTP library's errors share no class with its own
                 cause = str(error).partition("\n")[0]
                 raise _not_downloaded(self, [f"{where}: {cause}"]) from error

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from utils.anchors import Head
 from utils.boxes import Size
+from yolov3.models.graph import Graph
 from yolov3.support.errors import UserError
 from yolov3.support.options import parse_size
 from yolov3.support.runtimes import load_keras
@@ -35,7 +36,7 @@ class ModelInfo:
     backbone_only: bool = False
     """The heads are untrained, so the model is only a start for training."""
     trained_on: tuple[str, ...] = field(default=(), repr=False)
-    """The marks of its training images, those of the model that it started from included."""
+    """The hashes of its training images, those of the model that it started from included."""
     multi_label: bool = True
     """Whether one object may be reported under several classes, as in Darknet."""
     side_multiple: int = 32
@@ -82,9 +83,14 @@ class StoredModel:
     info: ModelInfo
     digest: str
     """Differs whenever the network or its weights do."""
-    builder: Callable[[], "keras.Model"]
+    graph: Callable[[], Graph]
+    """Reads the network and its weights. It may raise `UnsupportedLayer`."""
+    load: Callable[[], "keras.Model"] | None = None
+    """Lets Keras read a file of its own, which may hold more than a graph can."""
 
     def build(self) -> "keras.Model":
-        """The network, with its weights."""
+        """The Keras network, with its weights."""
         load_keras()
-        return self.builder()
+        from yolov3.models.formats.keras_builder import to_keras
+
+        return self.load() if self.load else to_keras(self.graph())

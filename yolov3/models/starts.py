@@ -10,6 +10,7 @@ from utils.boxes import Array
 from yolov3.models.downloads import TimmWeights, find_weights
 from yolov3.models.formats import darknet_weights, timm
 from yolov3.models.formats.darknet_cfg import read_cfg
+from yolov3.models.formats.darknet_graph import from_darknet
 from yolov3.models.import_options import ImportOptions, StartOptions
 from yolov3.models.info import ModelInfo
 from yolov3.models.load import open_model
@@ -46,14 +47,14 @@ def untrained_network(model: str, options: ImportOptions) -> tuple["keras.Model"
     load_keras()
     import keras
 
-    from nets.builder import build
+    from yolov3.models.formats.keras_builder import to_keras
 
     if preset := PRESETS.get(model):
         return preset.untrained()
     if model.endswith(".cfg"):
         if not (cfg := read_cfg(Path(model))).yolos:
             raise UserError(f"{model} has no [yolo] section. Give a detector's cfg.")
-        network, info = build(cfg.sections, grey=cfg.grey), cfg.describe(())
+        network, info = to_keras(from_darknet(cfg)), cfg.describe(())
     else:
         stored = open_model(model, StartOptions.of(options))
         network, info = keras.models.clone_model(stored.build()), stored.info

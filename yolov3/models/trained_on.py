@@ -1,4 +1,4 @@
-"""Marks by which a model knows its training images again, whatever they are called by then."""
+"""Hashes by which a model knows its training images again, whatever they are called by then."""
 
 from collections.abc import Collection
 from pathlib import Path

@@ -11,7 +11,7 @@ import sys
 from utils.boxes import Array
 from yolov3.support.messages import count, log
 from yolov3.support.resources import usable_cores
-from yolov3.support.runtimes import cpu_has, load_keras
+from yolov3.support.runtimes import MissingLibrary, cpu_has, load_keras
 
 
 @functools.cache
@@ -19,7 +19,10 @@ def has_gpu() -> bool:
     """Whether Keras can use a GPU. It is loaded only if a driver and cuDNN are there."""
     if not (shutil.which("nvidia-smi") and _has_cudnn()):
         return False
-    load_keras()
+    try:
+        load_keras()
+    except MissingLibrary:
+        return False
     import keras
 
     if keras.backend.backend() == "jax":

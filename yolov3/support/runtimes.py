@@ -1,7 +1,7 @@
 """Loading the libraries that run networks, and asking what the hardware can do."""
 
 import functools
-import importlib
+import importlib.util
 import logging
 import os
 import platform
@@ -14,14 +14,44 @@ from typing import Any
 
 from yolov3.support.errors import UserError
 
+_NO_USAGE_REPORTS = {
+    "onnxruntime": "ORT_DISABLE_TELEMETRY",
+    "nncf": "ORT_DISABLE_TELEMETRY",  # it calibrates in ONNX Runtime
+    "huggingface_hub": "HF_HUB_DISABLE_TELEMETRY",
+}
+_OPENVINO_REPORTER = "openvino_telemetry"
+_IMPORTING = threading.RLock()
 
-def prepare_environment() -> None:
-    """Settings that libraries read as they load. A user's own values win."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    # OpenVINO reports each import unless this package is missing, and Keras may import OpenVINO.
-    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+
+class MissingLibrary(UserError):
+    """Something needs a library that the light install leaves out."""
+
+    def __init__(self, module: str | None) -> None:
+        super().__init__(
+            f"This needs {module}, which the light install leaves out: in a checkout, get the"
+            ' whole install with "pip install ."'
+        )
+
+
+def require_keras() -> None:
+    """Fail at once if Keras is not installed, without the seconds that loading it takes."""
+    if not importlib.util.find_spec("keras"):
+        raise MissingLibrary("keras")
+
+
+def import_library(module: str) -> Any:
+    """Import one of the large libraries, with its usage reports off. A user's own setting wins."""
+    if variable := _NO_USAGE_REPORTS.get(module):
+        os.environ.setdefault(variable, "1")
+    with _IMPORTING, ExitStack() as undo:
+        # OpenVINO and NNCF report their use unless this is missing while they are imported.
+        if _OPENVINO_REPORTER not in sys.modules:
+            sys.modules[_OPENVINO_REPORTER] = None  # type: ignore[assignment]
+            undo.callback(sys.modules.pop, _OPENVINO_REPORTER)
+        try:
+            return importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            raise MissingLibrary(error.name or module) from error
 
 
 def prefer_onednn() -> None:
@@ -73,8 +103,9 @@ def load_keras() -> None:
     """Import Keras, quietly. It takes a GPU's memory as it is needed, not all at once."""
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     with silenced():
-        importlib.import_module("keras")
+        import_library("keras")
     # Images come in several shapes, so a few traces are no mistake.
     logging.getLogger("tensorflow").addFilter(lambda record: "retracing" not in str(record.msg))
 
@@ -82,20 +113,18 @@ def load_keras() -> None:
 def import_extra(module: str, extra: str) -> Any:
     """A module that only one of our extras installs."""
     try:
-        return importlib.import_module(module)
-    except ModuleNotFoundError as error:
+        return import_library(module)
+    except MissingLibrary as error:
         raise UserError(
-            f"This needs {error.name}, which comes with the extra '{extra}'. In a checkout:"
-            f' pip install ".[{extra}]"'
+            f"This needs {module.partition('.')[0]}, which comes with the extra '{extra}'. In a"
+            f' checkout: pip install ".[{extra}]"'
         ) from error
 
 
 @functools.cache
 def openvino_core() -> Any:
     """The process's one OpenVINO core."""
-    import openvino
-
-    return openvino.Core()
+    return import_library("openvino").Core()
 
 
 def cpu_has(precision: str) -> bool:
@@ -106,8 +135,9 @@ def cpu_has(precision: str) -> bool:
 @contextmanager
 def exact_float32() -> Iterator[None]:
     """Inside, Keras's float32 is not rounded to 10 bits, as recent GPUs round it by default."""
-    import keras
-
+    if not (keras := sys.modules.get("keras")):
+        yield
+        return
     if keras.backend.backend() == "jax":
         import jax
 

@@ -18,7 +18,7 @@ from yolov3.models.runs import Run
 from yolov3.support.errors import UserError
 from yolov3.support.messages import count, log, some
 from yolov3.support.options import arguments_of
-from yolov3.support.runtimes import load_keras
+from yolov3.support.runtimes import load_keras, require_keras
 from yolov3.training.callbacks.callback import Callback
 from yolov3.training.data.transforms import Transform
 from yolov3.training.options import TrainOptions
@@ -49,6 +49,7 @@ def train(
     tensor to feature maps at strides 8, 16 and 32. `transform(image, boxes)` returns both changed,
     before the recipe's own augmentation. The other keywords are the options of `train.py`.
     """
+    require_keras()
     started, options = time.monotonic(), TrainOptions(**settings)
     if strays := [each for each in callbacks if not isinstance(each, Callback)]:
         raise UserError(f"{strays[0]!r} is not an instance of a subclass of yolov3.Callback.")

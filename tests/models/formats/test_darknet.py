@@ -121,6 +121,8 @@ def test_the_old_short_header_is_read(weights):
         ("filters=48", "filters=many", "filters=many is not a number"),
         ("from=-2", "from=-20", "from=-20 must point to earlier"),
         ("from=-2", "from=0", "from=0 adds maps of different sizes"),
+        ("from=-2", "alpha=0\nfrom=-2", "alpha=0 is not supported"),
+        ("from=-2", "beta=.5\nfrom=-2", "beta=.5 is not supported"),
         ("mask=0,1,2", "mask=0,1,6", "mask=0,1,6 must pick"),
         ("width=64", "width=100", "width=100 must be a multiple of 8"),
         ("channels=3", "channels=4", "channels=4 is not supported"),
@@ -132,6 +134,12 @@ def test_a_cfg_is_refused_by_name_and_line(old, new, message):
     line = MICRO_CFG.splitlines().index(old) + 1
     with pytest.raises(yolov3.UserError, match=f"bad.cfg, line {line}: {message}"):
         read_cfg(write("bad.cfg", MICRO_CFG.replace(old, new)))
+
+
+@pytest.mark.parametrize("key", ["stride=-2", "scale=2"])
+def test_an_upsample_only_repeats_pixels(key):
+    with pytest.raises(yolov3.UserError, match=f"bad.cfg, line \\d+: {key} "):
+        read_cfg(write("bad.cfg", cfg_text(conv(4), f"upsample {key}")))
 
 
 def test_a_cfg_as_people_save_it_reads_the_same():

@@ -1,4 +1,4 @@
-"""Keeps each model in OpenVINO's form, so that predicting again needs no TensorFlow."""
+"""Keeps each model in OpenVINO's form, so that predicting again starts faster."""
 
 import zipfile
 from contextlib import suppress
@@ -9,17 +9,16 @@ from typing import Any
 from yolov3.models.info import StoredModel
 from yolov3.support.files import MEGABYTE, cache_folder, replacing
 from yolov3.support.messages import log
-from yolov3.support.runtimes import openvino_core
+from yolov3.support.runtimes import import_library, openvino_core
 
 # Raise this whenever the same model would be written differently.
-_VERSION = 3
+_VERSION = 4
 _MAX_BYTES = 2048 * MEGABYTE
 
 
 def cached_graph(stored: StoredModel) -> Any:
     """The network as an OpenVINO model. A damaged or unwritable cache only costs time."""
-    import openvino
-
+    openvino = import_library("openvino")
     release = openvino.__version__.partition("-")[0]
     path = cache_folder() / "compiled" / f"{stored.digest}-{_VERSION}-{release}.zip"
     # A zip, for its checksums. Its members bear its name, so another model's never passes for it.
@@ -30,10 +29,10 @@ def cached_graph(stored: StoredModel) -> Any:
             path.touch()
         return graph
 
-    log.info(f"Compiling {stored.path}; the next run starts faster.")
-    network = stored.build()
     from yolov3.models.formats.onnx_writer import to_onnx
 
+    network = stored.graph()
+    log.info(f"Compiling {stored.path}; the next run starts faster.")
     graph = openvino_core().read_model(to_onnx(network).SerializeToString())
     with suppress(OSError, RuntimeError):
         _store(graph, path, members)
@@ -42,11 +41,9 @@ def cached_graph(stored: StoredModel) -> Any:
 
 
 def _store(graph: Any, path: Path, members: tuple[str, str]) -> None:
-    import openvino
-
     with replacing(path) as partial, TemporaryDirectory() as folder:
         files = [Path(folder, name) for name in members]
-        openvino.serialize(graph, *files)
+        import_library("openvino").serialize(graph, *files)
         with zipfile.ZipFile(partial, "w") as archive:
             for file in files:
                 archive.write(file, file.name)

@@ -7,14 +7,16 @@ from utils.boxes import Size
 from yolov3.inference.engines.engine import Engine
 from yolov3.inference.engines.keras import build_keras
 from yolov3.inference.engines.litert import open_litert
-from yolov3.inference.engines.onnx_runtime import open_onnx
+from yolov3.inference.engines.onnx_runtime import build_onnx, open_onnx
 from yolov3.inference.engines.openvino import build_openvino, open_openvino
 from yolov3.models.formats.exported import SUFFIXES, ExportInfo
+from yolov3.models.graph import UnsupportedLayer
 from yolov3.models.info import StoredModel
 from yolov3.support.devices import device_name, has_gpu, warn_of_unused_gpu
 from yolov3.support.errors import UserError
 from yolov3.support.messages import log
 from yolov3.support.options import Precision
+from yolov3.support.runtimes import MissingLibrary
 
 EngineName: TypeAlias = Literal["auto", "openvino", "keras"]
 
@@ -22,14 +24,22 @@ EngineName: TypeAlias = Literal["auto", "openvino", "keras"]
 def make_engine(
     stored: StoredModel, fixed_size: Size | None, name: EngineName, precision: Precision
 ) -> Engine:
-    """Keras on a GPU, else OpenVINO, unless `name` chooses."""
+    """Keras on a GPU, else OpenVINO, or ONNX Runtime without that, unless `name` chooses."""
     on_gpu = name != "openvino" and has_gpu()
     log.info(f"Running on {device_name(on_gpu)}.")
     if name != "openvino":
         warn_of_unused_gpu()
     if name == "keras" or on_gpu:
         return build_keras(stored, precision)
-    return build_openvino(stored, fixed_size, precision)
+    if name == "openvino":
+        return build_openvino(stored, fixed_size, precision)
+    try:
+        return build_openvino(stored, fixed_size, precision)
+    except MissingLibrary:
+        return build_onnx(stored, precision)
+    except UnsupportedLayer as error:
+        log.info(f"Using Keras, since the layer {error.layer} runs only there.")
+        return build_keras(stored, precision)
 
 
 def open_exported(path: Path, name: EngineName, precision: Precision) -> tuple[ExportInfo, Engine]:

@@ -5,20 +5,18 @@ import re
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from nets.sections import AveragePool
 from yolov3.models.formats.darknet_cfg import Cfg, read_cfg
+from yolov3.models.formats.darknet_graph import from_darknet
+from yolov3.models.formats.darknet_sections import AveragePool
 from yolov3.models.formats.darknet_weights import convolutions_held, read_units
+from yolov3.models.graph import Graph
 from yolov3.models.import_options import ImportOptions, unnamed_classes
 from yolov3.models.info import StoredModel
 from yolov3.models.zoo import OFFICIAL
 from yolov3.support.errors import UserError
 from yolov3.support.files import sha256
 from yolov3.support.messages import log
-
-if TYPE_CHECKING:
-    import keras
 
 
 def open_darknet(
@@ -50,16 +48,11 @@ def open_darknet(
             )
         info = replace(info, heads=heads)
 
-    def build() -> "keras.Model":
-        from nets.builder import build
-        from yolov3.models.keras_layers import set_units
-
-        model = build(cfg.sections, grey=cfg.grey)
-        set_units(model, read_units(weights, cfg.convolutions[:held]))
-        return model
+    def graph() -> Graph:
+        return from_darknet(cfg, read_units(weights, cfg.convolutions[:held]))
 
     network_digest = hashlib.sha256(f"{digest} {cfg.sections}".encode()).hexdigest()
-    return StoredModel(weights, info, network_digest, build)
+    return StoredModel(weights, info, network_digest, graph)
 
 
 def _network_name(weights: Path) -> str:

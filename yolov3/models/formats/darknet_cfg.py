@@ -7,10 +7,10 @@ from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
-from nets import sections
-from nets.sections import Convolution, Section, Yolo
 from utils.anchors import Head
 from utils.boxes import Size
+from yolov3.models.formats import darknet_sections as sections
+from yolov3.models.formats.darknet_sections import Convolution, Section, Yolo
 from yolov3.models.info import ModelInfo
 from yolov3.support.errors import UserError
 from yolov3.support.files import MEGABYTE, read_lines
@@ -159,10 +159,11 @@ class _Block:
             raise self.refuse("has unequal stride_x and stride_y, which is not supported")
         return self.whole("stride_x", stride)
 
-    def upsampling(self) -> int:
-        if not (stride := self.whole("stride", 2, low=-64, high=64)):
-            raise self.refuse("must not be 0", "stride")
-        return stride
+    def require_default(self, *keys: str) -> None:
+        """Refuse factors other than 1, which no published network has."""
+        for key in keys:
+            if self.number(key, 1) != 1:
+                raise self.refuse(f"is not supported in [{self.kind}]", key)
 
     def activation(self, default: str) -> str:
         name = self.entries.get("activation", (0, default))[1]
@@ -172,10 +173,10 @@ class _Block:
         return name
 
     def sources(self, key: str, here: int) -> tuple[int, ...]:
-        places = [value + here if value < 0 else value for value in self.numbers(key)]
-        if any(place % 1 or not 0 <= place < here for place in places):
+        indices = [value + here if value < 0 else value for value in self.numbers(key)]
+        if any(index % 1 or not 0 <= index < here for index in indices):
             raise self.refuse("must point to earlier sections", key)
-        return tuple(map(int, places))
+        return tuple(map(int, indices))
 
 
 def read_cfg(path: Path) -> Cfg:
@@ -254,8 +255,7 @@ def _stride_multiple(blocks: list[_Block]) -> int:
             case "convolutional" | "maxpool":
                 stride *= block.stride()
             case "upsample":
-                factor = block.upsampling()
-                stride = stride / factor if factor > 0 else stride * -factor
+                stride /= block.whole("stride", 2, high=64)
             case "route" | "scale_channels":
                 key = "layers" if block.kind == "route" else "from"
                 stride = strides[block.sources(key, len(strides))[0]]
@@ -274,9 +274,11 @@ def _parse(block: _Block, x: _Shape, earlier: list[_Shape], size: Size) -> tuple
         case "route":
             return _route(block, earlier)
         case "upsample":
-            stride = block.upsampling()
-            width, height = (side * stride if stride > 0 else side // -stride for side in x[:2])
-            return sections.Upsample(stride, block.number("scale", 1)), _Shape(width, height, x[2])
+            block.require_default("scale")
+            stride = block.whole("stride", 2, high=64)
+            return sections.Upsample(stride), _Shape(
+                x.width * stride, x.height * stride, x.channels
+            )
         case "maxpool":
             window = block.whole("size", block.whole("stride", 1))
             padding = block.whole("padding", window - 1, low=0, high=window - 1)
@@ -322,12 +324,10 @@ def _convolution(block: _Block, x: _Shape) -> tuple[Section, _Shape]:
 
 def _shortcut(block: _Block, x: _Shape, earlier: list[_Shape]) -> Section:
     sources = block.sources("from", len(earlier))
-    alpha = block.number("alpha", 1)
+    block.require_default("alpha", "beta")
     if any(earlier[i][:2] != x[:2] for i in sources):
         raise block.refuse("adds maps of different sizes, which is not supported", "from")
-    if alpha != 1 and any(earlier[i].channels < x.channels for i in sources):
-        raise block.refuse("is not supported with unequal channel counts", "alpha")
-    return sections.Shortcut(sources, alpha, block.number("beta", 1), block.activation("linear"))
+    return sections.Shortcut(sources, block.activation("linear"))
 
 
 def _scale_channels(block: _Block, x: _Shape, earlier: list[_Shape]) -> tuple[Section, _Shape]:
@@ -360,7 +360,7 @@ def _yolo(block: _Block, x: _Shape, size: Size) -> Section:
     if len(values) < 2 * count or min(values) <= 0:
         raise block.refuse(f"must hold num={count} pairs of positive numbers", "anchors")
     mask = block.numbers("mask", *range(count))
-    if any(place not in range(count) for place in mask):
+    if any(index not in range(count) for index in mask):
         raise block.refuse(f"must pick among num={count} anchors, counted from 0", "mask")
     if x.channels != (needed := len(mask) * (5 + classes)):
         raise block.refuse(
@@ -369,5 +369,5 @@ def _yolo(block: _Block, x: _Shape, size: Size) -> Section:
     stride = size[0] // x.width
     if (x.width * stride, x.height * stride) != size:
         raise block.refuse(f"has a {x.width}x{x.height} grid, which must divide the input evenly")
-    anchors = tuple((values[2 * int(place)], values[2 * int(place) + 1]) for place in mask)
+    anchors = tuple((values[2 * int(index)], values[2 * int(index) + 1]) for index in mask)
     return Yolo(Head(stride, anchors, block.number("scale_x_y", 1)), classes)

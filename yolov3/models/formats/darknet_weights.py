@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from nets.sections import Convolution, Yolo
 from utils.boxes import Array
 from yolov3.models.formats.darknet_cfg import Cfg
+from yolov3.models.formats.darknet_sections import Convolution, Yolo
 from yolov3.support.errors import UserError
 
 # By how many vectors a convolution has: Darknet puts batch norm's beta before its gamma.

@@ -4,19 +4,19 @@ Layer numbers differ from file to file, but their order is always the cfg's.
 """
 
 import re
-from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import h5py
-import numpy as np
 
-from nets.sections import Convolution, Section, Yolo
 from utils.anchors import all_anchors
 from utils.boxes import Array
-from yolov3.models.formats.darknet_cfg import MAX_VALUES, Cfg, read_cfg
-from yolov3.models.formats.keras_file import load_network, reading
+from yolov3.models.formats.darknet_cfg import Cfg, read_cfg
+from yolov3.models.formats.darknet_graph import from_darknet
+from yolov3.models.formats.darknet_sections import Convolution, Section, Yolo
+from yolov3.models.formats.keras_file import read_config, reading
+from yolov3.models.formats.keras_weights import by_number, read_weights
 from yolov3.models.import_options import ImportOptions, unnamed_classes
 from yolov3.models.info import StoredModel
 from yolov3.models.zoo import OFFICIAL
@@ -25,21 +25,17 @@ from yolov3.support.files import sha256
 from yolov3.support.messages import log
 from yolov3.support.name_files import read_anchors
 
-if TYPE_CHECKING:
-    import keras
-
 _SIZE = (416, 416)
 _CONVERTED_EPSILON, _TRAINED_EPSILON = 1e-5, 1e-3
-_BATCH_NORM_WEIGHTS = ("gamma", "beta", "moving_mean", "moving_variance")
 
-_Layers = dict[str, dict[str, Array]]
-"""Each layer's weights, by their short names."""
+_Layers = dict[str, list[Array]]
+"""Each layer's weights, by its name."""
 
 
 def open_keras2(path: Path, import_options: ImportOptions) -> StoredModel:
     """Recognise the network by its weights' shapes, and take the rest from the user's files."""
     with reading(path):
-        layers = _read_h5(path) if h5py.is_hdf5(path) else _read_keras(path)
+        layers = read_weights(path, [] if h5py.is_hdf5(path) else read_config(path)["layers"])
         units = _in_cfg_order(layers, path)
     cfg = _matching_cfg(units, path)
     count = cfg.yolos[0].classes
@@ -50,75 +46,22 @@ def open_keras2(path: Path, import_options: ImportOptions) -> StoredModel:
         info = cfg.describe(import_options.class_names(path, count), len(units))
     epsilon = import_options.batch_norm_epsilon or _likely_epsilon(path, layers, count)
 
-    def build() -> "keras.Model":
-        from nets.builder import build
-        from yolov3.models.keras_layers import set_units
-
-        model = build(cfg.sections, epsilon)
-        set_units(model, units)
-        return model
-
-    return StoredModel(path, replace(info, size=_SIZE), f"{sha256(path)}-{epsilon}", build)
-
-
-def _read_h5(path: Path) -> _Layers:
-    with h5py.File(path) as file:
-        root = file.get("model_weights", file)
-        if not (names := _name_list(root, "layer_names")):
-            raise UserError(
-                f"{path} holds no Keras 2 layers. If Keras 3's save_weights wrote it, save the"
-                " whole model instead, with model.save."
-            )
-        stored = {
-            name: {
-                re.sub(r".*/|(_\d+)?:\d+$", "", weight): root[name][weight]
-                for weight in _name_list(root[name], "weight_names")
-            }
-            for name in names
-        }
-        arrays = [array for weights in stored.values() for array in weights.values()]
-        if any(array.external or array.is_virtual or array.file != file for array in arrays):
-            raise UserError(f"{path} points into other files, which no model does. It is refused.")
-        if sum(array.size for array in arrays) > MAX_VALUES:
-            raise UserError(f"{path} holds more than {MAX_VALUES:,} weights, which is the limit.")
-        return {
-            name: {key: np.asarray(array, np.float32) for key, array in weights.items()}
-            for name, weights in stored.items()
-        }
-
-
-def _name_list(group: Any, key: str) -> list[str]:
-    """An attribute's names, which Keras splits over `key0`, `key1`... when they are many."""
-    parts = _by_number(name for name in group.attrs if re.fullmatch(rf"{key}\d*", name))
-    return [name for part in parts for name in np.asarray(group.attrs[part]).astype(str).tolist()]
-
-
-def _read_keras(path: Path) -> _Layers:
-    layers = load_network(path).layers
-    return {layer.name: {each.name: each.numpy() for each in layer.weights} for layer in layers}
-
-
-def _by_number(names: Iterable[str]) -> list[str]:
-    return sorted(
-        names, key=lambda name: int(re.findall(r"\d+", "0_" + name.replace("2d", ""))[-1])
-    )
+    graph = partial(from_darknet, cfg, units, epsilon)
+    return StoredModel(path, replace(info, size=_SIZE), f"{sha256(path)}-{epsilon}", graph)
 
 
 def _in_cfg_order(layers: _Layers, path: Path) -> list[list[Array]]:
-    weighted = [layers[name] for name in _by_number(layers) if layers[name]]
-    convolutions = [layer for layer in weighted if "kernel" in layer]
-    norms = [layer for layer in weighted if set(layer) == set(_BATCH_NORM_WEIGHTS)]
-    unbiased = sum("bias" not in layer for layer in convolutions)
+    weighted = [layers[name] for name in by_number(layers) if layers[name]]
+    convolutions = [layer for layer in weighted if len(layer) <= 2 and layer[0].ndim == 4]
+    norms = [layer for layer in weighted if [array.ndim for array in layer] == [1] * 4]
+    unbiased = sum(len(layer) == 1 for layer in convolutions)
     if unbiased != len(norms) or len(convolutions) + len(norms) != len(weighted):
         raise UserError(
             f"{path} is not a whole YOLOv3: of its {len(weighted)} layers with weights, {unbiased}"
             f" are convolutions that need a batch norm, and {len(norms)} are batch norms."
         )
-    rest = iter([norm[key] for key in _BATCH_NORM_WEIGHTS] for norm in norms)
-    return [
-        [layer["kernel"], *([layer["bias"]] if "bias" in layer else next(rest))]
-        for layer in convolutions
-    ]
+    next_norms = iter(norms)
+    return [[kernel, *(bias or next(next_norms))] for kernel, *bias in convolutions]
 
 
 def _matching_cfg(units: list[list[Array]], path: Path) -> Cfg:
@@ -130,17 +73,12 @@ def _matching_cfg(units: list[list[Array]], path: Path) -> Cfg:
             cfg = _with_classes(cfg, max(1, len(units[-1][-1]) // 3 - 5))
         elif len(units) != cfg.backbone_convolutions:
             continue
-        if shapes == [_unit_shapes(each) for each in cfg.convolutions[: len(units)]]:
+        if shapes == [each.unit_shapes for each in cfg.convolutions[: len(units)]]:
             return cfg
     raise UserError(
         f"{path} is not a whole YOLOv3, YOLOv3-tiny, YOLOv3-SPP or backbone of one: its"
         f" {len(units)} convolutions fit none of them. Nothing was loaded."
     )
-
-
-def _unit_shapes(convolution: Convolution) -> list[tuple[int, ...]]:
-    kernel = convolution.size, convolution.size, convolution.channels, convolution.filters
-    return [kernel, *[(convolution.filters,)] * (4 if convolution.batch_norm else 1)]
 
 
 def _with_classes(cfg: Cfg, count: int) -> Cfg:

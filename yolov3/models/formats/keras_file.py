@@ -5,7 +5,6 @@ When Keras saves a model again it drops our entry and keeps the model's name, so
 
 import base64
 import errno
-import json
 import logging
 import zipfile
 import zlib
@@ -17,6 +16,10 @@ from typing import TYPE_CHECKING, Any
 
 import h5py
 
+from yolov3.models.formats.keras_graph import from_config, parse_config
+from yolov3.models.formats.keras_safety import require_stock_config
+from yolov3.models.formats.keras_weights import read_weights
+from yolov3.models.graph import Graph
 from yolov3.models.info import ModelInfo, StoredModel
 from yolov3.support.errors import UserError
 from yolov3.support.files import MEGABYTE, replacing, sha256
@@ -27,18 +30,9 @@ if TYPE_CHECKING:
 SUFFIXES = (".keras", ".h5")
 _ZIP_MEMBER = "yolov3.json"
 _H5_ATTRIBUTE = "yolov3"
-_NAME_MARK = ".about-"
+_NAME_SEPARATOR = ".about-"
 _MAX_CONFIG_BYTES = 64 * MEGABYTE
-_BUILT_IN_ERRORS = OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError
-
-# Keras builds whatever a file's config names, so a file may name nothing but these.
-_ALLOWED_CLASSES = frozenset(
-    "Functional InputLayer Conv2D DepthwiseConv2D BatchNormalization LeakyReLU ReLU Activation Add"
-    " Concatenate MaxPooling2D AveragePooling2D UpSampling2D ZeroPadding2D Cropping2D Rescaling"
-    " GlobalAveragePooling2D Multiply DTypePolicy GlorotUniform Zeros Ones"
-    " __keras_tensor__ __tuple__".split()
-)
-_ALLOWED_MODULES = ("keras", "keras.layers", "keras.initializers", "keras.src.models.functional")
+_BUILT_IN_ERRORS = OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError
 
 
 def save_model(model: "keras.Model", info: ModelInfo, path: Path) -> None:
@@ -67,38 +61,50 @@ def open_keras(path: Path) -> StoredModel | None:
         return None
     info = ModelInfo.from_json(text, path)
 
-    def build() -> "keras.Model":
-        network = load_network(path)
-        described = [len(head.anchors) * (5 + len(info.classes)) for head in info.heads]
-        if [tensor.shape[-1] for tensor in network.outputs] != described:
+    def require_fit(channels: list[int]) -> None:
+        if channels != [len(head.anchors) * (5 + len(info.classes)) for head in info.heads]:
             raise UserError(
                 f"The outputs of {path} no longer fit the description in its model's name. Save"
                 " the model under another name in Keras, and give --classes and --anchors."
             )
+
+    def graph() -> Graph:
+        network = read_graph(path)
+        require_fit([network.channels[name] for name in network.outputs])
         return network
 
-    return StoredModel(path, info, sha256(path), build)
+    def load() -> "keras.Model":
+        network = load_network(path)
+        require_fit([tensor.shape[-1] for tensor in network.outputs])
+        return network
+
+    return StoredModel(path, info, sha256(path), graph, load)
+
+
+def read_graph(path: Path) -> Graph:
+    """The network in a whole-model file. Nothing in the file is run."""
+    config = read_config(path)
+    with reading(path):
+        return from_config(config, read_weights(path, config["layers"]))
 
 
 def read_config(path: Path) -> dict[str, Any]:
     """The model's name and layers as Keras stored them; nothing for a file of weights alone."""
     with reading(path):
-        return dict(json.loads(_read_config_text(path) or "{}").get("config", {}))
+        return dict(parse_config(_read_config_text(path) or "{}").get("config", {}))
 
 
 def load_network(path: Path) -> "keras.Model":
-    """The network in a whole-model file, if it is made of plain layers only."""
+    """The network in a whole-model file, if it is made of stock layers only."""
     suffix = ".h5" if h5py.is_hdf5(path) else ".keras"
     if path.suffix != suffix:
         raise UserError(f"{path} is a {suffix} file, and Keras goes by the name: rename it so.")
     with reading(path):
-        # `compile=False` leaves the optimizer and the loss unread.
-        config = json.loads(_read_config_text(path) or "") | {"compile_config": None}
-        json.loads(json.dumps(config), object_hook=lambda entry: _refuse_code(entry, path))
+        require_stock_config(_read_config_text(path) or "", str(path))
         import keras
 
         network = keras.models.load_model(path, compile=False, safe_mode=True)
-    network.name = network.name.partition(_NAME_MARK)[0]
+    network.name = network.name.partition(_NAME_SEPARATOR)[0]
     return network
 
 
@@ -119,7 +125,7 @@ def _named_for(model: "keras.Model", info: ModelInfo) -> Iterator[None]:
     # Each operation in a TensorFlow graph bears the name: it must be short, and of few characters.
     packed = zlib.compress(replace(info, trained_on=()).to_json().encode())
     name = model.name
-    model.name += _NAME_MARK + base64.urlsafe_b64encode(packed).decode().rstrip("=")
+    model.name += _NAME_SEPARATOR + base64.urlsafe_b64encode(packed).decode().rstrip("=")
     try:
         yield
     finally:
@@ -127,7 +133,7 @@ def _named_for(model: "keras.Model", info: ModelInfo) -> Iterator[None]:
 
 
 def _text_in_name(path: Path) -> bytes | None:
-    if not (code := str(read_config(path).get("name")).partition(_NAME_MARK)[2]):
+    if not (code := str(read_config(path).get("name")).partition(_NAME_SEPARATOR)[2]):
         return None
     with reading(path):
         packed = base64.urlsafe_b64decode(f"{code}==")
@@ -148,16 +154,6 @@ def _read_part(path: Path, member: str, attribute: str) -> str | bytes | None:
                 return None
             with archive.open(member) as file:
                 return file.read(_MAX_CONFIG_BYTES)
-
-
-def _refuse_code(entry: dict[str, Any], path: Path) -> dict[str, Any]:
-    for key, allowed in (("class_name", _ALLOWED_CLASSES), ("module", _ALLOWED_MODULES)):
-        if key in entry and entry[key] not in allowed:
-            raise UserError(
-                f"{path} holds '{entry[key]}', which is not one of YOLO's plain layers."
-                " It is refused, since loading it could run code."
-            )
-    return entry
 
 
 @contextmanager

@@ -1,27 +1,25 @@
-"""Writes a Keras network as ONNX, with batch norm folded into the convolutions.
+"""Writes a graph as ONNX, with batch norm folded into the convolutions.
 
-The graph takes uint8 images and returns raw logits, both channels-last.
+It takes uint8 images and returns raw logits, both channels-last. Inside, channels come first.
 """
 
 from collections.abc import Sequence
 from functools import partial, reduce
 from typing import Any
 
-import keras
 import numpy as np
 import onnx
-from keras import layers
 from onnx import TensorProto, helper, numpy_helper
 
 from utils.boxes import Array
-from yolov3.models.keras_layers import inputs_of, kernel_and_groups, producer
-from yolov3.support.errors import UserError
+from yolov3.models import graph
+from yolov3.models.graph import NO_MARGIN, Activation, Graph
 
 _OPSET, _IR_VERSION = 18, 8
 
 
-class Graph:
-    """Nodes and their constants, named from a prefix."""
+class Nodes:
+    """ONNX nodes and their constants, named from a prefix."""
 
     def __init__(self, prefix: str = "") -> None:
         self._prefix = prefix
@@ -43,35 +41,20 @@ class Graph:
         return output
 
 
-def to_onnx(model: keras.Model, half_kernels: bool = False) -> onnx.ModelProto:
+def to_onnx(network: Graph, half_kernels: bool = False) -> onnx.ModelProto:
     """The network with a free batch size, height and width."""
-    graph = Graph()
-    norms = {
-        inputs_of(layer)[0].name: layer
-        for layer in model.layers
-        if isinstance(layer, layers.BatchNormalization)
-    }
+    nodes = Nodes()
     tensors: dict[str, str] = {}
-    for layer in model.layers:
-        inputs = [tensors[source.name] for source in inputs_of(layer)]
-        if isinstance(layer, layers.Conv2D | layers.DepthwiseConv2D):
-            norm = norms.get(layer.name)
-            tensors[layer.name] = _convolution(graph, layer, norm, inputs[0], half_kernels)
-        else:
-            tensors[layer.name] = _weightless(graph, layer, inputs)
+    for layer in network.layers:
+        x = _write(nodes, layer, [tensors[name] for name in layer.inputs], half_kernels)
+        tensors[layer.name] = _activate(nodes, x, layer.activation) if layer.activation else x
 
     outputs = []
-    for place, tensor in enumerate(model.outputs):
-        name = f"head_{place}"
-        graph.add("Transpose", tensors[producer(tensor).name], output=name, perm=[0, 2, 3, 1])
-        outputs.append(_declare(name, TensorProto.FLOAT, tensor.shape[-1]))
-    body = helper.make_graph(
-        graph.nodes,
-        model.name,
-        [_declare("images", TensorProto.UINT8, 3)],
-        outputs,
-        graph.constants,
-    )
+    for index, name in enumerate(network.outputs):
+        head = nodes.add("Transpose", tensors[name], output=f"head_{index}", perm=[0, 2, 3, 1])
+        outputs.append(_declare(head, TensorProto.FLOAT, network.channels[name]))
+    inputs = [_declare("images", TensorProto.UINT8, 3)]
+    body = helper.make_graph(nodes.nodes, "yolov3", inputs, outputs, nodes.constants)
     opsets = [helper.make_opsetid("", _OPSET)]
     return helper.make_model(body, opset_imports=opsets, ir_version=_IR_VERSION)
 
@@ -81,85 +64,80 @@ def _declare(name: str, kind: int, channels: int) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, kind, shape)
 
 
-def _convolution(
-    graph: Graph, layer: keras.Layer, norm: keras.Layer | None, x: str, half: bool
-) -> str:
-    kernel, groups = kernel_and_groups(layer)
-    bias = layer.bias.numpy() if layer.use_bias else np.zeros(kernel.shape[-1], np.float32)
-    if norm:
-        gamma, beta, mean, variance = norm.get_weights()
-        scale = gamma / np.sqrt(variance + norm.epsilon)
-        kernel, bias = kernel * scale, (bias - mean) * scale + beta
-    padding = (len(kernel) - 1) * layer.dilation_rate[0] // 2 if layer.padding == "same" else 0
-    kernel = kernel.transpose(3, 2, 0, 1)
-    return graph.add(
-        "Conv",
-        x,
-        graph.add("Cast", kernel.astype(np.float16), to=TensorProto.FLOAT) if half else kernel,
-        bias,
-        strides=layer.strides,
-        pads=[padding] * 4,
-        dilations=layer.dilation_rate,
-        group=groups,
-    )
-
-
-def _weightless(graph: Graph, layer: keras.Layer, inputs: Sequence[str]) -> str:
+def _write(nodes: Nodes, layer: graph.Layer, inputs: Sequence[str], half_kernels: bool) -> str:
+    add = nodes.add
     match layer:
-        case layers.InputLayer():
-            pixels = graph.add("Cast", "images", to=TensorProto.FLOAT)
-            pixels = graph.add("Transpose", pixels, perm=[0, 3, 1, 2])
-            return graph.add("Mul", pixels, np.array(1 / 255, np.float32))
-        case layers.BatchNormalization():
-            return inputs[0]
-        case layers.LeakyReLU():
-            return graph.add("LeakyRelu", *inputs, alpha=float(layer.negative_slope))
-        case layers.Activation() if layer.activation is keras.activations.silu:
-            return graph.add("Mul", *inputs, graph.add("Sigmoid", *inputs))
-        case layers.Activation() if layer.activation.__name__ in ("relu", "sigmoid", "mish"):
-            return graph.add(layer.activation.__name__.capitalize(), *inputs)
-        case layers.Add():
-            return reduce(partial(graph.add, "Add"), inputs)
-        case layers.Multiply():
-            return graph.add("Mul", *reversed(inputs))  # OpenCV 4 wants the larger map first
-        case layers.GlobalAveragePooling2D():
-            return graph.add("GlobalAveragePool", *inputs)
-        case layers.Concatenate():
-            return graph.add("Concat", *inputs, axis=1)
-        case layers.Rescaling():
-            scale, offset = (
-                np.array(each, np.float32).reshape(-1, 1, 1) for each in (layer.scale, layer.offset)
-            )
-            return graph.add("Add", graph.add("Mul", *inputs, scale), offset)
-        case layers.MaxPooling2D():
-            # What "same" pads on sides that the stride divides: the smaller half goes first.
-            total = max(layer.pool_size[0] - layer.strides[0], 0) * (layer.padding == "same")
-            pads = [total // 2] * 2 + [total - total // 2] * 2
-            window = {"kernel_shape": layer.pool_size, "strides": layer.strides}
-            return graph.add("MaxPool", *inputs, pads=pads, **window)
-        case layers.AveragePooling2D():
-            return graph.add(
-                "AveragePool", *inputs, kernel_shape=layer.pool_size, strides=layer.strides
-            )
-        case layers.UpSampling2D():
-            scales = np.array([1, 1, *layer.size], np.float32)
+        case graph.Input():
+            pixels = add("Cast", "images", to=TensorProto.FLOAT)
+            pixels = add("Transpose", pixels, perm=[0, 3, 1, 2])
+            return add("Mul", pixels, np.array(1 / 255, np.float32))
+        case graph.Convolution():
+            return _convolution(nodes, layer, inputs[0], half_kernels)
+        case graph.BatchNorm(norm=norm):
+            return _rescale(nodes, inputs[0], norm.scale, norm.beta - norm.mean * norm.scale)
+        case graph.Rescale(scale=scale, offset=offset):
+            return _rescale(nodes, inputs[0], scale, offset)
+        case graph.Add():
+            return reduce(partial(add, "Add"), inputs)
+        case graph.Multiply():
+            return reduce(partial(add, "Mul"), inputs[::-1])  # OpenCV 4 wants the larger map first
+        case graph.Concatenate():
+            return add("Concat", *inputs, axis=1)
+        case graph.Pool():
+            kind = "MaxPool" if layer.kind == "max" else "AveragePool"
+            return add(kind, *inputs, kernel_shape=[layer.size] * 2, **_sliding(layer))
+        case graph.GlobalAveragePool():
+            return add("GlobalAveragePool", *inputs)
+        case graph.Upsample(factor=factor):
+            scales = np.array([1, 1, factor, factor], np.float32)
             nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
             # The default mode, but OpenCV needs it spelled out.
-            return graph.add("Resize", *inputs, "", scales, mode="nearest", **nearest)
-        case layers.ZeroPadding2D():
-            return graph.add("Pad", *inputs, _margins(layer.padding, layer.data_format).ravel())
-        case layers.Cropping2D():
-            starts, ends = _margins(layer.cropping, layer.data_format)
-            return graph.add(
-                "Slice", *inputs, starts, np.where(ends, -ends, np.iinfo(np.int64).max)
-            )
-    raise UserError(f"The layer {layer.name} cannot be compiled. Use --engine keras.")
+            return add("Resize", *inputs, "", scales, mode="nearest", **nearest)
+        case graph.Pad(margins=margins):
+            return add("Pad", *inputs, _channels_first(*margins).ravel())
+        case graph.Crop(margins=margins):
+            starts, ends = _channels_first(*margins)
+            return add("Slice", *inputs, starts, np.where(ends, -ends, np.iinfo(np.int64).max))
+    return inputs[0]
 
 
-def _margins(pairs: Sequence[Sequence[int]], data_format: str) -> Array:
-    """Amounts before and after each channels-first axis, (2, 4)."""
-    # "channels_first" on a channels-last tensor makes a layer act on width and channels.
-    axes = [3, 1] if data_format == "channels_first" else [2, 3]
-    margins = np.zeros((2, 4), np.int64)
-    margins[:, axes] = np.transpose(pairs)
-    return margins
+def _convolution(nodes: Nodes, layer: graph.Convolution, x: str, half: bool) -> str:
+    kernel, bias = layer.folded()
+    kernel = kernel.transpose(3, 2, 0, 1)
+    stored = nodes.add("Cast", kernel.astype(np.float16), to=TensorProto.FLOAT) if half else kernel
+    settings = {"dilations": [layer.dilation] * 2, "group": layer.groups, **_sliding(layer)}
+    return nodes.add("Conv", x, stored, bias, **settings)
+
+
+def _activate(nodes: Nodes, x: str, activation: Activation) -> str:
+    function, parameter = activation
+    match function:
+        case "leaky_relu":
+            return nodes.add("LeakyRelu", x, alpha=parameter)
+        case "relu" if parameter is not None:
+            return nodes.add("Clip", x, np.array(0, np.float32), np.array(parameter, np.float32))
+        case "silu" | "hard_silu":
+            gate = Activation(function.replace("silu", "sigmoid"))
+            return nodes.add("Mul", x, _activate(nodes, x, gate))
+        case "hard_sigmoid":
+            return nodes.add("HardSigmoid", x, alpha=1 / 6, beta=0.5)
+        case "softmax":
+            return nodes.add("Softmax", x, axis=1)
+    return nodes.add(function.capitalize(), x)
+
+
+def _rescale(nodes: Nodes, x: str, *values: float | list[float] | Array) -> str:
+    scale, offset = (np.array(each, np.float32).reshape(-1, 1, 1) for each in values)
+    return nodes.add("Add", nodes.add("Mul", x, scale), offset)
+
+
+def _sliding(layer: graph.Convolution | graph.Pool) -> dict[str, Any]:
+    strides = {"strides": [layer.stride] * 2}
+    if layer.padding == "same":
+        return {**strides, "auto_pad": "SAME_UPPER"}
+    return {**strides, "pads": np.transpose(layer.padding).ravel().tolist()}
+
+
+def _channels_first(rows: graph.Margin, columns: graph.Margin, channels: graph.Margin) -> Array:
+    """The amounts before, and those after, each of the four axes: (2, 4)."""
+    return np.array([NO_MARGIN, channels, rows, columns], np.int64).T

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from utils.anchors import Head, with_anchors
 from utils.boxes import Array
+from yolov3.models.backbone import backbone_end
 from yolov3.models.formats.darknet_cfg import Cfg, read_cfg
-from yolov3.models.formats.keras_file import load_network, read_config, reading
+from yolov3.models.formats.keras_file import load_network, read_config, read_graph, reading
 from yolov3.models.import_options import ImportOptions
 from yolov3.models.info import ModelInfo, StoredModel
 from yolov3.models.zoo import PRESETS
@@ -17,13 +17,8 @@ from yolov3.support.errors import UserError
 from yolov3.support.files import SHIPPED, sha256
 from yolov3.support.messages import log
 from yolov3.support.name_files import format_anchors, read_anchors
-from yolov3.support.runtimes import load_keras
-
-if TYPE_CHECKING:
-    import keras
 
 _SIDE = 416
-_PROBE_SIDE = 3 * 2**10  # which every usual stride divides
 _STANDARD_ANCHORS = {2: SHIPPED / "tiny_yolo_anchors.txt", 3: SHIPPED / "yolo_anchors.txt"}
 """By the number of heads."""
 
@@ -41,23 +36,14 @@ def open_undescribed(
     """The file's own network, described by its cfg, or else by anchors and stated assumptions."""
     if import_options.batch_norm_epsilon:
         raise UserError(f"{path} holds its own batch norm. Leave out --batch-norm-epsilon.")
-    load_keras()
-    network = load_network(path)
-    with reading(path):
-        shapes = _output_shapes(network)
-    outputs = [(_PROBE_SIDE // rows, channels) for _, rows, _, channels in shapes]
+    network = read_graph(path)
+    outputs = [(round(network.strides[name]), network.channels[name]) for name in network.outputs]
     if cfg_path:
         info = _from_cfg(read_cfg(cfg_path), outputs, path, import_options)
     else:
-        info = _from_anchors(outputs, _backbone_end(network), path, import_options)
-    return StoredModel(path, info, sha256(path), lambda: load_network(path))
-
-
-def _output_shapes(network: "keras.Model") -> list[tuple[int, ...]]:
-    import keras
-
-    outputs = network.compute_output_spec(keras.KerasTensor((1, _PROBE_SIDE, _PROBE_SIDE, 3)))
-    return [tensor.shape for tensor in keras.tree.flatten(outputs)]
+        end = backbone_end(network.inputs, network.outputs[0])
+        info = _from_anchors(outputs, end, path, import_options)
+    return StoredModel(path, info, sha256(path), lambda: network, lambda: load_network(path))
 
 
 def _from_cfg(
@@ -72,7 +58,7 @@ def _from_cfg(
 
 
 def _from_anchors(
-    outputs: list[tuple[int, int]], backbone_end: str, path: Path, import_options: ImportOptions
+    outputs: list[tuple[int, int]], end: str, path: Path, import_options: ImportOptions
 ) -> ModelInfo:
     source = import_options.anchors or (
         _STANDARD_ANCHORS.get(len(outputs)) if import_options.for_training else None
@@ -92,9 +78,7 @@ def _from_anchors(
         )
     blank = [Head(stride, ((0, 0),) * (channels // rows)) for stride, channels in outputs]
     heads = with_anchors(blank, _as_used(anchors, blank))
-    info = ModelInfo(
-        import_options.class_names(path, rows - 5), heads, (_SIDE, _SIDE), True, backbone_end
-    )
+    info = ModelInfo(import_options.class_names(path, rows - 5), heads, (_SIDE, _SIDE), True, end)
     side = _SIDE // info.coarsest_stride * info.coarsest_stride
     shares = "; ".join(f"{format_anchors(np.array(h.anchors))} at stride {h.stride}" for h in heads)
     log.warning(
@@ -112,20 +96,3 @@ def _as_used(anchors: Array, heads: list[Head]) -> Array:
         yolos = read_cfg(PRESETS["yolov3-tiny"].cfg).yolos
         return np.concatenate([yolo.head.anchors for yolo in yolos])
     return anchors
-
-
-def _backbone_end(network: "keras.Model") -> str:
-    """The rule of `Cfg.backbone_convolutions`, by layers."""
-    from yolov3.models.keras_layers import backbone_layers, producer
-
-    def numbers(kind: str, end: str) -> list[int]:
-        parts = (name.split("_", 1) for name in backbone_layers(network, end))
-        return [int(part[-1]) for part in parts if part[0] == kind and part[-1].isdigit()]
-
-    output = producer(network.outputs[0]).name
-    last = max(numbers("conv", output)) - 1
-    for kind, beyond in (("add", 0), ("pool", 1)):
-        if found := numbers(kind, output):
-            last = min(last, max(numbers("conv", f"{kind}_{max(found)}"), default=0) + beyond)
-            break
-    return f"conv_{max(last, 1)}"

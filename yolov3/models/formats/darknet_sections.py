@@ -1,14 +1,24 @@
-"""The sections of a Darknet cfg, as plain data. Importing this does not load Keras.
+"""The sections of a Darknet cfg, as plain data.
 
-A section reads the one before it; `sources` are other sections' places in the list.
+A section reads the one before it; `sources` are other sections' indices in the list.
 """
 
+import math
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from utils.anchors import Head
+from yolov3.models.graph import Activation
 
-ACTIVATIONS = ("linear", "leaky", "relu", "logistic", "swish", "mish")
+BATCH_NORM_EPSILON = 1e-5
+ACTIVATIONS = {
+    "linear": None,
+    "leaky": Activation("leaky_relu", 0.1),
+    "relu": Activation("relu"),
+    "logistic": Activation("sigmoid"),
+    "swish": Activation("silu"),
+    "mish": Activation("mish"),
+}
 
 
 @dataclass(frozen=True)
@@ -29,17 +39,20 @@ class Convolution:
         return self.filters, self.channels // self.groups, self.size, self.size
 
     @property
+    def unit_shapes(self) -> list[tuple[int, ...]]:
+        """In Keras's layout: kernel and bias, or kernel, gamma, beta, mean and variance."""
+        kernel = self.size, self.size, self.channels // self.groups, self.filters
+        return [kernel, *[(self.filters,)] * (4 if self.batch_norm else 1)]
+
+    @property
     def value_count(self) -> int:
         """How many numbers a weights file holds for this section."""
-        per_filter = self.channels // self.groups * self.size**2 + (4 if self.batch_norm else 1)
-        return self.filters * per_filter
+        return sum(map(math.prod, self.unit_shapes))
 
 
 @dataclass(frozen=True)
 class Shortcut:
     sources: tuple[int, ...]
-    alpha: float
-    beta: float
     activation: str
 
 
@@ -61,8 +74,6 @@ class Route:
 @dataclass(frozen=True)
 class Upsample:
     stride: int
-    """A negative stride sums blocks of pixels instead of repeating them."""
-    scale: float
 
 
 @dataclass(frozen=True)
@@ -71,12 +82,6 @@ class MaxPool:
     stride: int
     padding: int
     """The total; the smaller half goes above and to the left."""
-
-    @property
-    def is_same(self) -> bool:
-        """Whether the windows are those of "same" pooling, on sides that the stride divides."""
-        before = max(self.size - self.stride, 0) // 2
-        return self.padding // 2 == before and 0 < self.size - self.padding <= self.stride
 
 
 @dataclass(frozen=True)

@@ -1,33 +1,21 @@
-"""ONNX, and OpenVINO's own format, which is the same graph as OpenVINO reads it."""
+"""The ONNX graph of an export, from uint8 images to boxes."""
 
 import logging
 import sys
 from contextlib import redirect_stdout
-from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from yolov3.exporting.job import Job
+from yolov3.exporting.format import Job
 from yolov3.exporting.onnx_tail import add_tail
 from yolov3.models.formats.onnx_writer import to_onnx
-from yolov3.support.runtimes import import_extra, openvino_core
+from yolov3.support.runtimes import import_extra
 
 
-def write_onnx(job: Job, path: Path) -> None:
-    path.write_bytes(_graph(job))
-
-
-def write_openvino(job: Job, path: Path) -> None:
-    import openvino
-
-    graph = openvino_core().read_model(_graph(job))
-    openvino.save_model(graph, path, compress_to_fp16=False)
-
-
-def _graph(job: Job) -> bytes:
-    model = to_onnx(job.network, half_kernels=job.export.precision == "fp16")
+def serialized_graph(job: Job) -> bytes:
+    model = to_onnx(job.model.graph(), half_kernels=job.export.precision == "fp16")
     if job.export.precision == "int8":
         model = _quantised(model, job)
     add_tail(model, job.export)  # afterwards, since 256 levels are too few for coordinates
