@@ -57,7 +57,7 @@ def spreadsheet(path: Path, header: Sequence[str]) -> Iterator[Callable[[Sequenc
         return f"'{cell}" if is_formula else cell
 
     # Excel takes a file without a byte order mark to be in the local code page.
-    with path.open("w", newline="", encoding="utf-8-sig", errors="backslashreindex") as file:
+    with path.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(header)
         yield lambda row: writer.writerow(map(as_text, row))
