@@ -18,6 +18,7 @@ from yolov3.evaluation.scores import Scores
 from yolov3.support.errors import UserError
 from yolov3.support.messages import log
 from yolov3.support.outputs import output_folder
+from yolov3.support.runtimes import require_keras
 from yolov3.training.train import train
 
 IMAGES, EPOCHS = 400, 14
@@ -41,6 +42,7 @@ class DemoResult(NamedTuple):
 
 def run_demo(out: Path | None = None, images: int = IMAGES, epochs: int = EPOCHS) -> DemoResult:
     """Draw a data set, then annotate, train, evaluate and predict."""
+    require_keras()
     if out and out.exists() and any(out.iterdir()):
         raise UserError(f"{out} is not empty. Give --out a new folder.")
     folder = output_folder(out, Path("yolov3-demo"))
