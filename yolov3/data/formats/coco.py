@@ -11,15 +11,9 @@ from typing import Any
 from yolov3.data.annotations import Annotation, Box, ImageRecord, RawDataset
 from yolov3.data.formats import shapes
 from yolov3.data.formats.base import Format
-from yolov3.data.formats.checksums import (
-    CHECKSUM_KEY,
-    annotations_checksum,
-)
+from yolov3.data.formats.checksums import CHECKSUM_KEY, annotations_checksum
 from yolov3.data.formats.merging import join_files
-from yolov3.data.formats.parsing import (
-    read_json,
-    start_of_json_object,
-)
+from yolov3.data.formats.parsing import read_json, start_of_json_object
 from yolov3.data.layout.folder import DataFolder
 from yolov3.data.layout.paths import folded
 from yolov3.data.limits import MAX_INDEX_BYTES

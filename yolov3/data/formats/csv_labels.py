@@ -13,10 +13,7 @@ from yolov3.data.annotations import Annotation, Box, ImageRecord, RawDataset
 from yolov3.data.formats import shapes
 from yolov3.data.formats.base import Format
 from yolov3.data.formats.merging import join_files
-from yolov3.data.formats.parsing import (
-    parse_number,
-    start_of,
-)
+from yolov3.data.formats.parsing import parse_number, start_of
 from yolov3.data.layout.folder import DataFolder
 from yolov3.data.limits import MAX_INDEX_BYTES
 from yolov3.data.split_names import split_mentioned

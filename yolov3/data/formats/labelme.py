@@ -12,10 +12,7 @@ from typing import Any
 from yolov3.data.annotations import Annotation, Box, ImageRecord, RawDataset
 from yolov3.data.formats import coco, shapes
 from yolov3.data.formats.base import Format
-from yolov3.data.formats.parsing import (
-    read_json,
-    start_of_json_object,
-)
+from yolov3.data.formats.parsing import read_json, start_of_json_object
 from yolov3.data.layout.folder import DataFolder
 from yolov3.data.layout.paths import PathFinder, folded
 from yolov3.data.limits import MAX_LABEL_BYTES

@@ -12,10 +12,7 @@ from yolov3.data.dataset import Sample
 from yolov3.data.formats import list_record, yolo_text
 from yolov3.data.formats.base import Format
 from yolov3.data.formats.merging import join_files
-from yolov3.data.formats.parsing import (
-    parse_class_id,
-    parse_coordinates,
-)
+from yolov3.data.formats.parsing import parse_class_id, parse_coordinates
 from yolov3.data.layout.class_files import CLASSES_FILE, apply_class_list, classes_in, name_classes
 from yolov3.data.layout.folder import DataFolder
 from yolov3.data.layout.paths import PathFinder, relative

@@ -10,9 +10,7 @@ from typing import Literal, TypeAlias, get_args
 from utils.boxes import Size
 from yolov3.data.annotations import Annotation, ImageRecord, RawDataset
 from yolov3.data.formats import coco, lists, voc, yolo_config, yolo_text
-from yolov3.data.formats.parsing import (
-    mentions,
-)
+from yolov3.data.formats.parsing import mentions
 from yolov3.data.formats.recognise import NoLabels, format_of, read_labels
 from yolov3.data.layout.class_files import class_files_in, classes_in
 from yolov3.data.layout.paths import PathFinder, folded

@@ -12,15 +12,8 @@ from utils.boxes import Size
 from yolov3.data.annotations import Annotation, ImageRecord, RawDataset, location
 from yolov3.data.formats import cvat, shapes
 from yolov3.data.formats.base import Format
-from yolov3.data.formats.checksums import (
-    CHECKSUM_KEY,
-    annotations_checksum,
-)
-from yolov3.data.formats.parsing import (
-    malformed_xml,
-    parse_number,
-    refuse_entities,
-)
+from yolov3.data.formats.checksums import CHECKSUM_KEY, annotations_checksum
+from yolov3.data.formats.parsing import malformed_xml, parse_number, refuse_entities
 from yolov3.data.layout.folder import DataFolder
 from yolov3.data.layout.pairing import read_pairs
 from yolov3.data.limits import MAX_LABEL_BYTES

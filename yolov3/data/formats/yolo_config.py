@@ -12,9 +12,7 @@ from yolov3.data.annotations import ImageRecord, RawDataset, location
 from yolov3.data.formats import yolo_text
 from yolov3.data.formats.base import Format
 from yolov3.data.formats.lists import read_list
-from yolov3.data.formats.parsing import (
-    mentions,
-)
+from yolov3.data.formats.parsing import mentions
 from yolov3.data.layout.class_files import apply_class_list, class_files_in, name_classes
 from yolov3.data.layout.folder import DataFolder
 from yolov3.data.layout.pairing import orphan_notes
