@@ -136,6 +136,11 @@ def test_real_darknet_weights_come_back_bit_for_bit(shared, name):
     )
 
 
+def test_rounding_to_fp16_stays_well_inside_the_limit(shared):
+    weights = shared / "darknet/yolo-fastest-1.1.weights"
+    assert yolov3.export(weights, format="onnx", precision="fp16", out="m").score_difference < 0.05
+
+
 def test_every_kind_of_section_comes_back():
     text = cfg_text(
         conv(8, activation="swish"),

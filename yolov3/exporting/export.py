@@ -33,6 +33,8 @@ ExportPrecision: TypeAlias = Literal["auto", "fp32", "fp16", "bf16", "int8"]
 
 # How much of a score and of a box's side may change: at most, or for int8 on average.
 _TOLERANCES = {"fp32": (0.01, 0.002), "fp16": (0.1, 0.02), "int8": (0.3, 0.1)}
+# Runtimes approximate the sigmoid, and fp16's rounding moves a score of 0.02 by a tenth of itself.
+_SCORE_FLOORS = {"fp32": 1e-3, "fp16": 0.1, "int8": 1e-3}
 _MAX_AP50_LOSS = 0.05
 
 
@@ -150,7 +152,8 @@ def _verified(
     runtime: str,
 ) -> Exported:
     on_average = precision == "int8"
-    score_gap, box_gap = difference(source, copy, samples.compared_inputs(source), on_average)
+    inputs = samples.compared_inputs(source)
+    score_gap, box_gap = difference(source, copy, inputs, on_average, _SCORE_FLOORS[precision])
     before, after = (
         evaluate_samples(each, samples.labelled, samples.classes).scores
         if samples.labelled

@@ -17,8 +17,6 @@ from yolov3.models.info import StoredModel
 from yolov3.support.runtimes import MissingLibrary
 
 _COMPARED = 10
-# Runtimes approximate the sigmoid, so a change in a smaller score is measured against this.
-_SMALLEST_SCORE = 1e-3
 # NMS may keep either of two near ties, so a box is accounted for by any that overlaps it this much.
 _COVERING_IOU = 0.3
 
@@ -43,14 +41,19 @@ def reference_engine(model: StoredModel) -> Engine:
 
 
 def difference(
-    source: Detector, exported: Detector, inputs: Iterable[Array], on_average: bool
+    source: Detector,
+    exported: Detector,
+    inputs: Iterable[Array],
+    on_average: bool,
+    floor: float = 1e-3,
 ) -> Difference:
     """Compare the best detections of each with what the other has there, for the same inputs.
 
     Returns the largest changes or, `on_average`, their means, weighted by score.
+    A change in a score under `floor` is measured against that.
     """
     every_class = replace(source.info, multi_label=True)
-    scores, changes = [_SMALLEST_SCORE], [(0.0, 0.0)]
+    scores, changes = [floor], [(0.0, 0.0)]
     for batch in inputs:
         outputs = [output[0] for output in source.engine(batch)]
         ours = candidates(outputs, source.engine.output, source.info, 0)
@@ -58,9 +61,9 @@ def difference(
         outputs = [output[0] for output in exported.engine(batch)]
         theirs = candidates(outputs, exported.engine.output, exported.info, 0)
         for box, score, class_id in _best(theirs):
-            change = _nearest_gap(box, score, *_of_class(pairs, class_id))
+            change = _nearest_gap(box, score, floor, *_of_class(pairs, class_id))
             if not source.info.multi_label:  # either of two tied classes may win, but no other
-                change = max(change[0], _nearest_gap(box, score, *ours[:2])[0]), change[1]
+                change = max(change[0], _nearest_gap(box, score, floor, *ours[:2])[0]), change[1]
             scores.append(score)
             changes.append(change)
         for box, score, class_id in _best(ours):
@@ -69,7 +72,7 @@ def difference(
                 if source.info.multi_label
                 else _of_any_class(theirs, pairs, box, len(source.classes))
             )
-            if (shortfall := _score_shortfall(box, score, *matches)) > 0:
+            if (shortfall := _score_shortfall(box, score, floor, *matches)) > 0:
                 scores.append(score)
                 changes.append((shortfall, 0.0))
     summary = np.average(changes, 0, scores) if on_average else np.max(changes, axis=0)
@@ -97,15 +100,17 @@ def _of_any_class(
     return boxes, np.minimum(scores, ceilings[class_ids])
 
 
-def _nearest_gap(box: Array, score: float, boxes: Array, scores: Array) -> tuple[float, float]:
+def _nearest_gap(
+    box: Array, score: float, floor: float, boxes: Array, scores: Array
+) -> tuple[float, float]:
     """How much a detection differs from the nearest of the source's, in score and in position."""
     moved = (np.abs(boxes - box) / np.maximum(np.tile(sides(boxes), 2), 1)).max(axis=1)
-    changed = np.abs(scores - score) / np.maximum(np.maximum(scores, score), _SMALLEST_SCORE)
+    changed = np.abs(scores - score) / np.maximum(np.maximum(scores, score), floor)
     gaps = zip(changed.tolist(), moved.tolist(), strict=True)
     return min(gaps, key=lambda gap: gap[0] / 10 + gap[1], default=(1.0, 1.0))
 
 
-def _score_shortfall(box: Array, score: float, boxes: Array, scores: Array) -> float:
+def _score_shortfall(box: Array, score: float, floor: float, boxes: Array, scores: Array) -> float:
     """The share of a detection's score that the export's best box there falls short by."""
     covering = (iou(box[None], boxes)[0] > _COVERING_IOU) | (np.abs(boxes - box).max(axis=1) < 1)
-    return float((score - scores[covering].max(initial=0)) / max(score, _SMALLEST_SCORE))
+    return float((score - scores[covering].max(initial=0)) / max(score, floor))

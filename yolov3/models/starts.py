@@ -85,9 +85,9 @@ def _fill(network: "keras.Model", units: Sequence[Sequence[Array]], last: str = 
         ]
         for name in names
     ]
-    shapes = ([tuple(tuple(w.shape) for w in unit) for unit in side] for side in (units, targets))
-    matcher = SequenceMatcher(autojunk=False)
-    matcher.set_seqs(*shapes)
+    given = [tuple(values.shape for values in unit) for unit in units]
+    needed = [tuple(tuple(weight.shape) for weight in unit) for unit in targets]
+    matcher = SequenceMatcher(None, given, needed, autojunk=False)
     unfilled = dict(enumerate(names))
     for source, target, length in matcher.get_matching_blocks():
         for step in range(length):
