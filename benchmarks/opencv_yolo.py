@@ -1,6 +1,6 @@
 """The usual OpenCV script, as a peer to be timed against. It imports nothing of ours.
 
-python opencv_yolo.py CFG WEIGHTS PICTURE OUT
+python opencv_yolo.py CFG WEIGHTS IMAGE OUT
 """
 
 import sys

@@ -18,12 +18,12 @@ _OBJECTNESS = slice(4, None, 85)
 _SURE_SLOTS_A_HEAD = 2
 
 
-def write_seeded_yolov3(path: Path, pictures: list[Path]) -> None:
+def write_seeded_yolov3(path: Path, photos: list[Path]) -> None:
     """Weights that find a few dozen boxes in each of these images."""
     cfg = read_cfg(PRESETS["yolov3"].cfg)
     path.with_suffix(".cfg").write_bytes(cfg.path.read_bytes())
     detector = yolov3.load(write_seeded_weights(cfg, path), engine="keras", full_padding=True)
-    images = [detector.letterbox(image).apply(image) for image in map(read_image, pictures)]
+    images = [detector.letterbox(image).apply(image) for image in map(read_image, photos)]
     units = list(read_units(path, cfg.convolutions))
     outputs = (unit for unit in units if len(unit) == 2)
     for unit, logits in zip(outputs, detector.engine(np.stack(images)), strict=True):

@@ -15,7 +15,7 @@ WANTED_SECONDS = 2
 
 
 def measure(side: int) -> tuple[int, int, float]:
-    """The sightings in all the tiles, the boxes that remain, and the seconds that it took."""
+    """The boxes in all the tiles, the boxes that remain, and the seconds that it took."""
     rng, count = np.random.default_rng(0), OBJECTS_A_MEGAPIXEL * side**2 // 10**6
     objects = from_centres(rng.uniform(0, side, (count, 2)), rng.uniform(10, 120, (count, 2)))
     views = np.vstack([tile_grid((side, side), TILE), (0, 0, side, side)])
@@ -38,7 +38,7 @@ def measure(side: int) -> tuple[int, int, float]:
 def main() -> None:
     rows = [(side**2 // 10**6, *measure(side)) for side in SIDES]
     report(
-        ["Megapixels", "Sightings", "Boxes kept", "CPU seconds"],
+        ["Megapixels", "Boxes in tiles", "Boxes kept", "CPU seconds"],
         [[*counts, f"{seconds:.2f}"] for *counts, seconds in rows],
         rows[-1][-1] <= WANTED_SECONDS,
     )

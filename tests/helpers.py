@@ -15,6 +15,7 @@ from yolov3.media.detections import Detections
 from yolov3.support.runtimes import openvino_core
 
 ROOT = Path(__file__).resolve().parents[1]
+CHILD_SECONDS = 600  # only so that a hung process fails its test
 
 
 class Result(NamedTuple):
@@ -37,6 +38,7 @@ def python(*arguments, **environment):
         python_command(*arguments),
         capture_output=True,
         text=True,
+        timeout=CHILD_SECONDS,
         env=child_environment(**environment),
     )
     return Result(done.returncode, done.stdout, done.stderr)

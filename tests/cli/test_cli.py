@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import ROOT, python, save_image, write
+from tests.helpers import CHILD_SECONDS, ROOT, python, save_image, write
 from yolov3.apps.demo import run_demo
 from yolov3.cli import COMMANDS
 
@@ -59,7 +59,7 @@ def test_the_demo_runs_every_step_and_keeps_out_of_logs():
 
 def test_the_wheel_is_one_package_that_a_users_utils_does_not_shadow(tmp_path, trained, shapes):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
-    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True, timeout=CHILD_SECONDS)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert {name.split("/")[0].split("-")[0] for name in wheel.namelist()} == {
             "yolov3",

@@ -125,8 +125,3 @@ class Conv2D(layers.Conv2D):
 def test_a_model_that_could_run_code_is_refused_before_it_is_saved(backbone):
     with pytest.raises(yolov3.UserError, match="could run code"):
         require_stock_layers(detector_around(backbone))
-
-
-def test_a_nested_model_is_told_how_to_be_flat():
-    with pytest.raises(yolov3.UserError, match="input_tensor="):
-        require_stock_layers(detector_around(keras.Sequential([layers.Conv2D(4, 1)])))

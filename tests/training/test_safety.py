@@ -30,16 +30,16 @@ def interrupt(*_):
 
 
 def test_a_live_run_is_not_taken_over(command, shapes, arguments, monkeypatch):
-    fit, rivals = trainer.Trainer.fit, []
+    fit, others = trainer.Trainer.fit, []
 
     def fit_beside_a_rival(self, *rest):
-        rivals.append(command("train", "--resume", "--out", "run"))
+        others.append(command("train", "--resume", "--out", "run"))
         fit(self, *rest)
 
     monkeypatch.setattr(trainer.Trainer, "fit", fit_beside_a_rival)
     result = command("train", shapes, *arguments)
-    assert (result.status, rivals[0].status) == (0, 1)
-    assert "Another training is still writing to run" in rivals[0].err
+    assert (result.status, others[0].status) == (0, 1)
+    assert "Another training is still writing to run" in others[0].err
 
 
 def test_of_two_runs_that_start_together_one_is_refused(command, shapes, arguments):

@@ -14,6 +14,7 @@ from tensorboard.util.tensor_util import make_ndarray
 
 import yolov3
 from tests.helpers import (
+    CHILD_SECONDS,
     ROOT,
     child_environment,
     python_command,
@@ -189,7 +190,8 @@ def test_a_stopped_run_resumes_and_ends_where_an_unbroken_one_does(
         while not run.history.exists() and process.poll() is None:
             time.sleep(0.01)
         process.send_signal(number)
-        assert ("Saved at step" in process.communicate()[1]) == (number != signal.SIGKILL)
+        _, said = process.communicate(timeout=CHILD_SECONDS)
+        assert ("Saved at step" in said) == (number != signal.SIGKILL)
 
     assert "Leave out --epochs" in command("train", "--resume", "--epochs", 9).err
     assert command("train", "--resume").status == 0

@@ -15,6 +15,7 @@ from yolov3.inference.engines.choose import EngineName, make_engine, open_export
 from yolov3.inference.postprocess import DEFAULT_CONFIDENCE, DEFAULT_IOU
 from yolov3.media.rereading import FileVersion
 from yolov3.models.formats.exported import SUFFIXES, is_exported
+from yolov3.models.formats.keras_file import described_name
 from yolov3.models.import_options import ImportOptions
 from yolov3.models.load import default_model, open_detecting_model, require_agreement
 from yolov3.support.errors import UserError
@@ -170,7 +171,9 @@ def _from_network(model: str | Path, options: ModelOptions) -> Detector:
                 f"{stored.path}, or the working folder, has changed since the model was loaded."
                 " Load it again."
             )
-        return stored.build()
+        network = stored.build()
+        network.name = described_name(network.name, stored.info)
+        return network
 
     return Detector(
         stored.info,

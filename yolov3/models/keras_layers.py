@@ -5,10 +5,17 @@ from typing import Any
 
 import keras
 
+from yolov3.models.backbone import ancestors
+
 
 def inputs_of(layer: keras.Layer) -> list[keras.Layer]:
     """The layers whose outputs a layer takes."""
     return [producer(tensor) for tensor in keras.tree.flatten(layer.input)]
+
+
+def input_names(model: keras.Model) -> dict[str, list[str]]:
+    """For each layer's name, those of its inputs."""
+    return {layer.name: [each.name for each in inputs_of(layer)] for layer in model.layers}
 
 
 def producer(tensor: keras.KerasTensor) -> keras.Layer:
@@ -18,12 +25,7 @@ def producer(tensor: keras.KerasTensor) -> keras.Layer:
 
 def backbone_layers(model: keras.Model, end: str) -> set[str]:
     """The names of the convolution `end`, its batch norm, and every layer that feeds it."""
-    names, waiting = {f"{end}_bn"}, [model.get_layer(end)]
-    while waiting:
-        if (layer := waiting.pop()).name not in names:
-            names.add(layer.name)
-            waiting += inputs_of(layer)
-    return names
+    return {f"{end}_bn", *ancestors(input_names(model), end)}
 
 
 def copy_network(

@@ -31,7 +31,7 @@ class Preset:
     def untrained(self, classes: int = 1) -> tuple["keras.Model", ModelInfo]:
         """The network as `nets/yolo.py` builds it, with random weights, and its description."""
         load_keras()
-        from yolov3.models.keras_layers import inputs_of, producer
+        from yolov3.models.keras_layers import input_names, producer
 
         network = self.network(classes)
         info = read_cfg(self.cfg).describe(unnamed_classes(classes), convolutions_filled=0)
@@ -40,8 +40,7 @@ class Preset:
                 f"{self.name} has {len(network.outputs)} outputs, but {self.cfg} has anchors for"
                 f" {len(info.heads)}. Give it a cfg that fits, in {__file__}."
             )
-        inputs = {layer.name: [each.name for each in inputs_of(layer)] for layer in network.layers}
-        end = backbone_end(inputs, producer(network.outputs[0]).name)
+        end = backbone_end(input_names(network), producer(network.outputs[0]).name)
         return network, replace(info, backbone_end=end)
 
 

@@ -3,6 +3,7 @@
 `logging.getLogger("yolov3").setLevel(logging.WARNING)` silences all but the warnings.
 """
 
+import difflib
 import logging
 import sys
 from collections.abc import Collection, Iterable
@@ -58,6 +59,12 @@ def some(items: Collection[object], limit: int = 5, separator: str = ", ") -> st
     """The first few items, and how many more there are."""
     shown = separator.join(str(item) for item in islice(items, limit))
     return shown if len(items) <= limit else f"{shown}{separator}and {len(items) - limit:,} more"
+
+
+def suggestion(mistyped: str, known: Collection[str]) -> str:
+    """A sentence with the nearest known name, or with all of them."""
+    near = difflib.get_close_matches(mistyped, known, 1)
+    return f"Did you mean '{near[0]}'?" if near else f"It takes {', '.join(known)}."
 
 
 def table(rows: Iterable[Iterable[object]]) -> str:

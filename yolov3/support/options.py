@@ -1,6 +1,5 @@
 """Option types that several commands share."""
 
-import difflib
 import functools
 import inspect
 import re
@@ -12,6 +11,7 @@ from cyclopts import Parameter
 
 from utils.boxes import Size
 from yolov3.support.errors import UserError
+from yolov3.support.messages import suggestion
 
 Precision: TypeAlias = Literal["auto", "fp32", "fp16", "bf16"]
 # The command line gives each union's first type.
@@ -38,9 +38,7 @@ def arguments_of(
         @functools.wraps(function)
         def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
             for name in keywords.keys() - declared.parameters.keys():
-                near = difflib.get_close_matches(name, declared.parameters, 1)
-                known = ", ".join(declared.parameters)
-                hint = f"Did you mean '{near[0]}'?" if near else f"It takes {known}."
+                hint = suggestion(name, declared.parameters)
                 raise UserError(f"{function.__name__}() has no option '{name}'. {hint}")
             return function(*arguments, **keywords)
 

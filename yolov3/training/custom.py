@@ -1,6 +1,7 @@
 """A user's own Keras model or backbone, as a start for training."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -9,6 +10,8 @@ import numpy as np
 from nets.blocks import Tensor
 from nets.yolo import ANCHORS_PER_HEAD, yolov3
 from utils.anchors import Head
+from yolov3.models.formats.keras_file import split_name
+from yolov3.models.formats.keras_safety import is_stock, require_stock_layers
 from yolov3.models.info import ModelInfo
 from yolov3.models.keras_layers import backbone_layers, producer
 from yolov3.support.errors import UserError
@@ -19,8 +22,12 @@ _DARKNET_CHANNELS, _NARROWEST_NECK = 256, 0.25  # of Darknet53's finest features
 
 
 def custom_start(given: Callable[..., Any]) -> tuple[keras.Model, ModelInfo]:
-    """A copy of a model, or a backbone under our neck. Its anchors are still to be fitted."""
+    """A copy of a model, or a backbone under our neck. Only a model of ours has anchors yet."""
     network = _flattened(given) if isinstance(given, keras.Model) else _with_neck(given)
+    require_stock_layers(network)
+    network.name, description = split_name(network.name)
+    if description:
+        return network, ModelInfo.from_json(description, Path(network.name))
     heads = tuple(Head(stride, ((0, 0),) * ANCHORS_PER_HEAD) for stride in _strides(network))
     names = [layer.name for layer in network.layers]
     if isinstance(given, keras.Model):  # what every head builds on, short of the last layer
@@ -64,8 +71,8 @@ def _inline(model: keras.Model, inputs: Any, prefix: str) -> Any:
     def copy_of(layer: Any) -> Callable[..., Any]:
         if isinstance(layer, keras.Model):
             return lambda x, **_: _inline(layer, x, f"{prefix}{layer.name}_")
-        if not isinstance(layer, keras.Layer):
-            return layer  # an operation, such as `x + y`
+        if not is_stock(layer):
+            return layer  # it may not be copyable, and the whole network is refused for it
 
         def call(*arguments: Any, **keywords: Any) -> Any:
             if layer.name not in copies:

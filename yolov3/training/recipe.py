@@ -1,6 +1,5 @@
 """How a network is trained: every setting of the schedule, the loss and the augmentation."""
 
-import difflib
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
@@ -12,6 +11,7 @@ import yaml
 
 from yolov3.support.errors import UserError
 from yolov3.support.files import MEGABYTE, read_bytes
+from yolov3.support.messages import suggestion
 
 
 def _between(default: Any, low: float, high: float = math.inf) -> Any:
@@ -98,8 +98,7 @@ class Recipe:
             raise UserError(f"{path} is not a recipe. Write lines such as 'learning_rate: 0.001'.")
         names = [each.name for each in fields(cls)]
         for name in settings.keys() - names:
-            near = difflib.get_close_matches(str(name), names, 1)
-            hint = f"Did you mean '{near[0]}'?" if near else f"It has {', '.join(names)}."
+            hint = suggestion(str(name), names)
             raise UserError(f"{path}: a recipe has no setting '{name}'. {hint}")
         try:
             return cls(**{name: _as_number(value) for name, value in settings.items()})

@@ -118,7 +118,7 @@ def _with_new_outputs(source: keras.Model, known: ModelInfo, info: ModelInfo) ->
     network = copy_network(source, output_filters=[len(head.anchors) * rows for head in info.heads])
     old_class = match_classes(info.classes, known.classes)
     old_row = np.concatenate([np.arange(5), np.where(old_class < 0, -1, old_class + 5)])
-    kept = (old_row >= 0) & (not known.backbone_only)
+    kept = old_row >= 0
 
     prior = np.zeros(rows, np.float32)
     prior[4], prior[5:] = _logit(_OBJECT_PRIOR), _logit(1 / (len(info.classes) + 0.01))
@@ -127,7 +127,8 @@ def _with_new_outputs(source: keras.Model, known: ModelInfo, info: ModelInfo) ->
         # With each anchor's rows along the last axis.
         kernel, bias = (w.reshape(*w.shape[:-1], len(head.anchors), -1) for w in new.get_weights())
         weights = [kernel * 0.1, bias + prior]
-        for fresh, trained in zip(weights, old.get_weights(), strict=True):
+        trained_weights = [] if known.backbone_only else old.get_weights()
+        for fresh, trained in zip(weights, trained_weights, strict=False):
             fresh[..., kept] = trained.reshape(*fresh.shape[:-1], -1)[..., old_row[kept]]
         new.set_weights([each.reshape(*each.shape[:-2], -1) for each in weights])
     return network

@@ -120,12 +120,23 @@ def reading(path: Path) -> Iterator[None]:
         raise UserError(f"{path} is damaged or cut short ({cause}). Copy it again.") from error
 
 
-@contextmanager
-def _named_for(model: "keras.Model", info: ModelInfo) -> Iterator[None]:
+def described_name(name: str, info: ModelInfo) -> str:
+    """A model's name, with a copy of its description."""
     # Each operation in a TensorFlow graph bears the name: it must be short, and of few characters.
     packed = zlib.compress(replace(info, trained_on=()).to_json().encode())
-    name = model.name
-    model.name += _NAME_SEPARATOR + base64.urlsafe_b64encode(packed).decode().rstrip("=")
+    return name + _NAME_SEPARATOR + base64.urlsafe_b64encode(packed).decode().rstrip("=")
+
+
+def split_name(name: str) -> tuple[str, bytes | None]:
+    """The inverse of `described_name`: the plain name, and the description's JSON, if any."""
+    plain, _, code = name.partition(_NAME_SEPARATOR)
+    packed = base64.urlsafe_b64decode(f"{code}==")
+    return plain, zlib.decompressobj().decompress(packed, _MAX_CONFIG_BYTES) or None
+
+
+@contextmanager
+def _named_for(model: "keras.Model", info: ModelInfo) -> Iterator[None]:
+    name, model.name = model.name, described_name(model.name, info)
     try:
         yield
     finally:
@@ -133,11 +144,9 @@ def _named_for(model: "keras.Model", info: ModelInfo) -> Iterator[None]:
 
 
 def _text_in_name(path: Path) -> bytes | None:
-    if not (code := str(read_config(path).get("name")).partition(_NAME_SEPARATOR)[2]):
-        return None
+    name = str(read_config(path).get("name"))
     with reading(path):
-        packed = base64.urlsafe_b64decode(f"{code}==")
-        return zlib.decompressobj().decompress(packed, _MAX_CONFIG_BYTES)
+        return split_name(name)[1]
 
 
 def _read_config_text(path: Path) -> str | bytes | None:

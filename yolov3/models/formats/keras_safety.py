@@ -23,25 +23,21 @@ _SAFE_PREPROCESSING = ("Rescaling", "Normalization", "Resizing")
 
 
 def require_stock_layers(model: "keras.Model") -> None:
-    """Refuse a model whose file could not be opened again, or that is not flat and Functional."""
+    """Refuse a flat, functional model whose file could not be opened again."""
     import keras
 
-    if type(model).__name__ != "Functional":
-        raise UserError("The model must be Functional: make it with keras.Model(images, outputs).")
     for layer in model.operations:
-        kind = type(layer).__name__
-        if isinstance(layer, keras.Model):
-            raise UserError(
-                f"The model holds another model, '{layer.name}'. Build that on your own input"
-                " instead, as keras.applications do with input_tensor=."
-            )
-        if _stock_class(kind) is not type(layer):
-            raise _refusal(f"The layer '{layer.name}'", f"is a {kind}")
+        if not is_stock(layer):
+            raise _refusal(f"The layer '{layer.name}'", f"is a {type(layer).__name__}")
     try:
         config = json.dumps(keras.saving.serialize_keras_object(model))
     except (TypeError, NotImplementedError) as error:
         raise _refusal("The model", "holds an object that Keras cannot save") from error
     require_stock_config(config, "The model")
+
+
+def is_stock(layer: "keras.Operation") -> bool:
+    return _stock_class(type(layer).__name__) is type(layer)
 
 
 def require_stock_config(text: str | bytes, subject: str) -> None:
