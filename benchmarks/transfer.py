@@ -1,69 +1,90 @@
-"""Trains on real data sets with default settings, and scores their test splits."""
+"""Trains on real data sets for a fixed time with no other option, beside an earlier commit."""
 
-import tempfile
-import time
-from dataclasses import replace
+import subprocess
+import sys
 from pathlib import Path
 
 import cyclopts
 import numpy as np
 
 import yolov3
-from benchmarks.common import SHARED, report
-from yolov3.support.runtimes import prefer_onednn
+from benchmarks.common import ROOT, SHARED, report
 
-TINY, EPOCHS, FEW = "yolov3-tiny", 40, "raccoon-20"
-TARGETS = {
-    "bccd": (0.90, 0.59),
-    "raccoon": (0.96, 0.57),
-    "tomatoes": (0.98, 0.72),
-    FEW: (0.85, 0.0),
-}
+SETS = ("bccd", "raccoon", "aquarium", "cards", "thermal")
+FEW, HOUR = "raccoon-20", "aquarium-hour"
+MINUTES = dict.fromkeys(SETS, 10) | {FEW: 3, HOUR: 60}
+EARLIER = "a0a5568"
+_MIN_MEAN_GAIN, _MAX_LOSS, _MIN_THERMAL_GAIN = 0.08, 0.01, 0.15
+_MIN_AP50, _MIN_AP = {"aquarium": 0.62, FEW: 0.92, HOUR: 0.75}, {FEW: 0.48}
 
 
-def train_and_score(name: str, model: str, epochs: int, seed: int) -> list[float]:
-    """AP50, AP and the minutes of training."""
-    path = SHARED / "data" / name.removesuffix("-20")
-    dataset = yolov3.load_dataset(path)
-    if name == FEW:
-        dataset = replace(dataset, splits={"train": dataset.splits["train"][:20]})
-    weights = SHARED / f"darknet/{model}.weights"
-    with tempfile.TemporaryDirectory() as folder:
-        start = time.monotonic()
-        run = yolov3.train(
-            dataset,
-            model=weights if weights.is_file() else model,
-            epochs=None if name == FEW else epochs,
-            seed=seed,
-            out=Path(folder),
-        )
-        minutes = (time.monotonic() - start) / 60
-        scores = yolov3.evaluate(run.best, path, split="test")
-    print(
-        f"{name}, seed {seed}: {scores.ap50:.3f} / {scores.ap:.3f}, {minutes:.1f} min", flush=True
-    )
-    return [scores.ap50, scores.ap, minutes]
+def checkout(commit: str, out: Path) -> Path:
+    """A commit's files, in a folder of their own."""
+    (tree := out / commit).mkdir(parents=True, exist_ok=True)
+    archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
+    subprocess.run(["tar", "-x"], input=archive, cwd=tree, check=True)
+    return tree
 
 
-def main(*data: str, model: str = TINY, epochs: int = EPOCHS, seeds: str = "0,1") -> None:
-    """Print the mean over the seeds, beside the targets if the model and epochs are the defaults.
+def training_data(name: str, out: Path) -> Path:
+    data = SHARED / "data" / name.partition("-")[0]
+    if name != FEW:
+        return data
+    (few := out / FEW).mkdir(exist_ok=True)
+    for sample in yolov3.load_dataset(data).splits["train"][:20]:
+        for path in (sample.image, data / "annotations" / f"{sample.image.stem}.xml"):
+            (few / path.name).write_bytes(path.read_bytes())
+    return few
+
+
+def trained_scores(tree: Path, name: str, run: Path, split: str, *options: str) -> list[float]:
+    """AP and AP50 of a run by some tree's train.py. A run that has finished is only scored."""
+    if not (run / "report.html").is_file():
+        command = [sys.executable, tree / "train.py", training_data(name, run.parent), *options]
+        command += ["--minutes", str(MINUTES[name]), "--out", run]
+        subprocess.run(command, cwd=SHARED / "darknet", check=True)  # where the weights are
+    scores = yolov3.evaluate(run, SHARED / "data" / name.partition("-")[0], split=split)
+    return [scores.ap, scores.ap50]
+
+
+def main(
+    *data: str, seeds: str = "0,1", split: str = "test", out: Path = Path("logs/transfer")
+) -> None:
+    """Print each set's mean over the seeds, and the targets.
 
     Args:
-        data: Shared data sets. Default: bccd, raccoon, tomatoes, and raccoon-20, which is the
-            first 20 training images and takes the default number of epochs.
-        model: A preset, or the name of shared Darknet weights.
+        data: Default: the five sets, raccoon-20 (its first 20 images) and aquarium-hour.
+        out: Keeps the runs, so that a benchmark that was stopped goes on where it was.
     """
-    prefer_onednn()
-    targets = TARGETS if (model, epochs) == (TINY, EPOCHS) else {}
-    rows, met = [], True
-    for name in data or TARGETS:
-        results = [train_and_score(name, model, epochs, int(seed)) for seed in seeds.split(",")]
-        ap50, ap, minutes = np.mean(results, axis=0)
-        target = targets.get(name, (0, 0))
-        met &= ap50 >= target[0] and ap >= target[1]
-        wanted = " / ".join(f"{each:.2f}" for each in target if each)
-        rows.append([name, f"{ap50:.3f} / {ap:.3f}", wanted, f"{minutes:.1f}"])
-    report(["Data", "AP50 / AP", "Target", "Minutes"], rows, met)
+    out = out.resolve()
+    earlier = checkout(EARLIER, out)
+
+    def mean_scores(tree: Path, name: str, label: str, *options: str) -> np.ndarray:
+        runs = {seed: out / f"{name}-{label}-{seed}" for seed in seeds.split(",")}
+        return np.mean(
+            [trained_scores(tree, name, runs[k], split, "--seed", k, *options) for k in runs], 0
+        )
+
+    rows, gains, met = [], [], True
+    for name in data or MINUTES:
+        now, before = mean_scores(ROOT, name, "now"), None
+        least = np.array([_MIN_AP.get(name, 0.0), _MIN_AP50.get(name, 0.0)])
+        if name in SETS:
+            before = mean_scores(earlier, name, EARLIER, "--model", "yolov3-tiny")
+            gains.append(now[0] - before[0])
+            least[0] = before[0] - _MAX_LOSS
+            if name == "thermal":
+                least[1] = before[1] + _MIN_THERMAL_GAIN
+        met &= bool((now >= least).all())
+        rows.append([name, MINUTES[name], *map(_pair, (now, before, least))])
+    if len(gains) == len(SETS):
+        met &= bool(np.mean(gains) >= _MIN_MEAN_GAIN)
+        rows.append(["mean gain in AP", "", f"{np.mean(gains):+.3f}", "", f"{_MIN_MEAN_GAIN:+}"])
+    report(["Data", "Minutes", "AP / AP50", EARLIER, "Target"], rows, met)
+
+
+def _pair(scores: np.ndarray | None) -> str:
+    return "" if scores is None else " / ".join(f"{each:.3f}" if each else "-" for each in scores)
 
 
 if __name__ == "__main__":

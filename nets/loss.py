@@ -1,95 +1,83 @@
-"""The YOLOv3 loss, in four parts."""
+"""The detection loss: boxes, objectness on positives and on negatives, and classes."""
 
 from collections.abc import Sequence
 
 from keras import ops
 
+from nets.assignment import assign, slot_maximum
 from nets.blocks import Tensor
 from nets.decode import decode_boxes, split_anchors
-from utils.anchors import BACKGROUND, Head
+from nets.iou import area, intersection, paired_iou
+from utils.anchors import Head
 
 LOSS_NAMES = ("box", "object", "no_object", "class")
-
-_TINY = 1e-7
 
 
 def yolo_loss(
     outputs: Sequence[Tensor],
-    targets: Sequence[Tensor],
     truth: Tensor,
+    ignored: Tensor,
     heads: Sequence[Head],
+    *,
+    top_k: int,
+    iou_power: float,
     ignore_iou: float,
 ) -> Tensor:
     """Each image's unweighted losses, (batch, 4), in the order of `LOSS_NAMES`.
 
-    `targets` come from `utils.anchors.encode`. `truth` (batch, N, 5) holds every labelled box and
-    whether it is a crowd, padded with zeros. A negative that overlaps one of these by more than
-    `ignore_iou` is ignored, unless its objectness exceeds that overlap.
+    `truth` (batch, N, 5) holds each object's box and class id, padded with the class -1. `ignored`
+    (batch, M, 5) holds boxes that are neither objects nor background, and whether each is a crowd,
+    padded with zeros. A slot that overlaps one by more than `ignore_iou` is no negative.
     """
-    return sum(
-        _head_loss(split_anchors(output, head), target, truth, head, ignore_iou)
-        for output, target, head in zip(outputs, targets, heads, strict=True)
-    )
+    by_head = [split_anchors(output, head) for output, head in zip(outputs, heads, strict=True)]
+    boxes = _joined([decode_boxes(each, head) for each, head in zip(by_head, heads, strict=True)])
+    logits, grids = _joined(by_head), [(each.shape[2], each.shape[1]) for each in by_head]
+    batch, slot_count, channels = ops.shape(logits)
+    predicted = ops.stop_gradient(boxes), ops.stop_gradient(logits)
+    slots, weights = assign(*predicted, truth, heads, grids, top_k, iou_power)
+    weights = ops.stop_gradient(weights)
 
+    def at_matches(values: Tensor) -> Tensor:
+        return ops.take(ops.reshape(values, (-1, values.shape[-1])), slots, axis=0)
 
-def _head_loss(
-    logits: Tensor, target: Tensor, truth: Tensor, head: Head, ignore_iou: float
-) -> Tensor:
-    boxes = decode_boxes(logits, head)
-    objectness, class_logits = logits[..., 4], logits[..., 5:]
-    positive = target[..., 4] != BACKGROUND
-    overlap = ops.stop_gradient(_best_overlap(ops.stop_gradient(boxes), truth))
-    negative_target = ops.where(overlap > ignore_iou, overlap, 0)
-    negative = ops.logical_not(positive) & (ops.sigmoid(objectness) > negative_target)
+    _, generalised_iou = paired_iou(at_matches(boxes), truth[:, :, None, :4])
+    # By slot, so that a box that is labelled with two classes learns both.
+    classes = ops.one_hot(ops.cast(truth[..., 4:], "int32"), channels - 5)
+    classes = slot_maximum(classes * ops.sign(weights)[..., None], slots, batch * slot_count)
+    class_loss = ops.sum(_cross_entropy(at_matches(classes), at_matches(logits)[..., 5:]), axis=-1)
 
-    iou, generalised_iou = _paired_iou(boxes, target[..., :4])
-    classes = ops.one_hot(ops.cast(target[..., 4], "int32"), class_logits.shape[-1])
-    # Objectness learns the box's IoU, so that the tightest box wins in NMS.
+    # Objectness learns the match's weight, so that the tightest box wins in NMS.
+    target = ops.reshape(slot_maximum(weights, slots, batch * slot_count), (batch, slot_count))
+    objectness_loss = _cross_entropy(target, logits[..., 4])
+    negative = (target == 0) & (_best_overlap(predicted[0], ignored) <= ignore_iou)
     losses = [
-        ops.where(positive, 1 - generalised_iou, 0),
-        ops.where(positive, _cross_entropy(ops.stop_gradient(iou), objectness), 0),
-        ops.where(negative, _cross_entropy(negative_target, objectness), 0),
-        ops.where(positive, ops.sum(_cross_entropy(classes, class_logits), axis=-1), 0),
+        ops.sum(weights * (1 - generalised_iou), axis=(1, 2)),
+        ops.sum(ops.where(target > 0, objectness_loss, 0), axis=1),
+        ops.sum(ops.where(negative, objectness_loss, 0), axis=1),
+        ops.sum(weights * class_loss, axis=(1, 2)),
     ]
-    return ops.sum(ops.stack(losses, axis=-1), axis=(1, 2, 3))
+    return ops.stack(losses, axis=-1)
+
+
+def _joined(by_head: Sequence[Tensor]) -> Tensor:
+    """(batch, rows, columns, anchors, C) for each head, as one (batch, slots, C)."""
+    shapes = [(-1, x.shape[1] * x.shape[2] * x.shape[3], x.shape[4]) for x in by_head]
+    return ops.concatenate(list(map(ops.reshape, by_head, shapes)), axis=1)
 
 
 def _cross_entropy(target: Tensor, logits: Tensor) -> Tensor:
     return ops.softplus(logits) - target * logits
 
 
-def _best_overlap(boxes: Tensor, truth: Tensor) -> Tensor:
-    """Each slot's best IoU with a true box; with a crowd, the share of it that lies inside."""
-    x1, y1, x2, y2 = ops.unstack(boxes, 4, axis=-1)
-    areas, truth = _area(boxes), ops.transpose(truth, (1, 2, 0))[..., None, None, None]
+def _best_overlap(boxes: Tensor, others: Tensor) -> Tensor:
+    """Each slot's best IoU with some boxes; with a crowd, the share of it that lies inside."""
+    areas, others = area(boxes), ops.transpose(others, (1, 0, 2))[:, :, None]
 
-    # A true box at a time: all pairs at once take gigabytes in a crowded image.
+    # A box at a time: all pairs at once take gigabytes in a crowded image.
     def with_box(index: Tensor, best: Tensor) -> Tensor:
-        left, top, right, bottom, crowd = ops.unstack(truth[index], 5)
-        width = ops.relu(ops.minimum(x2, right) - ops.maximum(x1, left))
-        shared = width * ops.relu(ops.minimum(y2, bottom) - ops.maximum(y1, top))
-        union = areas + (1 - crowd) * ((right - left) * (bottom - top) - shared)
-        return ops.maximum(best, shared / (union + _TINY))
+        other = others[index]
+        shared = intersection(boxes, other)
+        union = areas + (1 - other[..., 4]) * (area(other) - shared)
+        return ops.maximum(best, ops.divide_no_nan(shared, union))
 
-    return ops.fori_loop(0, ops.shape(truth)[0], with_box, ops.zeros_like(areas))
-
-
-def _paired_iou(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-    """IoU, and generalised IoU, which has a slope even for boxes that do not touch."""
-    shared = _intersection(first, second)
-    union = _area(first) + _area(second) - shared + _TINY
-    span = ops.maximum(first[..., 2:], second[..., 2:]) - ops.minimum(
-        first[..., :2], second[..., :2]
-    )
-    hull = span[..., 0] * span[..., 1] + _TINY
-    return shared / union, shared / union - (hull - union) / hull
-
-
-def _intersection(first: Tensor, second: Tensor) -> Tensor:
-    width = ops.minimum(first[..., 2], second[..., 2]) - ops.maximum(first[..., 0], second[..., 0])
-    height = ops.minimum(first[..., 3], second[..., 3]) - ops.maximum(first[..., 1], second[..., 1])
-    return ops.relu(width) * ops.relu(height)
-
-
-def _area(boxes: Tensor) -> Tensor:
-    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+    return ops.fori_loop(0, ops.shape(others)[0], with_box, ops.zeros_like(areas))

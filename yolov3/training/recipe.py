@@ -43,13 +43,14 @@ class Recipe:
     objectness_weight: float = _between(1.0, 0)
     class_weight: float = _between(3.0, 0)
     ignore_iou: float = _between(0.6, 0, 1)
-    """A negative that overlaps a true box by more is not pushed below that overlap."""
-    extra_anchor_iou: float = _between(0.5, 0, 1)
-    """A box also takes each anchor whose shape overlaps its own by more."""
-    neighbour_iou: float = _between(0.75, 0, 1)
-    """A large box also takes each neighbouring cell that can predict it with a higher IoU."""
-    min_anchor_coverage: float = _between(0.5, 0, 1)
-    """A model's anchors are refitted if they cover less of the boxes."""
+    """A slot that overlaps a difficult or cut-off object, or a crowd, by more is no negative."""
+    top_k: int = _between(10, 1)
+    """The most slots that learn one object."""
+    iou_power: float = _between(6.0, 0)
+    """Slots are chosen and weighted by √score × IoU to this power."""
+    scale_x_y: float = _between(3.0, 1, 3)
+    """The side, in cells, of the square in which a cell can put a box's centre."""
+    crop: int = _between(0, 0)
 
     flip: bool = True
     """Mirror half the images."""

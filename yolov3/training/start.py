@@ -12,7 +12,7 @@ import numpy as np
 from utils.anchors import all_anchors, with_anchors
 from utils.boxes import iou
 from utils.kmeans import fit_anchors
-from yolov3.data.checks.anchor_fit import box_sides, coverage
+from yolov3.data.checks.anchor_fit import box_sides
 from yolov3.data.class_names import match_classes
 from yolov3.data.dataset import Dataset, Sample
 from yolov3.models.import_options import ImportOptions
@@ -59,6 +59,7 @@ def starting_network(dataset: Dataset, options: TrainOptions) -> Start:
     info = replace(
         known,
         classes=dataset.classes,
+        heads=tuple(replace(each, scale_x_y=options.full_recipe.scale_x_y) for each in known.heads),
         size=known.input_size(options.size),
         letterbox=True,
         threshold=None,
@@ -94,11 +95,7 @@ def _with_fitting_anchors(info: ModelInfo, dataset: Dataset, options: TrainOptio
             )
         if (own[:, None] == anchors).all(axis=-1).any(axis=1).all():
             return info  # the model's own: keep the heads that its weights were trained for
-    elif (
-        options.from_scratch
-        or not own.any()
-        or coverage(boxes, own)[0] < options.full_recipe.min_anchor_coverage
-    ):
+    elif options.from_scratch or not own.any():
         anchors = fit_anchors(boxes, len(own), options.seed)
         log.info(f"Anchors fitted to the boxes: {format_anchors(anchors)}")
     else:
@@ -122,7 +119,7 @@ def _with_new_outputs(source: keras.Model, known: ModelInfo, info: ModelInfo) ->
 
     prior = np.zeros(rows, np.float32)
     prior[4], prior[5:] = _logit(_OBJECT_PRIOR), _logit(1 / (len(info.classes) + 0.01))
-    for old, head in zip(layers, info.heads, strict=True):
+    for old, old_head, head in zip(layers, known.heads, info.heads, strict=True):
         new = network.get_layer(old.name)
         # With each anchor's rows along the last axis.
         kernel, bias = (w.reshape(*w.shape[:-1], len(head.anchors), -1) for w in new.get_weights())
@@ -130,6 +127,7 @@ def _with_new_outputs(source: keras.Model, known: ModelInfo, info: ModelInfo) ->
         trained_weights = [] if known.backbone_only else old.get_weights()
         for fresh, trained in zip(weights, trained_weights, strict=False):
             fresh[..., kept] = trained.reshape(*fresh.shape[:-1], -1)[..., old_row[kept]]
+            fresh[..., :2] *= old_head.scale_x_y / head.scale_x_y  # about the same centres
         new.set_weights([each.reshape(*each.shape[:-2], -1) for each in weights])
     return network
 

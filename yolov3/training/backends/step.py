@@ -77,10 +77,18 @@ class Step(ABC):
         """Update the weights, then their average."""
 
     def _loss(self, micro_batch: MicroBatch) -> Tensor:
-        images, targets, truth = micro_batch.batch
+        images, truth, ignored = micro_batch.batch
         outputs = self._model(ops.cast(images, "float32") / 255, training=True)
         recipe, outputs = self._recipe, keras.tree.flatten(outputs)
-        losses = yolo_loss(outputs, targets, truth, self._heads, recipe.ignore_iou)
+        losses = yolo_loss(
+            outputs,
+            truth,
+            ignored,
+            self._heads,
+            top_k=int(recipe.top_k),
+            iou_power=recipe.iou_power,
+            ignore_iou=recipe.ignore_iou,
+        )
         weights = recipe.box_weight, *[recipe.objectness_weight] * 2, recipe.class_weight
         return ops.mean(losses, axis=0) * ops.array(weights, "float32") * micro_batch.fraction
 

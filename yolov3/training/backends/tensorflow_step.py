@@ -9,6 +9,7 @@ import tensorflow as tf
 from utils.boxes import Array
 from yolov3.training.backends.cluster import TensorFlowCluster
 from yolov3.training.backends.step import Accumulated, MicroBatch, Step
+from yolov3.training.data.loader import Batch
 from yolov3.training.schedule import Rates
 
 # How cuDNN's lack of working memory shows, under several kinds of error.
@@ -100,9 +101,6 @@ class TensorFlowStep(Step):
 
 def _signature(micro_batch: MicroBatch) -> MicroBatch:
     """Free counts of images and of boxes, so that a step is traced once."""
-    batch = tf.nest.map_structure(
-        lambda each: tf.TensorSpec((None, *each.shape[1:]), each.dtype), micro_batch.batch
-    )
-    return micro_batch._replace(
-        batch=batch._replace(truth=tf.TensorSpec((None, None, 5))), fraction=tf.TensorSpec(())
-    )
+    images, boxes = micro_batch.batch.images, tf.TensorSpec((None, None, 5))
+    batch = Batch(tf.TensorSpec((None, *images.shape[1:]), images.dtype), boxes, boxes)
+    return MicroBatch(batch, tf.TensorSpec(()))

@@ -29,7 +29,7 @@ class AugmentedDataset:
         transform: Transform | None = None,
     ) -> None:
         self._samples = samples
-        self._canvas = canvas
+        self._size, self._canvas = size, canvas
         self._recipe, self._transform = recipe, transform
         largest = round(size[0] * recipe.zoom), round(size[1] * recipe.zoom)
         self._images = ImageCache(largest, exact=False)
@@ -41,7 +41,9 @@ class AugmentedDataset:
         if self._transform:
             example = transforms.apply_transform(example, self._transform, rng)
         size = size_of(example.image)
-        letterbox = transforms.random_letterbox(size, self._canvas, recipe, rng, strength)
+        letterbox = transforms.random_letterbox(
+            size, self._size, self._canvas, recipe, rng, strength
+        )
         example = transforms.apply_letterbox(example, letterbox, recipe.min_visibility)
         if recipe.flip and rng.random() < 0.5:
             example = transforms.flip(example)

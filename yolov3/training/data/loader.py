@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from utils.anchors import encode
 from utils.boxes import Array, Size, area
 from utils.letterbox import Letterbox
 from yolov3.data.dataset import Sample
@@ -23,11 +22,11 @@ _MIN_ENDING_STRENGTH, _FULL_STRENGTH_SPREAD = 0.25, math.log(1.5)
 
 
 class Batch(NamedTuple):
-    """uint8 images, and the `targets` and `truth` of `nets.loss.yolo_loss`."""
+    """uint8 images, and the `truth` and `ignored` of `nets.loss.yolo_loss`."""
 
     images: Array
-    targets: list[Array]
     truth: Array
+    ignored: Array
 
 
 class Loader:
@@ -47,14 +46,15 @@ class Loader:
             raise UserError(
                 f"{cluster.replicas} devices cannot share --batch-size {self.batch_size}. Raise it."
             )
-        self.canvas = _smallest_canvas(samples, info)
+        self._recipe = options.full_recipe
+        whole, crop = _smallest_canvas(samples, info), int(self._recipe.crop) or math.inf
+        self.canvas = min(whole[0], crop), min(whole[1], crop)
         self.steps_per_epoch = math.ceil(len(samples) / self.batch_size)
         self._own = np.array_split(np.arange(self.batch_size), cluster.workers)[cluster.rank]
         self._samples = samples
         self._info = info
         self._seed = options.seed
-        self._recipe = options.full_recipe
-        self._examples = AugmentedDataset(samples, info.size, self.canvas, self._recipe, transform)
+        self._examples = AugmentedDataset(samples, whole, self.canvas, self._recipe, transform)
 
     def batches(self, start: int, steps: int) -> Iterator[Batch]:
         """The batches of a run of `steps`, from step `start` on, made ahead on threads."""
@@ -75,24 +75,21 @@ class Loader:
             )
             for at in (in_epoch * self.batch_size + self._own).tolist()
         ]
-        boxes = [example.boxes[example.counted] for example in examples]
-        class_ids = [example.class_ids[example.counted] for example in examples]
-        targets = encode(
-            boxes,
-            class_ids,
-            self._info.heads,
-            self.canvas,
-            self._recipe.extra_anchor_iou,
-            self._recipe.neighbour_iou,
-        )
+        truth = [np.column_stack([e.boxes, e.class_ids])[e.counted] for e in examples]
+        ignored = [
+            np.column_stack([e.boxes, e.crowd])[~e.counted & (area(e.boxes) > 0)] for e in examples
+        ]
+        images = np.stack([example.image for example in examples])
+        return Batch(images, _padded(truth, (0, 0, 0, 0, -1)), _padded(ignored, (0, 0, 0, 0, 0)))
 
-        rows = [np.column_stack([s.boxes, s.crowd])[area(s.boxes) > 0] for s in examples]
-        # A power of two, since JAX compiles anew for each shape.
-        room = 2 ** math.ceil(math.log2(max(8, *map(len, rows))))
-        truth = np.zeros((len(rows), room, 5), np.float32)
-        for padded, each in zip(truth, rows, strict=True):
-            padded[: len(each)] = each
-        return Batch(np.stack([example.image for example in examples]), targets, truth)
+
+def _padded(rows: Sequence[Array], filler: tuple[int, ...]) -> Array:
+    """Each image's rows, filled up to a power of eight, since JAX compiles anew for each shape."""
+    room = 8 ** math.ceil(math.log2(max(8, *map(len, rows))) / 3)
+    padded = np.full((len(rows), room, len(filler)), filler, np.float32)
+    for block, each in zip(padded, rows, strict=True):
+        block[: len(each)] = each
+    return padded
 
 
 def ending_strength(samples: Sequence[Sample]) -> float:

@@ -51,11 +51,11 @@ def apply_transform(example: Example, transform: Transform, rng: np.random.Gener
 
 
 def random_letterbox(
-    image: Size, canvas: Size, recipe: Recipe, rng: np.random.Generator, strength: float
+    image: Size, size: Size, canvas: Size, recipe: Recipe, rng: np.random.Generator, strength: float
 ) -> Letterbox:
     """A letterbox with a random zoom and aspect, by up to `strength` of their range, and offset."""
     zoom, aspect = (recipe.zoom, recipe.aspect) ** (strength * rng.uniform((-1, -0.5), (1, 0.5)))
-    width, height = Letterbox.fit(image, canvas).scaled
+    width, height = Letterbox.fit(image, size).scaled
     scaled = max(1, round(width * zoom * aspect)), max(1, round(height * zoom / aspect))
     centred = np.subtract(canvas, scaled) / 2
     reach = np.abs(centred) + recipe.translate * np.array(canvas)
