@@ -9,7 +9,8 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 _SHIPPED_DATA = (
-    "yolov3.cfg yolov3-spp.cfg yolov3-tiny.cfg coco_classes.txt voc_classes.txt yolo_anchors.txt"
+    "yolov3.cfg yolov3-spp.cfg yolov3-tiny.cfg yolo-fastest-xl.cfg"
+    " coco_classes.txt voc_classes.txt yolo_anchors.txt"
     " tiny_yolo_anchors.txt".split()
 )
 

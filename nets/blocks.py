@@ -1,6 +1,7 @@
 """Darknet's layers, spelled with stock Keras layers so that plain Keras opens a saved model."""
 
 from collections import Counter
+from functools import partial
 from typing import TypeAlias
 
 import keras
@@ -36,16 +37,31 @@ class Blocks:
         x = self.convolution(x, filters, size, stride, batch_norm=True)
         return self.activate(x, "leaky")
 
+    def separable(self, x: Tensor, filters: int, size: int, stride: int = 1) -> Tensor:
+        """A depthwise unit, then a 1×1 convolution and batch norm with no activation."""
+        x = self.activate(self.convolution(x, None, size, stride, batch_norm=True), "leaky")
+        return self.convolution(x, filters, 1, batch_norm=True)
+
     def convolution(
-        self, x: Tensor, filters: int, size: int, stride: int = 1, *, batch_norm: bool = False
+        self,
+        x: Tensor,
+        filters: int | None,
+        size: int,
+        stride: int = 1,
+        *,
+        batch_norm: bool = False,
     ) -> Tensor:
-        """A convolution, then batch norm or a bias. An odd `size` pads all four sides alike."""
+        """A convolution, depthwise with no `filters`, then batch norm or a bias.
+
+        An odd `size` pads all four sides alike.
+        """
         name = self.name("conv")
         # At stride 2 TensorFlow's "same" pads only below and right, which is not Darknet's way.
         if stride > 1 and size > 1:
             x = layers.ZeroPadding2D(size // 2, name=f"{name}_pad")(x)
         padding = "same" if stride == 1 else "valid"
-        x = layers.Conv2D(filters, size, stride, padding, use_bias=not batch_norm, name=name)(x)
+        layer = partial(layers.Conv2D, filters) if filters else layers.DepthwiseConv2D
+        x = layer(size, stride, padding, use_bias=not batch_norm, name=name)(x)
         if not batch_norm:
             return x
         return layers.BatchNormalization(

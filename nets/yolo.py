@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import keras
 
 from nets.backbones.darknet import darknet53, darknet_tiny
+from nets.backbones.fastest import fastest_xl
 from nets.blocks import Blocks, Tensor
 
 ANCHORS_PER_HEAD = 3
@@ -45,6 +46,19 @@ def yolov3_tiny(classes: int) -> keras.Model:
     return keras.Model(net.images, [large, medium], name="yolov3_tiny")
 
 
+def yolo_fastest_xl(classes: int) -> keras.Model:
+    """Yolo-Fastest 1.1 XL: tiny's two heads, on depthwise convolutions throughout."""
+    net = Blocks()
+    stride16, stride32 = fastest_xl(net)
+
+    pools = [net.max_pool(stride32, size, stride=1) for size in (9, 5, 3)]
+    x = net.conv(net.concatenate(*pools, stride32), 96, 1)
+    large = _separable_head(net, x, classes)
+    medium = _separable_head(net, net.concatenate(net.upsample(x), stride16), classes)
+
+    return keras.Model(net.images, [large, medium], name="yolo_fastest_xl")
+
+
 def _five_convs(net: Blocks, x: Tensor, filters: int, spp: bool = False) -> Tensor:
     x = net.conv(x, filters, 1)
     x = net.conv(x, filters * 2, 3)
@@ -62,3 +76,9 @@ def _merge(net: Blocks, coarse: Tensor, fine: Tensor, filters: int) -> Tensor:
 
 def _head(net: Blocks, x: Tensor, filters: int, classes: int) -> Tensor:
     return net.convolution(net.conv(x, filters, 3), ANCHORS_PER_HEAD * (5 + classes), 1)
+
+
+def _separable_head(net: Blocks, x: Tensor, classes: int) -> Tensor:
+    for _ in range(2):
+        x = net.separable(x, x.shape[-1], 5)
+    return net.convolution(x, ANCHORS_PER_HEAD * (5 + classes), 1)

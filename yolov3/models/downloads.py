@@ -23,13 +23,14 @@ class DarknetWeights:
 
     file_name: str
     sha256: str
+    mirrors: Sequence[str] = MIRRORS
 
     def download(self) -> Path:
         import pooch
 
         pooch.get_logger().setLevel("WARNING")
         failures = []
-        for mirror in os.environ.get("YOLOV3_MIRRORS", "").split() or MIRRORS:
+        for mirror in os.environ.get("YOLOV3_MIRRORS", "").split() or self.mirrors:
             url = f"{mirror.rstrip('/')}/{self.file_name}"
             log.info(f"Downloading {url}")
             downloader = pooch.HTTPDownloader(progressbar=True, timeout=_TIMEOUT_SECONDS)

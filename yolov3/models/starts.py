@@ -85,15 +85,14 @@ def _fill(network: "keras.Model", units: Sequence[Sequence[Array]], last: str = 
         ]
         for name in names
     ]
-    given = [tuple(values.shape for values in unit) for unit in units]
-    needed = [tuple(tuple(weight.shape) for weight in unit) for unit in targets]
+    given, needed = ([_shapes(unit) for unit in each] for each in (units, targets))
     matcher = SequenceMatcher(None, given, needed, autojunk=False)
     unfilled = dict(enumerate(names))
     for source, target, length in matcher.get_matching_blocks():
         for step in range(length):
             del unfilled[target + step]
             for weight, values in zip(targets[target + step], units[source + step], strict=True):
-                weight.assign(values)
+                weight.assign(values.reshape(weight.shape))
     if unfilled:
         log.warning(
             f"The pretrained weights fit {len(names) - len(unfilled)} of {len(names)} convolutions."
@@ -101,3 +100,8 @@ def _fill(network: "keras.Model", units: Sequence[Sequence[Array]], last: str = 
         )
     elif unused := len(units) - len(names):
         log.warning(f"The network leaves out {unused} of {len(units)} pretrained convolutions.")
+
+
+def _shapes(unit: Sequence[Array]) -> tuple[tuple[int, ...], ...]:
+    """Less axes of length 1, since Keras and Darknet order a depthwise kernel's differently."""
+    return tuple(tuple(side for side in each.shape if side > 1) for each in unit)

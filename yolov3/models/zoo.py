@@ -18,6 +18,8 @@ from yolov3.support.runtimes import load_keras
 if TYPE_CHECKING:
     import keras
 
+_FASTEST_FOLDER = "ModelZoo/yolo-fastest-1.1_coco"
+
 
 @dataclass(frozen=True)
 class Preset:
@@ -57,6 +59,12 @@ def _tiny(classes: int) -> "keras.Model":
     from nets.yolo import yolov3_tiny
 
     return yolov3_tiny(classes)
+
+
+def _fastest_xl(classes: int) -> "keras.Model":
+    from nets.yolo import yolo_fastest_xl
+
+    return yolo_fastest_xl(classes)
 
 
 def _slim(classes: int) -> "keras.Model":
@@ -110,6 +118,16 @@ PRESETS = {
                 "87a1e8c85c763316f34e428f2295e1db9ed4abcec59dd9544f8052f50de327b4",
             ),
         ),
+        Preset(
+            "yolo-fastest-xl",
+            _fastest_xl,
+            SHIPPED / "yolo-fastest-xl.cfg",
+            DarknetWeights(
+                "yolo-fastest-1.1-xl.weights",
+                "fac5fb41786c1f38f04972a658443b189f48720d7d117f9a044100e98a35b0c5",
+                [f"https://github.com/dog-qiuqiu/Yolo-Fastest/raw/master/{_FASTEST_FOLDER}"],
+            ),
+        ),
         Preset("yolov3-slim", _slim, SHIPPED / "yolov3.cfg", None),
         Preset(
             "yolov3-resnet18",
@@ -136,4 +154,4 @@ OFFICIAL = {
     for preset in PRESETS.values()
     if isinstance(preset.weights, DarknetWeights)
 }
-"""The presets that Darknet's author trained, by the hash of their weights."""
+"""The presets that their authors trained on COCO, by the hash of their weights."""

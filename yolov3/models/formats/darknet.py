@@ -37,7 +37,7 @@ def open_darknet(
         unnamed_classes(count) if backbone_only else import_options.class_names(weights, count)
     )
     info = cfg.describe(classes, held)
-    if official:
+    if official and read_cfg(official.cfg).letterbox:
         info = replace(info, letterbox=True)
     if official and official.name == "yolov3-tiny":
         heads = tuple(yolo.head for yolo in read_cfg(official.cfg).yolos)
