@@ -51,6 +51,19 @@ def nms(
     return kept[: max(limit, np.sum(scores[kept] > unlimited_over))]
 
 
+def vote(
+    boxes: Array, weights: Array, class_ids: Array, kept: Array, iou_threshold: float
+) -> Array:
+    """Box voting: each kept box as the weighted mean of those of its class that overlap it."""
+    voters = np.flatnonzero(weights)
+    rows, columns = _overlapping_pairs(boxes, class_ids, kept, voters, iou_threshold)
+    voters = voters[columns]
+    shares = weights[voters] / np.bincount(rows, weights[voters])[rows]
+    voted = boxes[kept]
+    np.add.at(voted, rows, (boxes[voters] - voted[rows]) * shares[:, None])
+    return voted
+
+
 def _overlapping_pairs(
     boxes: Array, class_ids: Array, first: Array, second: Array, iou_threshold: float
 ) -> Array:

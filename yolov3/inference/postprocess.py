@@ -11,7 +11,7 @@ import numpy as np
 from utils.anchors import decode
 from utils.boxes import Array, area, clip
 from utils.letterbox import Letterbox
-from utils.nms import nms
+from utils.nms import nms, vote
 from utils.tiles import merge_views
 from yolov3.inference.engines.engine import Output
 from yolov3.media.detections import Detections
@@ -25,6 +25,7 @@ NEAR_MISS_FLOOR = 0.01
 """A near miss is a box that scores over this, but not over the confidence threshold."""
 # Boxes of two classes that overlap by more than this are two labels for one object.
 _SAME_BOX_IOU = 0.65
+_VOTING_IOU = 0.7
 
 
 class Candidates(NamedTuple):
@@ -73,7 +74,8 @@ class PostProcessor:
     ) -> Detections:
         """The detections in an image's own pixels, from an engine's outputs for it."""
         min_score = min(self.confidence, NEAR_MISS_FLOOR)
-        found = self._suppress(candidates(outputs, output, self.info, min_score))
+        proposed = candidates(outputs, output, self.info, min_score)
+        found = self._suppress(proposed, voting=self.info.box_voting)
         is_full = output is Output.NMS and self._fills_export(outputs[1])
         boxes = clip(letterbox.to_image(found.boxes), letterbox.image)
         return replace(found, boxes=boxes, truncated=found.truncated or is_full)[area(boxes) > 0]
@@ -101,7 +103,7 @@ class PostProcessor:
             return self.iou
         return None if self.info.multi_label else max(self.iou, _SAME_BOX_IOU)
 
-    def _suppress(self, found: Candidates, views: int = 1) -> Detections:
+    def _suppress(self, found: Candidates, views: int = 1, voting: bool = False) -> Detections:
         """NMS, the class filter, and a limit that by default cuts only near misses."""
         boxes, scores, class_ids = found
         limit = views * (self.max_detections or DEFAULT_MAX_DETECTIONS)
@@ -122,8 +124,11 @@ class PostProcessor:
             kept = kept[wanted[kept]]
         kept, cut = np.split(kept, [max(limit, int(np.sum(scores[kept] > unlimited_over)))])
         truncated = bool(np.any(scores[cut] > self.confidence))
+        # Above a fixed floor, so that no box depends on the confidence threshold.
+        weights = np.where(scores > NEAR_MISS_FLOOR, scores, 0)
+        boxes = vote(boxes, weights, class_ids, kept, _VOTING_IOU) if voting else boxes[kept]
         return Detections(
-            boxes[kept], scores[kept], class_ids[kept], self.info.classes, truncated=truncated
+            boxes, scores[kept], class_ids[kept], self.info.classes, truncated=truncated
         )
 
     def _fills_export(self, scores: Array) -> bool:

@@ -41,6 +41,8 @@ class ModelInfo:
     """Whether one object may be reported under several classes, as in Darknet."""
     side_multiple: int = 32
     """It differs only where a cfg's own size or strides call for another."""
+    box_voting: bool = False
+    """Whether a reported box is the score-weighted mean of those that NMS dropped for it."""
 
     @property
     def coarsest_stride(self) -> int:

@@ -50,7 +50,9 @@ class Recipe:
     """Slots are chosen and weighted by √score × IoU to this power."""
     scale_x_y: float = _between(3.0, 1, 3)
     """The side, in cells, of the square in which a cell can put a box's centre."""
+    box_voting: bool = True
     crop: int = _between(0, 0)
+    object_crops: float = _between(0.8, 0, 1)
 
     flip: bool = True
     """Mirror half the images."""

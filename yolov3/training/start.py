@@ -64,6 +64,7 @@ def starting_network(dataset: Dataset, options: TrainOptions) -> Start:
         letterbox=True,
         threshold=None,
         backbone_only=False,
+        box_voting=options.full_recipe.box_voting,
         multi_label=has_shared_boxes(dataset.splits["train"]),
         trained_on=tuple(sorted({*known.trained_on, *seen})),
     )

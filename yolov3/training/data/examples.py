@@ -40,9 +40,8 @@ class AugmentedDataset:
         example, recipe = self.plain(index), self._recipe
         if self._transform:
             example = transforms.apply_transform(example, self._transform, rng)
-        size = size_of(example.image)
         letterbox = transforms.random_letterbox(
-            size, self._size, self._canvas, recipe, rng, strength
+            example, self._size, self._canvas, recipe, rng, strength
         )
         example = transforms.apply_letterbox(example, letterbox, recipe.min_visibility)
         if recipe.flip and rng.random() < 0.5:

@@ -51,16 +51,35 @@ def apply_transform(example: Example, transform: Transform, rng: np.random.Gener
 
 
 def random_letterbox(
-    image: Size, size: Size, canvas: Size, recipe: Recipe, rng: np.random.Generator, strength: float
+    example: Example,
+    size: Size,
+    canvas: Size,
+    recipe: Recipe,
+    rng: np.random.Generator,
+    strength: float,
 ) -> Letterbox:
-    """A letterbox with a random zoom and aspect, by up to `strength` of their range, and offset."""
+    """A letterbox with a random zoom and aspect, by up to `strength` of their range, and offset.
+
+    A canvas smaller than `size` is a crop, which mostly holds an object of a random class.
+    """
+    image = size_of(example.image)
     zoom, aspect = (recipe.zoom, recipe.aspect) ** (strength * rng.uniform((-1, -0.5), (1, 0.5)))
     width, height = Letterbox.fit(image, size).scaled
     scaled = max(1, round(width * zoom * aspect)), max(1, round(height * zoom / aspect))
     centred = np.subtract(canvas, scaled) / 2
     reach = np.abs(centred) + recipe.translate * np.array(canvas)
-    x, y = (centred + rng.uniform(-reach, reach)).round().astype(int).tolist()
+    low, high = centred - reach, centred + reach
+    if canvas != size and example.counted.any() and rng.random() < recipe.object_crops:
+        box = _random_object(example, rng).reshape(2, 2) * np.divide(scaled, image)
+        low, high = np.clip(np.sort([-box[0], canvas - box[1]], axis=0), low, high)
+    x, y = rng.uniform(low, high).round().astype(int).tolist()
     return Letterbox(image, scaled, (x, y), canvas)
+
+
+def _random_object(example: Example, rng: np.random.Generator) -> Array:
+    """Each of the image's classes is as likely, so that a rare one is not lost among the rest."""
+    boxes, class_ids = example.boxes[example.counted], example.class_ids[example.counted]
+    return rng.choice(boxes[class_ids == rng.choice(np.unique(class_ids))])
 
 
 def apply_letterbox(example: Example, letterbox: Letterbox, min_visibility: float = 0) -> Example:
