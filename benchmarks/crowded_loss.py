@@ -2,11 +2,12 @@
 
 import resource
 import time
+from functools import partial
 
 import numpy as np
 
 from benchmarks.common import in_own_process, report
-from utils.anchors import Head, encode
+from utils.anchors import Head
 from utils.boxes import from_centres
 
 BOXES, SIDE, BATCH, MAX_GROWTH = (8, 4096), 416, 8, 1.1
@@ -21,13 +22,13 @@ def cost(count: int) -> tuple[float, float]:
 
     centres = np.random.default_rng(0).uniform(8, SIDE - 8, (BATCH, count, 2))
     boxes = from_centres(centres, np.full(2, 8)).astype(np.float32)
-    targets = encode(list(boxes), [np.zeros(count)] * BATCH, HEADS, (SIDE, SIDE))
-    truth = np.pad(boxes, [(0, 0), (0, 0), (0, 1)])
-    outputs = [tf.zeros((*target.shape[:3], 18)) for target in targets]
-    gradients = tf.function(lambda x, y, z: tf.gradients(yolo_loss(x, y, z, HEADS, 0.6), x))
-    gradients(outputs, targets, truth)
+    truth = ignored = np.pad(boxes, [(0, 0), (0, 0), (0, 1)])
+    outputs = [tf.zeros((BATCH, SIDE // head.stride, SIDE // head.stride, 18)) for head in HEADS]
+    loss = partial(yolo_loss, heads=HEADS, top_k=10, iou_power=6, ignore_iou=0.6)
+    gradients = tf.function(lambda x, y, z: tf.gradients(loss(x, y, z), x))
+    gradients(outputs, truth, ignored)
     start = time.monotonic()
-    gradients(outputs, targets, truth)
+    gradients(outputs, truth, ignored)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, time.monotonic() - start
 
 

@@ -77,13 +77,8 @@ def torch_step(model: str, info: "ModelInfo") -> Callable[["Batch"], None]:
 
     def step(batch: "Batch") -> None:
         loss = torch.zeros(())
-        for output, target in zip(
-            network(torch.from_numpy(batch.images)), batch.targets, strict=True
-        ):
-            logits, positive = output.unflatten(-1, (3, -1)), torch.from_numpy(target[..., 4] >= 0)
-            loss += (
-                cross_entropy(logits[..., 4], positive.float()) + logits[positive].square().sum()
-            )
+        for output in network(torch.from_numpy(batch.images)):
+            loss += cross_entropy(output, torch.zeros_like(output))
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

@@ -148,7 +148,7 @@ def test_a_transform_changes_images_and_drops_objects(shapes):
     first, again = (batch(shapes, blank, zoom=1, translate=0) for _ in range(2))
     np.testing.assert_array_equal(first.images, again.images)
     assert first.images[:, 48, 48].max() < 15
-    assert first.truth.any(axis=-1).sum(axis=1).tolist() == [1] * 4
+    assert (first.truth[..., 4] >= 0).sum(axis=1).tolist() == [1] * 4
 
 
 @pytest.mark.parametrize(

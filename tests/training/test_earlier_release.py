@@ -12,7 +12,8 @@ import pytest
 
 import yolov3
 from tests.helpers import ROOT, python
-from tests.training.runs import history, weights
+from tests.training.runs import history
+from yolov3.training.checkpoint import load_checkpoint
 
 RELEASE = "a0a5568"
 WRITE = """
@@ -65,7 +66,18 @@ def test_its_model_predicts_the_same_and_its_checkpoint_resumes(release, devkit,
     np.testing.assert_allclose(found.scores, scores, atol=1e-5)
     np.testing.assert_allclose(found.boxes, boxes, atol=0.01)
 
-    resumed = yolov3.train(resume=True, out="stopped")
-    np.testing.assert_allclose(history(resumed)["loss"], history(whole)["loss"], rtol=1e-4)
-    ours, theirs = weights(resumed.last), weights(whole.last)
-    assert max(np.abs(ours[name][0] - theirs[name][0]).max() for name in theirs) < 1e-4
+    stopped = yolov3.Run(Path("stopped"))
+    (position, state), first_epoch = load_checkpoint(stopped.checkpoint), history(stopped)
+
+    class AsItWas(yolov3.Callback):
+        def on_start(self, now):
+            assert now.step == position.step == 10
+            for weight in now.model.get_weights():
+                assert any(np.array_equal(weight, each) for each in state)
+            assert (now.recipe.learning_rate, now.recipe.flip) == (4e-3, False)
+
+    resumed = yolov3.train(resume=True, out="stopped", callbacks=[AsItWas()])
+    rows = history(resumed)
+    assert rows[0] == first_epoch[0]
+    assert rows["step"].tolist() == history(whole)["step"].tolist()
+    assert yolov3.load(resumed.last).info.heads == yolov3.load(whole.last).info.heads

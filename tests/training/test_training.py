@@ -206,7 +206,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_changed_labels_stop_its_res
     step = Learner.step
 
     def poisoned(self, batch, *rest):
-        batch.targets[0][..., :4] = np.nan
+        batch.truth[..., :4] = np.nan
         return step(self, batch, *rest)
 
     monkeypatch.setattr(Learner, "step", poisoned)

@@ -119,18 +119,26 @@ def export(model: str | Path | None = None, **options: Any) -> Exported:
     stored = open_detecting_model(model or default_model(), settings)
     files = _free_targets(Path(settings.out), kind, stored.path, settings.force)
     iou = DEFAULT_IOU if settings.iou is None else settings.iou
+    info = replace(stored.info, size=stored.info.input_size(settings.size))
+    if settings.nms and info.box_voting:
+        log.warning(
+            "The NMS inside an export does no box voting, so its boxes are a little looser."
+        )
     description = ExportInfo(
-        replace(stored.info, size=stored.info.input_size(settings.size)),
+        replace(info, box_voting=info.box_voting and not settings.nms),
         precision="fp32" if settings.precision == "auto" else settings.precision,
         fixed_size=settings.size is not None or settings.format == "litert",
         nms_iou=iou if settings.nms else None,
         max_detections=settings.max_detections or DEFAULT_MAX_DETECTIONS,
     )
     kind.require_libraries(description.precision)
-    info = description.model
     samples = Samples.read(Path(settings.data), info.classes) if settings.data else Samples()
     source = Detector(
-        info, reference_engine(stored), info.size, full_padding=description.fixed_size
+        info,
+        reference_engine(stored),
+        info.size,
+        full_padding=description.fixed_size,
+        tile=info.tile,
     )
     if settings.nms:
         source = replace(source, iou=iou, max_detections=description.max_detections)

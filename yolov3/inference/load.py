@@ -36,10 +36,12 @@ class ModelOptions(ImportOptions):
     """What images are scaled to fit, N or WxH in multiples of 32. Default: the model's own."""
     full_padding: bool = False
     """Pad each image to the whole size, as Darknet does, not just to a multiple of 32."""
-    tile: bool = False
-    """Also look at overlapping tiles of each image, to find small objects in large photos."""
+    tile: bool | None = None
+    """Also look at overlapping tiles of each image, to find small objects in large photos.
+    Default: if the model was trained so."""
     tile_size: SizeOption = None
-    """A tile's sides in the image's pixels, N or WxH. It implies --tile. Default: --size."""
+    """A tile's sides in the image's pixels, N or WxH. It implies --tile. Default: the model's
+    own, else --size."""
     iou: float | None = None
     """NMS drops a box that overlaps a better one of its class by more than this. Default: 0.45,
     or that of the NMS inside an export."""
@@ -105,7 +107,7 @@ def open_detector(
         iou=detector.iou if options.iou is None else options.iou,
         agnostic_nms=options.agnostic_nms,
         max_detections=options.max_detections,
-        tile=_tile(options, detector.size),
+        tile=_tile(options, detector.size, detector.info.tile),
         only=() if only is None else _class_ids(only, detector.classes),
     )
 
@@ -121,9 +123,9 @@ def adjusted(detector: Detector, confidence: float | None = None, **options: Any
     }
     size = detector.info.input_size(given.pop("size", detector.size))
     tile = size if detector.tile == detector.size else detector.tile
-    tile = (tile or size) if given.pop("tile", tile) else None
+    tile = (tile or detector.info.tile or size) if given.pop("tile", tile) else None
     if given.pop("tile_size", None):
-        tile = _tile(settings, size)
+        tile = _tile(settings, size, detector.info.tile)
     changed = replace(detector, size=size, tile=tile, **changes)
 
     fixed = list(given)
@@ -151,10 +153,12 @@ def _class_ids(wanted: Sequence[str], classes: tuple[str, ...]) -> tuple[int, ..
     return tuple(ids.values())
 
 
-def _tile(options: ModelOptions, size: Size) -> Size | None:
+def _tile(options: ModelOptions, size: Size, own: Size | None) -> Size | None:
     if options.tile_size:
         return parse_size(options.tile_size, multiple=1)
-    return size if options.tile else None
+    if options.tile is None:
+        return own
+    return (own or size) if options.tile else None
 
 
 def _from_network(model: str | Path, options: ModelOptions) -> Detector:

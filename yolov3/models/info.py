@@ -43,6 +43,8 @@ class ModelInfo:
     """It differs only where a cfg's own size or strides call for another."""
     box_voting: bool = False
     """Whether a reported box is the score-weighted mean of those that NMS dropped for it."""
+    tile: Size | None = None
+    """The tiles, in an image's pixels, that it has learned to look at."""
 
     @property
     def coarsest_stride(self) -> int:
@@ -68,6 +70,7 @@ class ModelInfo:
                     f" {FORMAT_VERSION}. Upgrade yolov3-keras."
                 )
             stored |= {key: tuple(stored[key]) for key in ("classes", "size", "trained_on")}
+            stored["tile"] = tuple(stored.get("tile") or ()) or None
             stored["heads"] = tuple(
                 Head(head["stride"], tuple(map(tuple, head["anchors"])), head["scale_x_y"])
                 for head in stored["heads"]

@@ -26,9 +26,9 @@ class Position:
 
     step: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
-    """A row for each finished epoch."""
+    """A row for each validated epoch."""
     loss_sums: list[float] = field(default_factory=lambda: [0.0] * len(LOSS_NAMES))
-    """Over the steps of the epoch under way."""
+    """Over the steps since the last row."""
 
 
 def peak_epoch(history: Sequence[dict[str, float]]) -> dict[str, float]:

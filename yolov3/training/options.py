@@ -25,9 +25,9 @@ class TrainOptions:
     IN_RECIPE: ClassVar = ("learning_rate", "flip")
 
     model: Annotated[str | Path | Callable[..., Any] | None, Parameter(metavar="MODEL")] = None
-    """What to start from: a preset (yolov3, yolov3-tiny, yolov3-spp, yolov3-resnet18,
-    yolov3-resnet50), a model file or Darknet weights. Default: model_data/yolo_weights.h5 if it
-    is there, else yolov3."""
+    """What to start from: a preset (yolov3, yolov3-tiny, yolov3-spp, yolo-fastest-xl,
+    yolov3-resnet18, yolov3-resnet50), a model file or Darknet weights. Default:
+    model_data/yolo_weights.h5 if it is there, else yolov3 on a GPU and yolov3-tiny on a CPU."""
     from_scratch: bool = False
     """Take only the model's layout and start from random weights. The model may then also be a
     Darknet cfg or yolov3-slim."""
@@ -36,7 +36,7 @@ class TrainOptions:
     minutes: float | None = None
     """Fit the whole schedule into about this time, instead of a number of epochs."""
     size: SizeOption = None
-    """The network's input, N or WxH in multiples of 32. Default: the model's own."""
+    """The network's input, N or WxH in multiples of 32. Default: from the objects' sizes."""
     batch_size: int | None = None
     """Images in each optimizer step, over all devices. Default: 8 a device, and 4 for a
     small set."""

@@ -1,69 +1,93 @@
-"""Decides how many steps a run takes."""
+"""Decides how many steps a run takes, and how often it validates."""
 
+import math
 import time
+from bisect import bisect
 from collections.abc import Callable
+from functools import partial
 
 from yolov3.models.formats.keras_file import save_model
 from yolov3.support.messages import log
-from yolov3.training import schedule
-from yolov3.training.schedule import Rates, Schedule
+from yolov3.training.schedule import Rates, Schedule, default_epochs, epochs_between_validations
 from yolov3.training.trainer import Trainer
+
+_TIMED_IMAGES, _TIMED_SECONDS, _MIN_TIMED_STEPS = 8, 1.5, 3
+_MAX_STEPS = 10**9
 
 
 def plan(trainer: Trainer, started: float) -> Schedule:
     """The schedule for the run's epochs, or for its minutes counted from `started`."""
+    options, per_epoch = trainer.options, trainer.loader.steps_per_epoch
+    if options.minutes is None:
+        return _schedule(trainer, per_epoch * (options.epochs or default_epochs(per_epoch)))
+    seconds_for = _time_model(trainer)
+    left = started + 60 * options.minutes - time.monotonic()
+    steps = bisect(range(1, _MAX_STEPS), left, key=lambda n: seconds_for(_schedule(trainer, n)))
+    if steps < per_epoch:
+        log.warning("That is too little time to see each image once. Give more --minutes.")
+    return _schedule(trainer, max(1, int(trainer.cluster.gather(steps).min())))
+
+
+def _schedule(trainer: Trainer, steps: int) -> Schedule:
     options, recipe, per_epoch = trainer.options, trainer.recipe, trainer.loader.steps_per_epoch
     frozen_share = 0 if options.from_scratch else recipe.frozen_share
-    if options.minutes is None:
-        steps = per_epoch * (options.epochs or schedule.default_epochs(per_epoch))
-    else:
-        steps = _steps_within(trainer, frozen_share, started + 60 * options.minutes)
     if options.freeze_epochs is not None:
         frozen_steps = options.freeze_epochs * per_epoch
     elif steps >= 5 * per_epoch and frozen_share:
         frozen_steps = max(1, round(frozen_share * steps / per_epoch)) * per_epoch
     else:
         frozen_steps = round(frozen_share * steps)
-    backbone_share = 1 if options.from_scratch else recipe.backbone_rate
+    counts_epochs = options.epochs or options.patience or options.save_every
     return Schedule(
-        steps, per_epoch, min(frozen_steps, steps), recipe.learning_rate, backbone_share, recipe
+        steps,
+        per_epoch,
+        min(frozen_steps, steps),
+        recipe.learning_rate,
+        backbone_share=1 if options.from_scratch else recipe.backbone_rate,
+        recipe=recipe,
+        validate_every=1 if counts_epochs else epochs_between_validations(steps, per_epoch),
     )
 
 
-def _steps_within(trainer: Trainer, frozen_share: float, deadline: float) -> int:
+def _time_model(trainer: Trainer) -> Callable[[Schedule], float]:
     """Time each kind of work on this machine, leaving the weights as they were."""
-    learner, per_epoch = trainer.learner, trainer.loader.steps_per_epoch
-    untouched = learner.state()
-
-    def step(frozen: bool) -> None:
-        learner.step(trainer.loader.batch(0), Rates(0, 0, 1), frozen)
-
-    def end_epoch() -> None:
-        trainer.validate()
-        save_model(learner.average, trainer.info, trainer.run.last)
-        trainer.save_checkpoint()
-
-    frozen_epochs = trainer.options.freeze_epochs
-    freezes = frozen_epochs if frozen_epochs is not None else frozen_share
-    overhead = _seconds(end_epoch, repeats=1) / per_epoch if trainer.cluster.is_chief else 0
-    whole = _seconds(lambda: step(False), repeats=3) + overhead
-    frozen = _seconds(lambda: step(True), repeats=3) + overhead if freezes else whole
+    learner, untouched = trainer.learner, trainer.learner.state()
+    whole = _step_seconds(trainer, frozen=False)
+    frozen = _step_seconds(trainer, frozen=True) if _schedule(trainer, 1000).frozen_steps else whole
     learner.restore(untouched)
+    validation = _validation_seconds(trainer) if trainer.cluster.is_chief else 0
 
-    left = deadline - time.monotonic()
-    if frozen_epochs is None:
-        steps = left / (frozen_share * frozen + (1 - frozen_share) * whole)
-    else:
-        frozen_steps = min(frozen_epochs * per_epoch, left / frozen)
-        steps = frozen_steps + (left - frozen_steps * frozen) / whole
-    if steps < per_epoch:
-        log.warning("That is too little time to see each image once. Give more --minutes.")
-    return max(1, int(trainer.cluster.gather(steps).min()))
+    def seconds_for(schedule: Schedule) -> float:
+        validations = math.ceil(schedule.epochs / schedule.validate_every)
+        saved = schedule.frozen_steps * (whole - frozen)
+        return schedule.steps * whole - saved + validations * validation
+
+    return seconds_for
 
 
-def _seconds(work: Callable[[], None], repeats: int) -> float:
-    work()  # the first call compiles
+def _step_seconds(trainer: Trainer, frozen: bool) -> float:
+    """With batches made ahead, as they are in the run."""
+    ends: list[float] = []
+    for batch in trainer.loader.batches(0, _MAX_STEPS):
+        trainer.learner.step(batch, Rates(0, 0, 1), frozen)
+        ends.append(time.monotonic())  # the first step compiles
+        enough = len(ends) > _MIN_TIMED_STEPS and ends[-1] - ends[0] > _TIMED_SECONDS
+        if trainer.cluster.gather(enough).any():
+            break
+    return (ends[-1] - ends[0]) / (len(ends) - 1)
+
+
+def _validation_seconds(trainer: Trainer) -> float:
+    """Scoring, judged from a few images, and saving."""
+    samples = trainer.dataset.splits["val"]
+    few = [each for each in samples if each.counted.any()][:_TIMED_IMAGES]
+    trainer.validate(few)  # the first call compiles
+    scoring = _seconds(partial(trainer.validate, few)) * len(samples) / len(few)
+    saving = _seconds(partial(save_model, trainer.learner.average, trainer.info, trainer.run.last))
+    return scoring + saving + _seconds(trainer.save_checkpoint)
+
+
+def _seconds(work: Callable[[], object]) -> float:
     start = time.monotonic()
-    for _ in range(repeats):
-        work()
-    return (time.monotonic() - start) / repeats
+    work()
+    return time.monotonic() - start

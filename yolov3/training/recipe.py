@@ -12,6 +12,7 @@ import yaml
 from yolov3.support.errors import UserError
 from yolov3.support.files import MEGABYTE, read_bytes
 from yolov3.support.messages import suggestion
+from yolov3.support.options import MAX_SIDE
 
 
 def _between(default: Any, low: float, high: float = math.inf) -> Any:
@@ -51,9 +52,12 @@ class Recipe:
     scale_x_y: float = _between(3.0, 1, 3)
     """The side, in cells, of the square in which a cell can put a box's centre."""
     box_voting: bool = True
-    crop: int = _between(0, 0)
-    object_crops: float = _between(0.8, 0, 1)
+    """Let the model average the boxes that NMS merges, unless validation shows that it harms."""
 
+    crop: int | None = _between(None, 0, MAX_SIDE)
+    """The side of the crops that are trained on; 0 for whole images. Default: from the objects."""
+    object_crops: float = _between(0.8, 0, 1)
+    """The share of crops that are placed to hold an object."""
     flip: bool = True
     """Mirror half the images."""
     zoom: float = _between(1.5, 1, 8)
@@ -86,7 +90,10 @@ class Recipe:
             if not (is_number and low <= value <= high and math.isfinite(value)):
                 wanted = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
                 raise UserError(f"The recipe's {each.name} must be a number {wanted}, not {value}.")
-            object.__setattr__(self, each.name, float(value))  # JSON takes no NumPy numbers
+            kind = int if each.type in (int, int | None) else float
+            if kind(value) != value:
+                raise UserError(f"The recipe's {each.name} must be a whole number, not {value}.")
+            object.__setattr__(self, each.name, kind(value))  # JSON takes no NumPy numbers
 
     @classmethod
     def read(cls, path: str | Path) -> Self:

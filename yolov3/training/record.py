@@ -21,6 +21,8 @@ from yolov3.training.options import TrainOptions
 from yolov3.training.recipe import Recipe
 
 _FREE_ON_RESUMING = {"resume", "out", "accumulate"}
+# The first records hold no recipe. Their runs go on with whole images, at their own rate.
+_FORMAT_1: dict[str, Any] = {"crop": 0}
 
 
 def require_no_run(folder: Path) -> None:
@@ -78,7 +80,7 @@ def run_to_resume(given: TrainOptions, transform: Transform | None) -> tuple[Run
         began = f"the transform '{earlier}'. Resume it from Python, with that" if earlier else None
         raise UserError(f"{run.folder} began with {began or 'no transform. Leave it out'}.")
 
-    stored = record["options"] | {"recipe": Recipe(**record["options"].get("recipe", {}))}
+    stored = record["options"] | {"recipe": Recipe(**record["options"].get("recipe", _FORMAT_1))}
     options = TrainOptions(**stored).with_recipe()
     defaults = options_as_json(TrainOptions())
     own = defaults | options_as_json(options)

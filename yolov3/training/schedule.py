@@ -8,6 +8,7 @@ from yolov3.training.recipe import Recipe
 
 _DEFAULT_EPOCHS, _MAX_DEFAULT_EPOCHS, _WANTED_STEPS = 40, 150, 400
 _MAX_WARMUP_STEPS = 500
+_STEPS_BETWEEN_VALIDATIONS, _MIN_VALIDATIONS = 400, 4
 
 
 class Rates(NamedTuple):
@@ -29,6 +30,8 @@ class Schedule:
     backbone_share: float
     """Of `peak_rate`."""
     recipe: Recipe = field(default_factory=Recipe, repr=False)
+    validate_every: int = 1
+    """In epochs."""
 
     @property
     def epochs(self) -> int:
@@ -37,8 +40,9 @@ class Schedule:
     def is_frozen(self, step: int) -> bool:
         return step < self.frozen_steps
 
-    def ends_epoch(self, steps_done: int) -> bool:
-        return steps_done % self.steps_per_epoch == 0 or steps_done == self.steps
+    def validates(self, steps_done: int) -> bool:
+        period = self.steps_per_epoch * self.validate_every
+        return steps_done % period == 0 or steps_done == self.steps
 
     def rates(self, step: int) -> Rates:
         """A warm-up for the head and another as the backbone is unfrozen, a plateau, a decay."""
@@ -68,3 +72,8 @@ def default_epochs(steps_per_epoch: int) -> int:
     return min(
         max(_DEFAULT_EPOCHS, math.ceil(_WANTED_STEPS / steps_per_epoch)), _MAX_DEFAULT_EPOCHS
     )
+
+
+def epochs_between_validations(steps: int, steps_per_epoch: int) -> int:
+    """On a few hundred images, validating and saving each epoch would take a fifth of the time."""
+    return math.ceil(min(_STEPS_BETWEEN_VALIDATIONS, steps / _MIN_VALIDATIONS) / steps_per_epoch)

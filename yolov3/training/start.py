@@ -21,12 +21,15 @@ from yolov3.models.keras_layers import copy_network, producer
 from yolov3.models.load import default_start
 from yolov3.models.starts import pretrained_network, untrained_network
 from yolov3.models.trained_on import image_hashes
+from yolov3.support.devices import has_gpu
 from yolov3.support.errors import UserError
 from yolov3.support.messages import log
 from yolov3.support.name_files import format_anchors, read_anchors
 from yolov3.training.custom import custom_start
 from yolov3.training.options import TrainOptions
+from yolov3.training.sizing import whole_size, with_fitting_size
 
+_CPU_START = "yolov3-tiny"
 _OBJECT_PRIOR = 0.005
 _SAME_BOX_IOU, _SLIPS, _SLIP_SHARE = 0.9, 2, 0.01
 
@@ -54,7 +57,7 @@ def starting_network(dataset: Dataset, options: TrainOptions) -> Start:
     elif options.from_scratch:
         source, known = untrained_network(str(options.model or "yolov3"), given)
     else:
-        source, known = pretrained_network(str(options.model or default_start()), given)
+        source, known = pretrained_network(str(options.model or _default_start()), given)
     seen = image_hashes({sample.image for sample in dataset.splits["train"]})
     info = replace(
         known,
@@ -68,8 +71,19 @@ def starting_network(dataset: Dataset, options: TrainOptions) -> Start:
         multi_label=has_shared_boxes(dataset.splits["train"]),
         trained_on=tuple(sorted({*known.trained_on, *seen})),
     )
+    if options.size or options.anchors or options.from_scratch:
+        info = replace(info, tile=None)
+    elif not known.trained_on:  # a model of ours keeps the size that it has learned at
+        info = with_fitting_size(info, dataset.splits["train"])
     info = _with_fitting_anchors(info, dataset, options)
     return Start(_with_new_outputs(source, known, info), info, fixed)
+
+
+def _default_start() -> str:
+    if (start := default_start()) != "yolov3" or has_gpu():
+        return start
+    log.info(f"With no GPU, {_CPU_START} learns the most in a minute. --model names another start.")
+    return _CPU_START
 
 
 def has_shared_boxes(samples: Sequence[Sample]) -> bool:
@@ -86,7 +100,6 @@ def has_shared_boxes(samples: Sequence[Sample]) -> bool:
 
 def _with_fitting_anchors(info: ModelInfo, dataset: Dataset, options: TrainOptions) -> ModelInfo:
     own = all_anchors(info.heads)
-    boxes = box_sides(dataset.splits["train"], info.size)
     if options.anchors:
         anchors = read_anchors(Path(options.anchors))
         if len(anchors) != len(own):
@@ -97,7 +110,8 @@ def _with_fitting_anchors(info: ModelInfo, dataset: Dataset, options: TrainOptio
         if (own[:, None] == anchors).all(axis=-1).any(axis=1).all():
             return info  # the model's own: keep the heads that its weights were trained for
     elif options.from_scratch or not own.any():
-        anchors = fit_anchors(boxes, len(own), options.seed)
+        samples = dataset.splits["train"]
+        anchors = fit_anchors(box_sides(samples, whole_size(samples, info)), len(own), options.seed)
         log.info(f"Anchors fitted to the boxes: {format_anchors(anchors)}")
     else:
         return info

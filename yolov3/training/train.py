@@ -71,10 +71,13 @@ def train(
             trainer, schedule = resume_run(run, dataset, options, transform, lock)
         else:
             trainer, schedule = begin_run(dataset, options, transform, lock, started, warnings)
-        width, height = trainer.info.size
+        (width, height), loader = trainer.info.size, trainer.loader
+        crops = (
+            " on crops of {}x{},".format(*loader.canvas) if loader.canvas != loader.whole else ""
+        )
         log.info(
             f"Training for {count(schedule.epochs, 'epoch')} ({count(schedule.steps, 'step')}) at"
-            f" {width}x{height}, into {trainer.run.folder}."
+            f" {width}x{height},{crops} into {trainer.run.folder}."
         )
         trainer.fit(schedule, [*_standard_callbacks(options), *callbacks])
     return trainer.run

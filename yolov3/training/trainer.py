@@ -1,5 +1,6 @@
 """The training loop: steps, validation and checkpoints. Callbacks do the rest."""
 
+import math
 import shutil
 import time
 from collections.abc import Sequence
@@ -10,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from nets.loss import LOSS_NAMES
-from yolov3.data.dataset import Dataset
-from yolov3.evaluation.evaluate import evaluate_samples
+from yolov3.data.dataset import Dataset, Sample
+from yolov3.evaluation.evaluate import Results, evaluate_samples
 from yolov3.evaluation.report import write_report
 from yolov3.evaluation.scores import Scores
 from yolov3.inference.detector import Detector
@@ -19,6 +20,7 @@ from yolov3.inference.engines.keras import keras_engine
 from yolov3.inference.load import load
 from yolov3.models.formats.keras_file import save_model
 from yolov3.models.info import ModelInfo
+from yolov3.models.load import open_model
 from yolov3.models.runs import Run
 from yolov3.support.errors import UserError
 from yolov3.support.files import replacing
@@ -33,6 +35,9 @@ from yolov3.training.learner import Learner
 from yolov3.training.options import TrainOptions
 from yolov3.training.recipe import Recipe
 from yolov3.training.schedule import Schedule
+
+_SECONDS_BETWEEN_CHECKPOINTS = 600
+_PAIRED_NOISE_OF_ONE_OBJECT = 0.1
 
 
 @dataclass
@@ -51,6 +56,7 @@ class Trainer:
 
     def __post_init__(self) -> None:
         self._val_images = ImageCache(self.info.size, exact=True)
+        self._saved_at = time.monotonic()
 
     def fit(self, schedule: Schedule, callbacks: Sequence[Callback]) -> None:
         """Train to the end of the schedule, then write the report."""
@@ -67,18 +73,21 @@ class Trainer:
             state.finished = True
         self.cluster.gather(0)  # no worker returns before the files are there
 
-    def validate(self) -> Scores:
-        """Score the averaged weights on the validation split."""
-        detector = Detector(self.info, keras_engine(self.learner.average), self.info.size)
+    def validate(self, samples: Sequence[Sample]) -> Scores:
+        """Score the averaged weights."""
+        info, classes = self.info, self.dataset.classes
+        detector = Detector(info, keras_engine(self.learner.average), info.size, tile=info.tile)
+        if info.tile:  # tiles are cut from the image's own pixels
+            return evaluate_samples(detector, samples, classes).scores
         # By shape, since only images of one shape share a batch.
-        by_shape = sorted(self.dataset.splits["val"], key=lambda s: s.size[0] / s.size[1])
-        samples = [self._val_images.resized(sample) for sample in by_shape]
-        classes = self.dataset.classes
-        return evaluate_samples(detector, samples, classes, self._val_images.read).scores
+        by_shape = sorted(samples, key=lambda sample: sample.size[0] / sample.size[1])
+        shrunk = [self._val_images.resized(sample) for sample in by_shape]
+        return evaluate_samples(detector, shrunk, classes, self._val_images.read).scores
 
     def save_checkpoint(self) -> None:
         if self.cluster.is_chief:
             save_checkpoint(self.run.checkpoint, self.position, self.learner.state())
+        self._saved_at = time.monotonic()
 
     def _loop(self, state: TrainingState, callbacks: Sequence[Callback]) -> None:
         with deferred_stop() as interrupt:
@@ -95,8 +104,10 @@ class Trainer:
                 self._step(batch, state)
                 for callback in callbacks:
                     callback.on_step(state)
-                if state.schedule.ends_epoch(state.step):
+                if state.schedule.validates(state.step):
                     self._end_epoch(state, callbacks)
+                elif time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
+                    self.save_checkpoint()
             if not state.history or state.history[-1]["step"] < state.step:  # stopped in an epoch
                 self._end_epoch(state, callbacks)
 
@@ -116,8 +127,8 @@ class Trainer:
     def _end_epoch(self, state: TrainingState, callbacks: Sequence[Callback]) -> None:
         if not self.cluster.is_chief:
             return
-        scores, epoch = self.validate(), len(state.history) + 1
-        steps = max(1, state.step - (epoch - 1) * state.schedule.steps_per_epoch)
+        scores, epoch = self.validate(self.dataset.splits["val"]), state.epoch or 1
+        steps = max(1, state.step - (int(state.history[-1]["step"]) if state.history else 0))
         losses = [total / steps for total in self.position.loss_sums]
         row = {
             "epoch": epoch,
@@ -144,16 +155,31 @@ class Trainer:
 
     def _finish(self) -> None:
         record, best = self.run.read_record(), self._best_epoch()
+        results = self._settle_box_voting()
         self.run.write_record(record | {"finished": time.time()})
         self.run.checkpoint.unlink()
         log.info(
             f"Best: epoch {best['epoch']}, val AP {best['val_ap']:.3f},"
             f" AP50 {best['val_ap50']:.3f}."
         )
-        samples, classes = self.dataset.splits["val"], self.dataset.classes
-        results = evaluate_samples(load(self.run.best), samples, classes)
         results = replace(results, warnings=tuple(record.get("warnings", ())))
         write_report(self.run.report, results, self.run.best, self.dataset.path, "val")
+
+    def _settle_box_voting(self) -> Results:
+        """The best model's validation results. It stops voting if that clearly does it harm."""
+        samples, classes = self.dataset.splits["val"], self.dataset.classes
+        detector = load(self.run.best)
+        results = evaluate_samples(detector, samples, classes)
+        if not self.info.box_voting:
+            return results
+        plain = replace(detector, info=replace(detector.info, box_voting=False))
+        without = evaluate_samples(plain, samples, classes)
+        noise = _PAIRED_NOISE_OF_ONE_OBJECT / math.sqrt(self.dataset.box_counts("val").sum())
+        if without.scores.ap <= results.scores.ap + noise:
+            return results
+        log.info(f"Box voting is off: without it, val AP is {without.scores.ap:.3f}.")
+        save_model(open_model(self.run.best).build(), plain.info, self.run.best)
+        return without
 
     def _best_epoch(self) -> dict[str, float]:
         return best_epoch(self.position.history, self.dataset.box_counts("val").sum())

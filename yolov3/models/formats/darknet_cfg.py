@@ -62,6 +62,8 @@ class Cfg:
     stride_multiple: int
     """The least number that every section's stride divides."""
     multi_label: bool
+    box_voting: bool
+    tile: int
 
     @property
     def convolutions(self) -> list[Convolution]:
@@ -98,6 +100,8 @@ class Cfg:
             backbone_end=f"conv_{min(self.backbone_convolutions, filled)}",
             backbone_only=filled < len(self.convolutions),
             multi_label=self.multi_label,
+            box_voting=self.box_voting,
+            tile=(self.tile, self.tile) if self.tile else None,
             side_multiple=math.lcm(
                 self.stride_multiple, math.gcd(ModelInfo.side_multiple, *self.size)
             ),
@@ -210,6 +214,8 @@ def read_cfg(path: Path) -> Cfg:
         grey=channels == 1,
         stride_multiple=multiple,
         multi_label=bool(net.number("multi_label", 1)),
+        box_voting=bool(net.number("box_voting", 0)),
+        tile=net.whole("tile", 0, low=0),
     )
     if len({yolo.classes for yolo in cfg.yolos}) > 1:
         raise UserError(f"{path}: the [yolo] sections must all have the same 'classes'.")

@@ -27,6 +27,10 @@ def to_darknet(network: Graph, info: ModelInfo) -> tuple[str, bytes]:
     net |= {"channels": 1 if grey else 3, "letter_box": int(info.letterbox)}
     if not info.multi_label:
         net[f"{OUR_KEY}multi_label"] = 0
+    if info.box_voting:
+        net[f"{OUR_KEY}box_voting"] = 1
+    if info.tile:
+        net[f"{OUR_KEY}tile"] = info.tile[0]
 
     writer, before_first = _Writer(network, first), ancestors(network.inputs, first)
     heads = dict(zip(network.outputs, info.heads, strict=True))

@@ -85,7 +85,7 @@ class Step(ABC):
             truth,
             ignored,
             self._heads,
-            top_k=int(recipe.top_k),
+            top_k=recipe.top_k,
             iou_power=recipe.iou_power,
             ignore_iou=recipe.ignore_iou,
         )

@@ -23,11 +23,11 @@ class TrainingState:
     step: int
     """How many optimizer steps are done."""
     history: list[dict[str, float]]
-    """The rows of `history.csv`, one for each finished epoch."""
+    """The rows of `history.csv`, one for each validated epoch."""
     losses: dict[str, float] = field(default_factory=dict)
     """The last step's, by name."""
     is_best: bool = False
-    """Whether the last finished epoch is the one in `best.keras`."""
+    """Whether the last validated epoch is the one in `best.keras`."""
     finished: bool = False
     """Whether the run came to its end, and was not interrupted and did not fail."""
     stopping: bool = False
@@ -52,7 +52,7 @@ class Callback:
         """After each optimizer step."""
 
     def on_epoch(self, state: TrainingState) -> None:
-        """After each epoch, once it is validated and saved."""
+        """After each epoch that is validated, once it is saved."""
 
     def on_end(self, state: TrainingState) -> None:
         """However the run ends; if it `finished`, its report is written by now."""

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from utils.boxes import Array, Size, area
-from utils.letterbox import Letterbox
+from utils.boxes import Array, area
 from yolov3.data.dataset import Sample
 from yolov3.models.info import ModelInfo
 from yolov3.support.errors import UserError
@@ -17,6 +16,7 @@ from yolov3.training.data.examples import AugmentedDataset
 from yolov3.training.data.transforms import Transform
 from yolov3.training.options import TrainOptions
 from yolov3.training.schedule import default_images_per_device
+from yolov3.training.sizing import training_canvas, whole_size
 
 _MIN_ENDING_STRENGTH, _FULL_STRENGTH_SPREAD = 0.25, math.log(1.5)
 
@@ -47,12 +47,11 @@ class Loader:
                 f"{cluster.replicas} devices cannot share --batch-size {self.batch_size}. Raise it."
             )
         self._recipe = options.full_recipe
-        whole, crop = _smallest_canvas(samples, info), int(self._recipe.crop) or math.inf
-        self.canvas = min(whole[0], crop), min(whole[1], crop)
+        self.whole = whole = whole_size(samples, info)
+        self.canvas = training_canvas(samples, whole, info.coarsest_stride, self._recipe.crop)
         self.steps_per_epoch = math.ceil(len(samples) / self.batch_size)
         self._own = np.array_split(np.arange(self.batch_size), cluster.workers)[cluster.rank]
         self._samples = samples
-        self._info = info
         self._seed = options.seed
         self._examples = AugmentedDataset(samples, whole, self.canvas, self._recipe, transform)
 
@@ -104,13 +103,3 @@ def ending_strength(samples: Sequence[Sample]) -> float:
     class_means = np.bincount(class_ids, log_sizes) / np.maximum(np.bincount(class_ids), 1)
     spread = np.linalg.norm(log_sizes - class_means[class_ids]) / math.sqrt(max(len(areas), 1))
     return float(np.clip(spread / _FULL_STRENGTH_SPREAD, _MIN_ENDING_STRENGTH, 1))
-
-
-def _smallest_canvas(samples: Sequence[Sample], info: ModelInfo) -> Size:
-    """The model's input, less the padding that every one of the images would get."""
-    canvases = [
-        Letterbox.fit(size, info.size).with_minimal_padding(info.coarsest_stride).canvas
-        for size in {sample.size for sample in samples}
-    ]
-    width, height = np.max(canvases, axis=0).tolist()
-    return width, height
