@@ -73,3 +73,14 @@ def test_an_export_whose_own_nms_is_full_says_so_once(capsys):
     assert capsys.readouterr().err == ""
     assert labels(full) == labels(full) == ["king"] * 11
     assert capsys.readouterr().err.count("stops at 11 boxes") == 1
+
+
+@pytest.mark.parametrize("confidence", [0.001, 0.5])
+def test_voting_averages_the_close_boxes_of_a_class_by_score(confidence):
+    boxes = [PIECE, NEARLY, BESIDE, NEARLY, [9, 9, 100, 200]]
+    detector = answering(boxes, [[0.9, 0], [0.3, 0], [0.8, 0], [0, 0.7], [0.005, 0]])
+    assert detector.predict(BLANK, confidence).boxes.tolist() == [PIECE, NEARLY]
+    voting = replace(detector, info=replace(detector.info, box_voting=True))
+    found = voting.predict(BLANK, confidence)
+    np.testing.assert_allclose(found.boxes, [[1, 1.5, 101, 202.5], NEARLY])
+    assert found.scores.tolist() == pytest.approx([0.9, 0.7])

@@ -15,9 +15,13 @@ def official(shared, monkeypatch):
     return open_model("yolov3-tiny")
 
 
-def test_a_pretrained_preset_is_the_official_model(official, capsys):
-    network, info = pretrained_network("yolov3-tiny", ImportOptions())
-    assert (network.name, info) == ("yolov3_tiny", official.info)
+@pytest.mark.parametrize(
+    ("preset", "file"), [("yolov3-tiny", "yolov3-tiny"), ("yolo-fastest-xl", "yolo-fastest-1.1-xl")]
+)
+def test_a_pretrained_preset_is_the_official_model(official, capsys, preset, file):
+    official = open_model(f"{file}.weights")  # by its author's cfg
+    network, info = pretrained_network(preset, ImportOptions())
+    assert (network.name, info) == (preset.replace("-", "_"), official.info)
     images = blotches((64, 64))[None].repeat(2, axis=0) / np.float32(255)
     for ours, theirs in zip(network(images), official.build()(images), strict=True):
         np.testing.assert_array_equal(ours, theirs)

@@ -25,6 +25,7 @@ from tests.helpers import (
 from tests.training.runs import changed_layers, history, weights
 from yolov3.data.splits.assign import with_validation
 from yolov3.evaluation.voc import rank
+from yolov3.inference import postprocess
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.load import open_model
 from yolov3.training import checkpoint, planning
@@ -113,6 +114,14 @@ def test_the_default_workflow_freezes_the_backbone_then_unfreezes_it(command, tr
     assert f"Using {folder}" in command("evaluate", "VOCdevkit").err
 
 
+def test_validation_turns_off_box_voting_that_does_harm(trained, shapes, monkeypatch):
+    assert open_model(trained.best).info.box_voting
+    monkeypatch.setattr(postprocess, "vote", lambda boxes, _, __, kept, ___: boxes[kept] + 3)
+    run = yolov3.train(shapes, model=trained.best, epochs=1)
+    assert not open_model(run.best).info.box_voting
+    assert not changed_layers(weights(run.best), weights(run.last))
+
+
 def test_box_objectness_and_known_class_rows_are_kept(trained, devkit):
     for path in devkit.glob("Annotations/*"):
         path.write_text(path.read_text().replace("circle", "zero").replace("square", "zero"))
@@ -157,7 +166,7 @@ def test_minutes_become_a_step_count_that_takes_that_long(trained, shapes, monke
         return timed
 
     monkeypatch.setattr(Learner, "step", taking(Learner.step, lambda *given: 1 if given[-1] else 2))
-    monkeypatch.setattr(Trainer, "validate", taking(Trainer.validate, lambda _: 5))
+    monkeypatch.setattr(Trainer, "validate", taking(Trainer.validate, lambda _, few: len(few)))
     for module in (planning, train_module):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock[0]))
     run = yolov3.train(shapes, model=trained.best, minutes=minutes, batch_size=4)
