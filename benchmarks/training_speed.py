@@ -41,7 +41,7 @@ def measure(model: str, library: str, steps: int) -> float:
 
     dataset = yolov3.load_dataset(SHARED / "data/bccd")
     options = TrainOptions(model=model, from_scratch=True, size=SIZE)
-    network, info, _ = starting_network(dataset, options)
+    network, info, *_ = starting_network(dataset, options)
     loader = Loader(dataset.splits["train"], info, options, join_cluster())
     step: Callable[[Batch], object]
     if library == "PyTorch":

@@ -126,7 +126,7 @@ def test_box_objectness_and_known_class_rows_are_kept(trained, devkit):
     for path in devkit.glob("Annotations/*"):
         path.write_text(path.read_text().replace("circle", "zero").replace("square", "zero"))
     dataset = with_validation(yolov3.load_dataset(devkit))
-    network, info, _ = starting_network(dataset, TrainOptions(model=trained.best))
+    network, info, *_ = starting_network(dataset, TrainOptions(model=trained.best))
     assert info.classes == ("triangle", "zero")
     old = weights(trained.best)
     assert changed_layers(old, {name: network.get_layer(name).get_weights() for name in old}) == {

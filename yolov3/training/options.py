@@ -52,7 +52,8 @@ class TrainOptions:
     )
     """Settings for the schedule, the loss and the augmentation, as in a run's recipe.yaml."""
     learning_rate: float | None = None
-    """The peak rate. A pretrained backbone gets a fraction of it. Default: the recipe's, 0.001."""
+    """The peak rate. A pretrained backbone gets a fraction of it. Default: 0.0003, and 0.001
+    for new heads."""
     flip: bool | None = None
     """Mirror half the images, as is the default. Turn it off if left and right matter."""
     save_every: int | None = None

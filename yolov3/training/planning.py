@@ -11,24 +11,27 @@ from yolov3.support.messages import log
 from yolov3.training.schedule import Rates, Schedule, default_epochs, epochs_between_validations
 from yolov3.training.trainer import Trainer
 
+# The peak rate, and the backbone's share of it. At a high rate, trained heads forget.
+_FINE_TUNING_RATES, _NEW_HEAD_RATES = (3e-4, 0.5), (1e-3, 0.25)
 _TIMED_IMAGES, _TIMED_SECONDS, _MIN_TIMED_STEPS = 8, 1.5, 3
 _MAX_STEPS = 10**9
 
 
-def plan(trainer: Trainer, started: float) -> Schedule:
+def plan(trainer: Trainer, new_heads: bool, started: float) -> Schedule:
     """The schedule for the run's epochs, or for its minutes counted from `started`."""
     options, per_epoch = trainer.options, trainer.loader.steps_per_epoch
+    schedule_of = partial(_schedule, trainer, new_heads)
     if options.minutes is None:
-        return _schedule(trainer, per_epoch * (options.epochs or default_epochs(per_epoch)))
-    seconds_for = _time_model(trainer)
+        return schedule_of(per_epoch * (options.epochs or default_epochs(per_epoch)))
+    seconds_for = _time_model(trainer, freezes=schedule_of(_MAX_STEPS).frozen_steps > 0)
     left = started + 60 * options.minutes - time.monotonic()
-    steps = bisect(range(1, _MAX_STEPS), left, key=lambda n: seconds_for(_schedule(trainer, n)))
+    steps = bisect(range(1, _MAX_STEPS), left, key=lambda steps: seconds_for(schedule_of(steps)))
     if steps < per_epoch:
         log.warning("That is too little time to see each image once. Give more --minutes.")
-    return _schedule(trainer, max(1, int(trainer.cluster.gather(steps).min())))
+    return schedule_of(max(1, int(trainer.cluster.gather(steps).min())))
 
 
-def _schedule(trainer: Trainer, steps: int) -> Schedule:
+def _schedule(trainer: Trainer, new_heads: bool, steps: int) -> Schedule:
     options, recipe, per_epoch = trainer.options, trainer.recipe, trainer.loader.steps_per_epoch
     frozen_share = 0 if options.from_scratch else recipe.frozen_share
     if options.freeze_epochs is not None:
@@ -37,23 +40,25 @@ def _schedule(trainer: Trainer, steps: int) -> Schedule:
         frozen_steps = max(1, round(frozen_share * steps / per_epoch)) * per_epoch
     else:
         frozen_steps = round(frozen_share * steps)
+    rate, backbone_share = _NEW_HEAD_RATES if new_heads else _FINE_TUNING_RATES
+    backbone_share = backbone_share if recipe.backbone_rate is None else recipe.backbone_rate
     counts_epochs = options.epochs or options.patience or options.save_every
     return Schedule(
         steps,
         per_epoch,
         min(frozen_steps, steps),
-        recipe.learning_rate,
-        backbone_share=1 if options.from_scratch else recipe.backbone_rate,
+        recipe.learning_rate or rate,
+        backbone_share=1 if options.from_scratch else backbone_share,
         recipe=recipe,
         validate_every=1 if counts_epochs else epochs_between_validations(steps, per_epoch),
     )
 
 
-def _time_model(trainer: Trainer) -> Callable[[Schedule], float]:
+def _time_model(trainer: Trainer, freezes: bool) -> Callable[[Schedule], float]:
     """Time each kind of work on this machine, leaving the weights as they were."""
     learner, untouched = trainer.learner, trainer.learner.state()
     whole = _step_seconds(trainer, frozen=False)
-    frozen = _step_seconds(trainer, frozen=True) if _schedule(trainer, 1000).frozen_steps else whole
+    frozen = _step_seconds(trainer, frozen=True) if freezes else whole
     learner.restore(untouched)
     validation = _validation_seconds(trainer) if trainer.cluster.is_chief else 0
 

@@ -23,10 +23,10 @@ def _between(default: Any, low: float, high: float = math.inf) -> Any:
 class Recipe:
     """A `..._share` of the run is a fraction of its steps."""
 
-    learning_rate: float = _between(1e-3, 1e-9, 1)
-    """AdamW's peak rate."""
-    backbone_rate: float = _between(0.25, 0, 10)
-    """A pretrained backbone's rate, as a multiple of `learning_rate`."""
+    learning_rate: float | None = _between(None, 1e-9, 1)
+    """AdamW's peak rate. Default: 0.0003 for a trained detector, and 0.001 for new heads."""
+    backbone_rate: float | None = _between(None, 0, 10)
+    """A pretrained backbone's, as a multiple of that. Default: 0.5, and 0.25 under new heads."""
     final_rate: float = _between(0.02, 0, 1)
     """The rate at the last step, as a multiple of `learning_rate`."""
     weight_decay: float = _between(0.05, 0, 10)
@@ -41,7 +41,7 @@ class Recipe:
     """The most that the weight average keeps in a step. 0 turns averaging off."""
 
     box_weight: float = _between(10.0, 0)
-    objectness_weight: float = _between(1.0, 0)
+    objectness_weight: float = _between(3.0, 0)
     class_weight: float = _between(3.0, 0)
     ignore_iou: float = _between(0.6, 0, 1)
     """A slot that overlaps a difficult or cut-off object, or a crowd, by more is no negative."""
@@ -56,16 +56,16 @@ class Recipe:
 
     crop: int | None = _between(None, 0, MAX_SIDE)
     """The side of the crops that are trained on; 0 for whole images. Default: from the objects."""
-    object_crops: float = _between(0.8, 0, 1)
+    object_crops: float = _between(0.5, 0, 1)
     """The share of crops that are placed to hold an object."""
     flip: bool = True
     """Mirror half the images."""
-    zoom: float = _between(1.5, 1, 8)
+    zoom: float = _between(1.35, 1, 8)
     """The largest factor by which an image grows or shrinks."""
-    aspect: float = _between(1.2, 1, 8)
+    aspect: float = _between(1.15, 1, 8)
     """The largest factor by which its aspect ratio changes."""
     translate: float = _between(0.1, 0, 1)
-    """How far it moves beyond the room that it has, as a fraction of the input's sides."""
+    """How far it moves even with no room to, as a fraction of the input's sides."""
     hue: float = _between(0.02, 0, 0.5)
     """The largest turn of the colour wheel. It is small, since colour may tell classes apart."""
     saturation: float = _between(1.6, 1, 8)

@@ -53,20 +53,20 @@ def begin_run(
     """Build the network, plan the run, and write its first files. `lock` holds its folder."""
     cluster, out, recipe = _join(options), optional_path(options.out), options.full_recipe
     _require_same_task(cluster, dataset, options, step=0)
-    network, info, fixed = starting_network(dataset, options)
+    network, info, fixed, new_heads = starting_network(dataset, options)
     loader = Loader(dataset.splits["train"], info, options, cluster, transform)
     learner = _learner(network, info, options, fixed, loader, cluster)
     run = Run(out if out and not cluster.is_chief else output_folder(out, LOGS))
     trainer = Trainer(run, dataset, info, options, recipe, loader, learner, cluster, Position())
     if not cluster.is_chief:
-        return trainer, plan(trainer, started)
+        return trainer, plan(trainer, new_heads, started)
 
     lock.enter_context(locked(run.folder, _LOCK_HOLDER))
     require_no_run(run.folder)  # one may have begun since the first look
     with ExitStack() as undo:  # without a record, these would only block the folder
         for path in (run.last, run.checkpoint):
             undo.callback(path.unlink, missing_ok=True)
-        schedule = plan(trainer, started)
+        schedule = plan(trainer, new_heads, started)
         save_model(network, info, run.last)
         trainer.save_checkpoint()
         run.write_record(

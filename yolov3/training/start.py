@@ -41,6 +41,8 @@ class Start(NamedTuple):
     """What it will be saved with."""
     fixed: set[str]
     """The layers that the user's own model marks as not trainable."""
+    new_heads: bool
+    """Whether the neck and heads start at random."""
 
 
 def starting_network(dataset: Dataset, options: TrainOptions) -> Start:
@@ -76,7 +78,7 @@ def starting_network(dataset: Dataset, options: TrainOptions) -> Start:
     elif not known.trained_on:  # a model of ours keeps the size that it has learned at
         info = with_fitting_size(info, dataset.splits["train"])
     info = _with_fitting_anchors(info, dataset, options)
-    return Start(_with_new_outputs(source, known, info), info, fixed)
+    return Start(_with_new_outputs(source, known, info), info, fixed, known.backbone_only)
 
 
 def _default_start() -> str:

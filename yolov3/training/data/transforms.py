@@ -67,7 +67,7 @@ def random_letterbox(
     width, height = Letterbox.fit(image, size).scaled
     scaled = max(1, round(width * zoom * aspect)), max(1, round(height * zoom / aspect))
     centred = np.subtract(canvas, scaled) / 2
-    reach = np.abs(centred) + recipe.translate * np.array(canvas)
+    reach = np.maximum(np.abs(centred), recipe.translate * np.array(canvas))
     low, high = centred - reach, centred + reach
     if canvas != size and example.counted.any() and rng.random() < recipe.object_crops:
         box = _random_object(example, rng).reshape(2, 2) * np.divide(scaled, image)
