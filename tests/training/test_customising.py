@@ -142,8 +142,9 @@ def test_a_run_resumes_with_its_recipe_and_only_with_its_transform(trained, shap
 
 def test_a_transform_changes_images_and_drops_objects(shapes):
     def blank(image, boxes, rng):
-        boxes[1:] = 0
-        return np.full((20, 30, 3), rng.integers(10), np.uint8), boxes * 0.05
+        boxes[:] = 0
+        boxes[0] = 5, 5, 15, 15
+        return np.full((20, 30, 3), rng.integers(10), np.uint8), boxes
 
     first, again = (batch(shapes, blank, zoom=1, translate=0) for _ in range(2))
     np.testing.assert_array_equal(first.images, again.images)

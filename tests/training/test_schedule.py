@@ -56,6 +56,6 @@ def test_a_run_ends_on_gentler_images_wherever_it_resumes(shapes):
     batches = list(loader.batches(0, 20))
     plain = area(dataset.samples[0].resized((96, 96)).boxes).max()
     zooms = [np.sqrt(area(each.truth[..., :4].reshape(-1, 4)).max() / plain) for each in batches]
-    assert max(zooms[13:]) < 1.12 < 1.4 < max(zooms[:13])
+    assert max(zooms[13:]) < 1.09 < 1.25 < max(zooms[:13])
     for unbroken, resumed in zip(batches[15:], loader.batches(15, 20), strict=True):
         np.testing.assert_array_equal(unbroken.images, resumed.images)

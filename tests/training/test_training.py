@@ -79,12 +79,12 @@ def test_the_stored_threshold_finds_the_objects(trained, shapes):
         detector.info.threshold == detector.confidence == pytest.approx(scores.threshold, abs=0.05)
     )
     rankings = rank(samples, [detector.predict(sample.image) for sample in samples]).values()
-    assert np.mean([each.over(np.zeros(1))[2] for each in rankings]) > 0.25
+    assert np.mean([each.at_thresholds(np.zeros(1))[2] for each in rankings]) > 0.25
 
 
 def test_patience_ends_a_run_that_gains_nothing(trained, shapes, monkeypatch):
     validate, aps = Trainer.validate, iter([0.5, 0.1, 0.1, 0.1, 0.6, 0.1, 0.1, 0.9])
-    monkeypatch.setattr(Trainer, "validate", lambda self: replace(validate(self), ap=next(aps)))
+    monkeypatch.setattr(Trainer, "validate", lambda *given: replace(validate(*given), ap=next(aps)))
     options = {"epochs": 9, "freeze_epochs": 3, "patience": 2, "batch_size": 16}
     run = yolov3.train(shapes, model=trained.best, **options)
     assert history(run)["val_ap"].tolist() == [0.5, 0.1, 0.1, 0.1, 0.6, 0.1, 0.1]
@@ -171,7 +171,7 @@ def test_minutes_become_a_step_count_that_takes_that_long(trained, shapes, monke
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock[0]))
     run = yolov3.train(shapes, model=trained.best, minutes=minutes, batch_size=4)
     assert history(run)["step"][-1] == run.read_record()["schedule"]["steps"]
-    assert clock[0] == pytest.approx(60 * minutes, abs=7)
+    assert clock[0] == pytest.approx(60 * minutes, abs=10)  # a validation and a step
 
 
 @pytest.fixture(scope="module")
@@ -215,7 +215,8 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_changed_labels_stop_its_res
     step = Learner.step
 
     def poisoned(self, batch, *rest):
-        batch.truth[..., :4] = np.nan
+        kernel = self._model.weights[0]
+        kernel.assign(kernel * np.nan)
         return step(self, batch, *rest)
 
     monkeypatch.setattr(Learner, "step", poisoned)
