@@ -12,6 +12,9 @@ import numpy as np
 
 from utils.boxes import Array, iou
 
+VOTING_IOU = 0.7
+# A fixed floor, so that no box depends on the confidence threshold.
+MIN_VOTING_SCORE = 0.01
 _BLOCK = 256
 _PAIRS_AT_ONCE = 2**14
 
@@ -52,13 +55,13 @@ def nms(
 
 
 def vote(
-    boxes: Array, weights: Array, class_ids: Array, kept: Array, iou_threshold: float
+    boxes: Array, scores: Array, class_ids: Array, kept: Array, iou_threshold: float = VOTING_IOU
 ) -> Array:
-    """Box voting: each kept box as the weighted mean of those of its class that overlap it."""
-    voters = np.flatnonzero(weights)
+    """Box voting: each kept box as the score-weighted mean of its class's boxes that overlap it."""
+    voters = np.flatnonzero(scores > MIN_VOTING_SCORE)
     rows, columns = _overlapping_pairs(boxes, class_ids, kept, voters, iou_threshold)
     voters = voters[columns]
-    shares = weights[voters] / np.bincount(rows, weights[voters])[rows]
+    shares = scores[voters] / np.bincount(rows, scores[voters])[rows]
     voted = boxes[kept]
     np.add.at(voted, rows, (boxes[voters] - voted[rows]) * shares[:, None])
     return voted

@@ -10,7 +10,7 @@ from yolov3.media.images import read_image
 def test_the_tutorials_commands(command, trained, devkit):
     for label in sorted((devkit / "Annotations").iterdir())[20:]:
         label.unlink()
-    save_video("clip.mp4", example=read_image(devkit / "JPEGImages/0000.jpg"))
+    save_video("clip.mp4", scene=read_image(devkit / "JPEGImages/0000.jpg"))
     lines = re.findall(r"^yolov3 (.*)", (ROOT / "docs/tutorial.md").read_text(), re.MULTILINE)
     for line in lines:
         quick = re.sub(
@@ -30,7 +30,9 @@ def test_the_manuals_links_lead_somewhere():
             assert target.is_file(), (page, name)
             if anchor:
                 titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-                assert anchor in [title.lower().replace(" ", "-") for title in titles], (
+                assert anchor in [
+                    re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles
+                ], (
                     page,
                     anchor,
                 )

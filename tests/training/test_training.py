@@ -116,7 +116,7 @@ def test_the_default_workflow_freezes_the_backbone_then_unfreezes_it(command, tr
 
 def test_validation_turns_off_box_voting_that_does_harm(trained, shapes, monkeypatch):
     assert open_model(trained.best).info.box_voting
-    monkeypatch.setattr(postprocess, "vote", lambda boxes, _, __, kept, ___: boxes[kept] + 3)
+    monkeypatch.setattr(postprocess, "vote", lambda boxes, _, __, kept: boxes[kept] + 3)
     run = yolov3.train(shapes, model=trained.best, epochs=1)
     assert not open_model(run.best).info.box_voting
     assert not changed_layers(weights(run.best), weights(run.last))

@@ -120,12 +120,8 @@ def export(model: str | Path | None = None, **options: Any) -> Exported:
     files = _free_targets(Path(settings.out), kind, stored.path, settings.force)
     iou = DEFAULT_IOU if settings.iou is None else settings.iou
     info = replace(stored.info, size=stored.info.input_size(settings.size))
-    if settings.nms and info.box_voting:
-        log.warning(
-            "The NMS inside an export does no box voting, so its boxes are a little looser."
-        )
     description = ExportInfo(
-        replace(info, box_voting=info.box_voting and not settings.nms),
+        info,
         precision="fp32" if settings.precision == "auto" else settings.precision,
         fixed_size=settings.size is not None or settings.format == "litert",
         nms_iou=iou if settings.nms else None,

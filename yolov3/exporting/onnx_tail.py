@@ -6,6 +6,7 @@ from onnx import TensorProto, helper
 
 from utils.anchors import MAX_LOG_SIZE, Head
 from utils.boxes import Array
+from utils.nms import MIN_VOTING_SCORE, VOTING_IOU
 from yolov3.models.formats.exported import KEY, NMS_CANDIDATES, ExportInfo
 from yolov3.models.formats.onnx_writer import Nodes
 
@@ -92,13 +93,39 @@ def _suppress(graph: Nodes, boxes: str, scores: str, export: ExportInfo) -> list
     kept = add("Gather", add("NonMaxSuppression", boxes, by_class, *settings), _int64(2), axis=1)
 
     filler = np.zeros(limit)
-    scores = add("Concat", add("Gather", scores, kept), _float32(filler), axis=0)
-    scores, order = best(scores, _int64([limit]))
+    kept_scores = add("Concat", add("Gather", scores, kept), _float32(filler), axis=0)
+    kept_scores, order = best(kept_scores, _int64([limit]))
     kept = add("Gather", add("Concat", kept, _int64(filler), axis=0), order)
-    rows = (
-        add("Unsqueeze", each, _int64([0])) for each in (scores, add("Gather", class_ids, kept))
-    )
-    return [add("Gather", boxes, kept, axis=1), *rows]
+    boxes = add("Squeeze", boxes, _int64([0]))
+    kept_boxes = add("Gather", boxes, kept)
+    if export.model.box_voting:
+        kept_boxes = _vote(graph, boxes, scores, class_ids, kept)
+    rows = kept_boxes, kept_scores, add("Gather", class_ids, kept)
+    return [add("Unsqueeze", each, _int64([0])) for each in rows]
+
+
+def _vote(graph: Nodes, boxes: str, scores: str, class_ids: str, kept: str) -> str:
+    """As `utils.nms.vote`."""
+    add, floor = graph.add, _float32(MIN_VOTING_SCORE)
+
+    def of_kept(values: str) -> str:
+        return add("Unsqueeze", add("Gather", values, kept), _int64([1]))
+
+    def overlap(low: str, high: str) -> str:
+        return add(
+            "Relu", add("Sub", add("Min", of_kept(high), high), add("Max", of_kept(low), low))
+        )
+
+    x1, y1, x2, y2 = (add("Gather", boxes, _int64(column), axis=1) for column in range(4))
+    areas = add("Mul", add("Sub", x2, x1), add("Sub", y2, y1))
+    shared = add("Mul", overlap(x1, x2), overlap(y1, y2))
+    union = add("Sub", add("Add", of_kept(areas), areas), shared)
+    close = add("Greater", shared, add("Mul", union, _float32(VOTING_IOU)))
+    voting = add("And", close, add("Equal", of_kept(class_ids), class_ids))
+    weights = add("Where", add("And", voting, add("Greater", scores, floor)), scores, _float32(0))
+    total = add("ReduceSum", weights, _int64([1]))
+    mean = add("Div", add("MatMul", weights, boxes), add("Max", total, floor))
+    return add("Where", add("Greater", total, _float32(0)), mean, add("Gather", boxes, kept))
 
 
 def _int64(values: object) -> Array:

@@ -5,6 +5,8 @@ import tensorflow as tf
 from keras import ops
 
 from nets.decode import decode_boxes, split_anchors
+from nets.iou import area, intersection
+from utils.nms import MIN_VOTING_SCORE, VOTING_IOU
 from yolov3.models.formats.exported import NMS_CANDIDATES, ExportInfo
 
 TAIL_SCOPE = "tail"
@@ -60,5 +62,21 @@ def _suppress(boxes: tf.Tensor, scores: tf.Tensor, export: ExportInfo) -> list[t
         pad_to_max_output_size=True,
     )
     real = tf.cast(tf.range(export.max_detections) < count, tf.float32)
-    rows = tf.gather(boxes, kept), tf.gather(scores, kept) * real, tf.gather(class_ids, kept)
-    return [each[None] for each in rows]
+    best = tf.gather(boxes, kept)
+    if export.model.box_voting:
+        best = _vote(best, tf.gather(class_ids, kept), boxes, scores, class_ids)
+    return [
+        each[None] for each in (best, tf.gather(scores, kept) * real, tf.gather(class_ids, kept))
+    ]
+
+
+def _vote(
+    kept: tf.Tensor, kept_ids: tf.Tensor, boxes: tf.Tensor, scores: tf.Tensor, class_ids: tf.Tensor
+) -> tf.Tensor:
+    """As `utils.nms.vote`."""
+    shared = intersection(kept[:, None], boxes)
+    close = shared > VOTING_IOU * (area(kept)[:, None] + area(boxes) - shared)
+    voting = close & (kept_ids[:, None] == class_ids) & (scores > MIN_VOTING_SCORE)
+    weights = tf.cast(voting, tf.float32) * scores
+    total = tf.reduce_sum(weights, axis=1, keepdims=True)
+    return tf.where(total > 0, weights @ boxes / tf.maximum(total, MIN_VOTING_SCORE), kept)

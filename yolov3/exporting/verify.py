@@ -7,18 +7,21 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from utils.boxes import Array, iou, sides
-from utils.nms import nms
+from utils.nms import VOTING_IOU, nms, vote
 from yolov3.inference.detector import Detector
-from yolov3.inference.engines.engine import Engine
+from yolov3.inference.engines.engine import Engine, Output
 from yolov3.inference.engines.keras import keras_engine
 from yolov3.inference.engines.onnx_runtime import build_onnx
 from yolov3.inference.postprocess import candidates
+from yolov3.models.formats.exported import NMS_CANDIDATES
 from yolov3.models.info import StoredModel
 from yolov3.support.runtimes import MissingLibrary
 
 _COMPARED = 10
 # NMS may keep either of two near ties, so a box is accounted for by any that overlaps it this much.
 _COVERING_IOU = 0.3
+# Rounding may move a box across the threshold of a vote.
+_VOTING_IOUS = VOTING_IOU + np.array([-0.02, -0.005, 0, 0.005, 0.02])
 
 _Candidates: TypeAlias = tuple[Array, Array, Array]
 """Boxes, scores and class ids."""
@@ -60,10 +63,13 @@ def difference(
         pairs = candidates(outputs, source.engine.output, every_class, 0)
         outputs = [output[0] for output in exported.engine(batch)]
         theirs = candidates(outputs, exported.engine.output, exported.info, 0)
+        winners, possible = ours, pairs
+        if source.info.box_voting and exported.engine.output is Output.NMS:
+            winners, possible = _voted(ours, ours), _voted(pairs, ours)
         for box, score, class_id in _best(theirs):
-            change = _nearest_gap(box, score, floor, *_of_class(pairs, class_id))
+            change = _nearest_gap(box, score, floor, *_of_class(possible, class_id))
             if not source.info.multi_label:  # either of two tied classes may win, but no other
-                change = max(change[0], _nearest_gap(box, score, floor, *ours[:2])[0]), change[1]
+                change = max(change[0], _nearest_gap(box, score, floor, *winners[:2])[0]), change[1]
             scores.append(score)
             changes.append(change)
         for box, score, class_id in _best(ours):
@@ -77,6 +83,18 @@ def difference(
                 changes.append((shortfall, 0.0))
     summary = np.average(changes, 0, scores) if on_average else np.max(changes, axis=0)
     return Difference(*summary.tolist())
+
+
+def _voted(found: _Candidates, voters: _Candidates) -> _Candidates:
+    """The best of `found`, each with every box that voting may give it if NMS keeps it."""
+    best = np.argsort(-found[1])[:NMS_CANDIDATES]
+    boxes, scores, class_ids = (column[best] for column in found)
+    pool = [
+        np.concatenate(each) for each in zip((boxes, 0 * scores, class_ids), voters, strict=True)
+    ]
+    kept = np.arange(len(best))
+    voted = [vote(pool[0], pool[1], pool[2], kept, each) for each in _VOTING_IOUS]
+    return np.vstack(voted), np.tile(scores, len(voted)), np.tile(class_ids, len(voted))
 
 
 def _best(found: _Candidates) -> Iterable[tuple[Array, float, int]]:

@@ -25,7 +25,6 @@ NEAR_MISS_FLOOR = 0.01
 """A near miss is a box that scores over this, but not over the confidence threshold."""
 # Boxes of two classes that overlap by more than this are two labels for one object.
 _SAME_BOX_IOU = 0.65
-_VOTING_IOU = 0.7
 
 
 class Candidates(NamedTuple):
@@ -75,7 +74,7 @@ class PostProcessor:
         """The detections in an image's own pixels, from an engine's outputs for it."""
         min_score = min(self.confidence, NEAR_MISS_FLOOR)
         proposed = candidates(outputs, output, self.info, min_score)
-        found = self._suppress(proposed, voting=self.info.box_voting)
+        found = self._suppress(proposed, voting=self.info.box_voting and output is not Output.NMS)
         is_full = output is Output.NMS and self._fills_export(outputs[1])
         boxes = clip(letterbox.to_image(found.boxes), letterbox.image)
         return replace(found, boxes=boxes, truncated=found.truncated or is_full)[area(boxes) > 0]
@@ -124,9 +123,7 @@ class PostProcessor:
             kept = kept[wanted[kept]]
         kept, cut = np.split(kept, [max(limit, int(np.sum(scores[kept] > unlimited_over)))])
         truncated = bool(np.any(scores[cut] > self.confidence))
-        # Above a fixed floor, so that no box depends on the confidence threshold.
-        weights = np.where(scores > NEAR_MISS_FLOOR, scores, 0)
-        boxes = vote(boxes, weights, class_ids, kept, _VOTING_IOU) if voting else boxes[kept]
+        boxes = vote(boxes, scores, class_ids, kept) if voting else boxes[kept]
         return Detections(
             boxes, scores[kept], class_ids[kept], self.info.classes, truncated=truncated
         )
