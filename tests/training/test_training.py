@@ -171,7 +171,8 @@ def test_minutes_become_a_step_count_that_takes_that_long(trained, shapes, monke
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock[0]))
     run = yolov3.train(shapes, model=trained.best, minutes=minutes, batch_size=4)
     assert history(run)["step"][-1] == run.read_record()["schedule"]["steps"]
-    assert clock[0] == pytest.approx(60 * minutes, abs=10)  # a validation and a step
+    # The report is planned as one more validation, and takes no time on this clock.
+    assert 60 * minutes - 10 <= clock[0] + 8 <= 60 * minutes
 
 
 @pytest.fixture(scope="module")

@@ -63,7 +63,7 @@ def _time_model(trainer: Trainer, freezes: bool) -> Callable[[Schedule], float]:
     validation = _validation_seconds(trainer) if trainer.cluster.is_chief else 0
 
     def seconds_for(schedule: Schedule) -> float:
-        validations = math.ceil(schedule.epochs / schedule.validate_every)
+        validations = math.ceil(schedule.epochs / schedule.validate_every) + 1  # and the report
         saved = schedule.frozen_steps * (whole - frozen)
         return schedule.steps * whole - saved + validations * validation
 
