@@ -40,15 +40,16 @@ def measure(model: str, library: str, steps: int) -> float:
     from yolov3.training.start import starting_network
 
     dataset = yolov3.load_dataset(SHARED / "data/bccd")
-    options = TrainOptions(model=model, from_scratch=True, size=SIZE)
+    options = TrainOptions(model=model, from_scratch=True, size=SIZE, recipe=yolov3.Recipe(crop=0))
     network, info, *_ = starting_network(dataset, options)
     loader = Loader(dataset.splits["train"], info, options, join_cluster())
     step: Callable[[Batch], object]
     if library == "PyTorch":
         step = torch_step(model, info)
     else:
+        recipe = yolov3.Recipe().for_start(new_heads=True)
         learner = Learner(
-            network, info, yolov3.Recipe(), keras_policy("auto"), join_cluster(), loader.batch_size
+            network, info, recipe, keras_policy("auto"), join_cluster(), loader.batch_size
         )
         step = partial(learner.step, rates=Rates(1e-4, 1e-4, 0.9), frozen=False)
     times = []

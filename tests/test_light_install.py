@@ -51,6 +51,7 @@ sys.exit(max(cli.run(line) for line in {[list(map(str, line)) for line in lines]
     return run
 
 
+@pytest.mark.slow
 def test_every_kind_of_model_predicts_and_exports(light, trained, photos):
     models = trained.best, "m.weights", "m.onnx"
     result = light(

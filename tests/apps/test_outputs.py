@@ -59,6 +59,7 @@ def test_names_stay_text_in_csv_and_steer_no_path(command, renamed, photos):
     assert np.abs(first.astype(int) - expected).mean() < 5
 
 
+@pytest.mark.slow
 def test_pycocotools_scores_the_coco_results_as_we_do(command, shared):
     whole = yolov3.load_dataset(shared / "data/coco206")
     document = json.loads(next((shared / "data/coco206").rglob("*.json")).read_text())
@@ -105,6 +106,7 @@ def test_show_without_a_display_carries_on(predict, photos):
     assert "There is no display" in result.err
 
 
+@pytest.mark.slow
 def test_tiles_find_what_is_too_small_in_the_whole_image(trained, shapes):
     images = [read_image(shapes / f"JPEGImages/{n:04}.jpg") for n in range(25)]
     sheet = np.vstack([np.hstack(images[row : row + 5]) for row in range(0, 25, 5)])

@@ -48,6 +48,7 @@ def test_a_mistake_is_a_sentence(command, line, message):
     assert message in result.err
 
 
+@pytest.mark.slow
 def test_the_demo_runs_every_step_and_keeps_out_of_logs():
     result = run_demo(images=20, epochs=1)
     assert result.scores.images == len(list(result.predictions.glob("*.jpg"))) == 2
@@ -57,6 +58,7 @@ def test_the_demo_runs_every_step_and_keeps_out_of_logs():
     )
 
 
+@pytest.mark.slow
 def test_the_wheel_is_one_package_that_a_users_utils_does_not_shadow(tmp_path, trained, shapes):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True, timeout=CHILD_SECONDS)
@@ -81,6 +83,7 @@ print(yolov3.evaluate({str(trained.best)!r}, {str(shapes)!r}).images)
     )
 
 
+@pytest.mark.slow
 def test_check_and_evaluate_replace_only_their_own_results(command, trained, shapes):
     names = "check.txt", "contact-sheet.jpg", "report.html", "scores.json"
     own = [write(f"out/{name}", "the user's own") for name in names]

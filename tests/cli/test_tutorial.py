@@ -2,11 +2,14 @@ import re
 import shlex
 from pathlib import Path
 
+import pytest
+
 from tests.helpers import ROOT
 from tests.media.test_video import played, save_video
 from yolov3.media.images import read_image
 
 
+@pytest.mark.slow
 def test_the_tutorials_commands(command, trained, devkit):
     for label in sorted((devkit / "Annotations").iterdir())[20:]:
         label.unlink()

@@ -25,6 +25,7 @@ def test_a_crowd_that_is_all_found_scores_as_voc_says(objects):
     assert found.recall == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

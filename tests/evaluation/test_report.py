@@ -74,6 +74,7 @@ def test_a_model_that_finds_nothing_still_gets_a_page(command, trained, shapes):
     assert cause in result.err
 
 
+@pytest.mark.slow
 def test_the_page_in_a_browser(command, trained, devkit):
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("no chromium on the PATH")

@@ -30,6 +30,7 @@ def image(shapes):
     return shapes / "JPEGImages/0000.jpg"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nms", [False, True])
 @pytest.mark.parametrize("name", ["onnx", "openvino", "litert"])
 def test_an_export_predicts_as_its_source(trained, shapes, image, name, nms):
@@ -48,6 +49,7 @@ def test_an_export_predicts_as_its_source(trained, shapes, image, name, nms):
     assert not list(Path("out").glob(".*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
 @pytest.mark.parametrize("name", ["onnx", "openvino", "litert"])
 def test_smaller_precisions_keep_the_score(trained, shapes, name, precision):
@@ -59,6 +61,7 @@ def test_smaller_precisions_keep_the_score(trained, shapes, name, precision):
     assert weights < {"fp16": 3, "int8": 2}[precision]
 
 
+@pytest.mark.slow
 def test_the_manuals_lines_run_each_format_without_us(trained, image):
     for name in ("darknet", "onnx", "openvino", "litert", "savedmodel"):
         yolov3.export(trained.best, format=name, out="model", nms=name != "darknet")
@@ -97,6 +100,7 @@ def test_opencv_runs_a_fixed_size_onnx_file_as_onnx_runtime_does(precision):
         np.testing.assert_allclose(theirs, ours, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_litert_needs_only_built_in_operations(trained):
     yolov3.export(trained.best, format="litert", out="m.tflite", nms=True)
     assert b"Flex" not in Path("m.tflite").read_bytes()
@@ -106,11 +110,13 @@ def test_litert_needs_only_built_in_operations(trained):
         assert json.loads(packed.read("yolov3.json"))["classes"] == ["circle", "square", "triangle"]
 
 
+@pytest.mark.slow
 def test_onnx_export_works_on_jax(trained):
     line = "export", trained.best, "--format", "onnx", "--out", "m"
     assert python("-m", "yolov3", *line, KERAS_BACKEND="jax").out.endswith("most.\nm.onnx\n")
 
 
+@pytest.mark.slow
 def test_int8_reports_no_usage(trained, shapes):
     code = f"""
 import sys, yolov3
@@ -122,6 +128,7 @@ print([name for name in sys.modules if name.startswith("openvino_telemetry")])
     assert python("-c", code).out == "[]\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["yolov3-tiny", "yolo-fastest-1.1"])
 def test_real_darknet_weights_come_back_bit_for_bit(shared, name):
     source = shared / f"darknet/{name}.weights"
@@ -136,6 +143,7 @@ def test_real_darknet_weights_come_back_bit_for_bit(shared, name):
     )
 
 
+@pytest.mark.slow
 def test_rounding_to_fp16_stays_well_inside_the_limit(shared):
     weights = shared / "darknet/yolo-fastest-1.1.weights"
     assert yolov3.export(weights, format="onnx", precision="fp16", out="m").score_difference < 0.05
@@ -164,6 +172,7 @@ def test_every_kind_of_section_comes_back():
     assert Path("b.weights").read_bytes() == Path("a.weights").read_bytes()
 
 
+@pytest.mark.slow
 def test_the_full_layout_gives_its_published_cfg():
     published = read_cfg(SHIPPED / "yolov3.cfg")
     info = published.describe(tuple(map(str, range(80))))
@@ -181,6 +190,7 @@ def test_another_epsilon_goes_into_the_variance(trained):
     assert yolov3.export("a.keras", format="darknet", out="b").score_difference < 0.001
 
 
+@pytest.mark.slow
 def test_opencvs_own_epsilon_does_not_fail_a_darknet_export(shared):
     weights = shared / "darknet/yolo-fastest-1.1.weights"
     result = yolov3.export(weights, format="darknet", out="b", data=shared / "data/exif")
@@ -211,6 +221,7 @@ def test_opencv_5_leaves_the_check_to_our_importer(trained, monkeypatch):
     assert ("our importer" in result.runtime, result.box_difference) == (True, 0)
 
 
+@pytest.mark.slow
 def test_darknet_refuses_a_resnet(command):
     info = replace(read_cfg(PRESETS["yolov3"].cfg).describe(("object",)), backbone_only=False)
     save_model(yolo.yolov3(1, backbone=resnet.resnet18, width=0.1), info, Path("a.keras"))
@@ -258,6 +269,7 @@ def test_a_mistake_loses_nothing(command, trained, line, message):
     assert [path.read_text() for path in Path().iterdir()] == ["mine"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["onnx", "openvino", "litert"])
 def test_a_damaged_or_misused_export_gets_a_sentence(command, trained, image, name):
     files = yolov3.export(trained.best, format=name, out="m", size=96).files

@@ -28,6 +28,7 @@ def model():
     return "a.keras"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["onnx", "openvino", "litert"])
 def test_nms_in_the_graph_takes_each_slots_best_class(model, name):
     image = blotches((64, 64))[None]

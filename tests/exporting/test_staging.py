@@ -32,11 +32,13 @@ def stop_an_export(model, number):
         process.wait(timeout=30)
 
 
+@pytest.mark.slow
 def test_sigterm_leaves_nothing(trained):
     stop_an_export(trained.best, signal.SIGTERM)
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 def test_the_next_export_removes_a_killed_ones_folder_and_no_running_ones(trained):
     stop_an_export(trained.best, signal.SIGKILL)
     (abandoned,) = Path().iterdir()
@@ -47,6 +49,7 @@ def test_the_next_export_removes_a_killed_ones_folder_and_no_running_ones(traine
     assert sorted(path.name for path in Path().iterdir()) == ["m.onnx", "running.onnx"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="needs Linux's list of mappings")
 @pytest.mark.parametrize("name", ["openvino", "litert"])
 def test_no_exported_file_is_mapped_since_windows_could_not_rename_it(trained, tmp_path, name):

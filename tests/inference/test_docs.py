@@ -4,12 +4,14 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from tests.helpers import ROOT, write
 from tests.media.test_video import save_video
 from yolov3.media.images import read_image
 
 
+@pytest.mark.slow
 def test_every_example_runs(renamed, photos, capsys):
     street = write("street.jpg", (photos / "a.jpg").read_bytes())
     (photos / "more/a.jpg").rename(photos / "park.jpg")

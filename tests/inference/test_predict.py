@@ -94,6 +94,7 @@ def test_paths_pillow_images_arrays_and_engines_agree(trained, photos):
         detector.predict(np.zeros((32, 32, 3)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["openvino", "keras"])
 def test_bfloat16_rounds_the_scores_but_finds_the_same_object(trained, photos, engine):
     if engine == "openvino" and not cpu_has("bf16"):
@@ -156,6 +157,7 @@ def test_boxes_are_in_the_upright_image(trained, photos):
     )
 
 
+@pytest.mark.slow
 def test_a_warm_run_loads_no_tensorflow_and_nothing_reports_usage(trained, photos):
     yolov3.load(trained.best)
     code = f"""

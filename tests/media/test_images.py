@@ -142,6 +142,7 @@ def test_orientation_is_applied_as_pillow_applies_it(name, orientation, monkeypa
     assert read_header(path).size == expected.size == ((48, 64) if orientation > 4 else (64, 48))
 
 
+@pytest.mark.slow
 def test_real_photos_in_five_orientations_look_alike(shared):
     first, *others = (
         read_image(path).astype(int) for path in sorted(shared.glob("data/exif/*.jpg"))

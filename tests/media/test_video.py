@@ -98,6 +98,7 @@ def test_a_folders_videos_are_drawn_on_and_a_damaged_one_is_named(predict, photo
     assert 0 < len(cut) == len(played("out/cut.mp4")[0]) < 12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_stopped_run_leaves_a_video_that_plays(predict, trained, number):
     source = save_video("long.mp4", range(3000))

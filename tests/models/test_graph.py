@@ -74,6 +74,7 @@ def test_common_layers_run_as_in_keras_on_even_and_odd_maps(name, size):
     assert_runs_as_in_keras(network, saved(network, name), size)
 
 
+@pytest.mark.slow
 def test_mobilenet_under_our_neck():
     def mobilenet(net):
         model = keras.applications.MobileNetV2(

@@ -15,6 +15,7 @@ def official(shared, monkeypatch):
     return open_model("yolov3-tiny")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("preset", "file"), [("yolov3-tiny", "yolov3-tiny"), ("yolo-fastest-xl", "yolo-fastest-1.1-xl")]
 )
@@ -28,6 +29,7 @@ def test_a_pretrained_preset_is_the_official_model(official, capsys, preset, fil
     assert "random" not in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_an_edit_to_the_network_shows_and_keeps_what_fits(official, monkeypatch, capsys):
     def deeper(net):
         stride16, stride32 = darknet.darknet_tiny(net)

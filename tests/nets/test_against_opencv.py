@@ -70,11 +70,13 @@ def assert_agrees(cfg_path, hand_written=None):
         assert np.abs(one - other).max() > 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HAND_WRITTEN)
 def test_presets_by_hand_and_from_their_cfgs(name):
     assert_agrees(SHIPPED / f"{name}.cfg", HAND_WRITTEN[name])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["yolov4-tiny", "yolov4"])
 def test_published_cfgs(shared, name):
     assert_agrees(shared / f"darknet/cfg/{name}.cfg")

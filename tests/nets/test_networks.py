@@ -25,6 +25,7 @@ from yolov3.models.load import open_model
 from yolov3.support.runtimes import openvino_core
 
 
+@pytest.mark.slow
 def test_yolov3_has_the_known_size_and_takes_any_multiple_of_32():
     model = yolov3(80)
     assert model.count_params() == 62_001_757

@@ -100,6 +100,7 @@ def test_a_schedule_may_have_no_warmup_decay_or_average():
     assert {flat.rates(step) for step in range(10)} == {(1, 1, 0)}
 
 
+@pytest.mark.slow
 def test_a_run_follows_its_recipe_and_stores_it(command, trained, shapes):
     write("mine.yaml", "class_weight: 0\nlearning_rate: 0.5\nfinal_rate: 1")
     options = ["--recipe", "mine.yaml", "--learning-rate", 1e-4, "--no-flip", "--epochs", 1]
@@ -107,9 +108,10 @@ def test_a_run_follows_its_recipe_and_stores_it(command, trained, shapes):
     rows = history(yolov3.Run(Path("run")))
     assert (rows["class_loss"], rows["learning_rate"]) == (0, 1e-4)
     used = Recipe(class_weight=0, learning_rate=1e-4, final_rate=1, flip=False)
-    assert Recipe.read("run/recipe.yaml") == used
+    assert Recipe.read("run/recipe.yaml") == used.for_start(new_heads=False)
 
 
+@pytest.mark.slow
 def test_a_callback_sees_each_moment_and_may_stop_the_run(trained, shapes):
     spy = Spy(at_step=3, act=lambda state: state.stop())
     run = yolov3.train(shapes, model=trained.best, callbacks=[spy], **QUICK | {"epochs": 5})
@@ -120,6 +122,7 @@ def test_a_callback_sees_each_moment_and_may_stop_the_run(trained, shapes):
     assert history(run)["step"].tolist() == [2, 3]
 
 
+@pytest.mark.slow
 def test_a_run_resumes_with_its_recipe_and_only_with_its_transform(trained, shapes):
     def upside_down(image, boxes):
         boxes[:, [3, 1]] = len(image) - boxes[:, [1, 3]]
@@ -165,6 +168,7 @@ def test_a_wrong_transform_is_named(shapes, transform, cause):
         batch(shapes, transform)
 
 
+@pytest.mark.slow
 def test_a_keras_model_is_copied_and_its_frozen_layers_stay_so(shapes):
     base = keras.Sequential(
         [keras.Input((64, 64, 3)), layers.Conv2D(8, 3, 4, "same", name="stem")], name="base"
@@ -182,12 +186,14 @@ def test_a_keras_model_is_copied_and_its_frozen_layers_stay_so(shapes):
     assert (np.array_equal(kept, before[0]), np.array_equal(learned, before[2])) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_detectors_own_model_keeps_its_heads(trained, shapes):
     given = trained.best, yolov3.load(trained.best).keras_model
     by_path, in_memory = (yolov3.train(shapes, model=model, **QUICK) for model in given)
     assert not changed_layers(weights(by_path.last), weights(in_memory.last))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
@@ -207,6 +213,7 @@ def test_a_wrong_keyword_is_a_plain_error():
         yolov3.train("data", epoch=3)
 
 
+@pytest.mark.slow
 def test_the_manuals_examples_run(trained, shapes, monkeypatch):
     runs, train = [], yolov3.train
 

@@ -54,6 +54,7 @@ def release(tmp_path):
     return tmp_path / "release"
 
 
+@pytest.mark.slow
 def test_its_model_predicts_the_same_and_its_checkpoint_resumes(release, devkit, micro_cfg):
     image = devkit / "JPEGImages/0000.jpg"
     written = python("-c", WRITE, micro_cfg, image, PYTHONPATH=str(release))

@@ -29,6 +29,7 @@ def interrupt(*_):
     raise KeyboardInterrupt
 
 
+@pytest.mark.slow
 def test_a_live_run_is_not_taken_over(command, shapes, arguments, monkeypatch):
     fit, others = trainer.Trainer.fit, []
 
@@ -42,6 +43,7 @@ def test_a_live_run_is_not_taken_over(command, shapes, arguments, monkeypatch):
     assert "Another training is still writing to run" in others[0].err
 
 
+@pytest.mark.slow
 def test_of_two_runs_that_start_together_one_is_refused(command, shapes, arguments):
     Path("run").mkdir()
     with locked(Path("run"), "The test"):
@@ -50,6 +52,7 @@ def test_of_two_runs_that_start_together_one_is_refused(command, shapes, argumen
     assert not list(Path("run").glob("[!.]*"))
 
 
+@pytest.mark.slow
 def test_a_run_resumes_with_the_images_that_it_held_out(command, shapes, arguments, monkeypatch):
     assign_splits = assign.assign_splits
     with monkeypatch.context() as another_release:
@@ -61,6 +64,7 @@ def test_a_run_resumes_with_the_images_that_it_held_out(command, shapes, argumen
     assert command("train", "--resume", "--out", "run").status == 0
 
 
+@pytest.mark.slow
 def test_copies_in_validation_are_named_and_an_open_history_ends_nothing(
     command, devkit, arguments, monkeypatch
 ):
@@ -107,7 +111,12 @@ def test_the_float16_loss_scale_rises_again(trained, monkeypatch):
 
     stored, step = open_model(trained.best), Overflowing()
     subject = learner.Learner(
-        stored.build(), stored.info, yolov3.Recipe(), "mixed_float16", join_cluster(), 2
+        stored.build(),
+        stored.info,
+        yolov3.Recipe().for_start(False),
+        "mixed_float16",
+        join_cluster(),
+        2,
     )
     monkeypatch.setattr(subject, "_step", lambda _: step)
     monkeypatch.setattr(subject, "_accumulate", lambda *_: None)
@@ -135,6 +144,7 @@ def test_cudnn_has_its_own_words_for_a_full_gpu(error, is_full):
     assert TensorFlowStep.is_out_of_memory(None, error) == is_full
 
 
+@pytest.mark.slow
 def test_a_processor_that_only_predicts_in_bfloat16_trains_in_float32():
     code = """
 from yolov3.training.backends import precision

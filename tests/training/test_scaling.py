@@ -69,6 +69,7 @@ def start_workers(stack, *arguments):
     return workers
 
 
+@pytest.mark.slow
 def test_two_devices_take_the_steps_of_one(arguments, in_two_parts):
     result = python("-m", "tests.training.worker", "device", 2, *arguments)
     assert "on 2 devices" in result.err, result.err
@@ -76,6 +77,7 @@ def test_two_devices_take_the_steps_of_one(arguments, in_two_parts):
     assert_learned_alike(yolov3.Run(Path("run")), in_two_parts)
 
 
+@pytest.mark.slow
 def test_two_workers_stop_together_resume_and_take_the_steps_of_one(arguments, in_two_parts):
     run = yolov3.Run(Path("run"))
     with ExitStack() as stack:
@@ -95,6 +97,7 @@ def test_two_workers_stop_together_resume_and_take_the_steps_of_one(arguments, i
     assert_learned_alike(run, in_two_parts)
 
 
+@pytest.mark.slow
 def test_jax_takes_the_steps_of_tensorflow(arguments, in_two_parts):
     code = (
         "import runpy, sys; sys.modules['tensorflow'] = None;"
@@ -108,12 +111,14 @@ def test_jax_takes_the_steps_of_tensorflow(arguments, in_two_parts):
     assert history(run)["val_ap"] == pytest.approx(history(in_two_parts)["val_ap"], abs=0.01)
 
 
+@pytest.mark.slow
 def test_uneven_parts_add_up_to_the_whole_batch(train):
     # Frozen or not, the head's batch norm sees only its own part, so the match is loose.
     whole, uneven = (train(epochs=1, accumulate=parts) for parts in (1, 3))
     assert history(uneven)["loss"] == pytest.approx(history(whole)["loss"], rel=0.05)
 
 
+@pytest.mark.slow
 def test_a_batch_too_big_once_unfrozen_is_split_from_the_start(train, in_two_parts, monkeypatch):
     accumulate = TensorFlowStep.accumulate
 
@@ -126,6 +131,7 @@ def test_a_batch_too_big_once_unfrozen_is_split_from_the_start(train, in_two_par
     assert not changed_layers(weights(train().last), weights(in_two_parts.last))
 
 
+@pytest.mark.slow
 def test_only_a_lack_of_memory_counts_as_one_on_jax():
     code = """
 import jax
@@ -156,6 +162,7 @@ def test_a_worker_lost_while_joining_gives_a_message(command, arguments, monkeyp
     assert not Path("run").exists()
 
 
+@pytest.mark.slow
 def test_a_small_computer_takes_fewer_images_at_once(monkeypatch):
     network, counts = full_network(1), []
     for gigabytes in (4, 8, 32):

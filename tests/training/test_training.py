@@ -82,6 +82,7 @@ def test_the_stored_threshold_finds_the_objects(trained, shapes):
     assert np.mean([each.at_thresholds(np.zeros(1))[2] for each in rankings]) > 0.25
 
 
+@pytest.mark.slow
 def test_patience_ends_a_run_that_gains_nothing(trained, shapes, monkeypatch):
     validate, aps = Trainer.validate, iter([0.5, 0.1, 0.1, 0.1, 0.6, 0.1, 0.1, 0.9])
     monkeypatch.setattr(Trainer, "validate", lambda *given: replace(validate(*given), ap=next(aps)))
@@ -97,6 +98,7 @@ def test_a_new_run_never_overwrites_an_old_one(command, trained, shapes):
     assert "already holds a run" in result.err
 
 
+@pytest.mark.slow
 def test_the_default_workflow_freezes_the_backbone_then_unfreezes_it(command, trained, devkit):
     command("convert", trained.best, "model_data/yolo_weights.h5")
     command("annotate")
@@ -114,6 +116,7 @@ def test_the_default_workflow_freezes_the_backbone_then_unfreezes_it(command, tr
     assert f"Using {folder}" in command("evaluate", "VOCdevkit").err
 
 
+@pytest.mark.slow
 def test_validation_turns_off_box_voting_that_does_harm(trained, shapes, monkeypatch):
     assert open_model(trained.best).info.box_voting
     monkeypatch.setattr(postprocess, "vote", lambda boxes, _, __, kept: boxes[kept] + 3)
@@ -138,6 +141,7 @@ def test_box_objectness_and_known_class_rows_are_kept(trained, devkit):
         )
 
 
+@pytest.mark.slow
 def test_a_backbone_file_and_own_anchors_are_a_start(command, micro_cfg, shapes):
     cfg = read_cfg(write("micro.cfg", micro_cfg.read_text()))
     start = write_seeded_weights(cfg, "micro.conv.5", convolutions=4)
@@ -154,6 +158,7 @@ def test_a_backbone_file_and_own_anchors_are_a_start(command, micro_cfg, shapes)
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("minutes", [1, 3])
 def test_minutes_become_a_step_count_that_takes_that_long(trained, shapes, monkeypatch, minutes):
     clock = [0]
@@ -188,6 +193,7 @@ def unbroken(trained, shapes, tmp_path_factory):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_run_resumes_and_ends_where_an_unbroken_one_does(
     command, arguments, unbroken, number
@@ -210,6 +216,7 @@ def test_a_stopped_run_resumes_and_ends_where_an_unbroken_one_does(
     assert not changed_layers(weights(run.best), weights(unbroken.best))
 
 
+@pytest.mark.slow
 def test_a_loss_that_is_not_finite_stops_the_run_and_changed_labels_stop_its_resuming(
     command, trained, devkit, monkeypatch
 ):
@@ -233,6 +240,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_changed_labels_stop_its_res
     assert "are not those that run began with" in command("train", "--resume", "--out", "run").err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("when", ["keras.models.load_model", "keras.Model.save"])
 def test_a_full_disk_is_named_as_the_cause(command, trained, shapes, monkeypatch, when):
     def disk_full(*_, **__):

@@ -11,16 +11,14 @@ from yolov3.support.messages import log
 from yolov3.training.schedule import Rates, Schedule, default_epochs, epochs_between_validations
 from yolov3.training.trainer import Trainer
 
-# The peak rate, and the backbone's share of it. At a high rate, trained heads forget.
-_FINE_TUNING_RATES, _NEW_HEAD_RATES = (3e-4, 0.5), (1e-3, 0.25)
 _TIMED_IMAGES, _TIMED_SECONDS, _MIN_TIMED_STEPS = 8, 1.5, 3
 _MAX_STEPS = 10**9
 
 
-def plan(trainer: Trainer, new_heads: bool, started: float) -> Schedule:
+def plan(trainer: Trainer, started: float) -> Schedule:
     """The schedule for the run's epochs, or for its minutes counted from `started`."""
     options, per_epoch = trainer.options, trainer.loader.steps_per_epoch
-    schedule_of = partial(_schedule, trainer, new_heads)
+    schedule_of = partial(_schedule, trainer)
     if options.minutes is None:
         return schedule_of(per_epoch * (options.epochs or default_epochs(per_epoch)))
     seconds_for = _time_model(trainer, freezes=schedule_of(_MAX_STEPS).frozen_steps > 0)
@@ -31,7 +29,7 @@ def plan(trainer: Trainer, new_heads: bool, started: float) -> Schedule:
     return schedule_of(max(1, int(trainer.cluster.gather(steps).min())))
 
 
-def _schedule(trainer: Trainer, new_heads: bool, steps: int) -> Schedule:
+def _schedule(trainer: Trainer, steps: int) -> Schedule:
     options, recipe, per_epoch = trainer.options, trainer.recipe, trainer.loader.steps_per_epoch
     frozen_share = 0 if options.from_scratch else recipe.frozen_share
     if options.freeze_epochs is not None:
@@ -40,15 +38,14 @@ def _schedule(trainer: Trainer, new_heads: bool, steps: int) -> Schedule:
         frozen_steps = max(1, round(frozen_share * steps / per_epoch)) * per_epoch
     else:
         frozen_steps = round(frozen_share * steps)
-    rate, backbone_share = _NEW_HEAD_RATES if new_heads else _FINE_TUNING_RATES
-    backbone_share = backbone_share if recipe.backbone_rate is None else recipe.backbone_rate
+    assert recipe.learning_rate and recipe.backbone_rate is not None
     counts_epochs = options.epochs or options.patience or options.save_every
     return Schedule(
         steps,
         per_epoch,
         min(frozen_steps, steps),
-        recipe.learning_rate or rate,
-        backbone_share=1 if options.from_scratch else backbone_share,
+        recipe.learning_rate,
+        backbone_share=1 if options.from_scratch else recipe.backbone_rate,
         recipe=recipe,
         validate_every=1 if counts_epochs else epochs_between_validations(steps, per_epoch),
     )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +14,16 @@ from yolov3.support.files import MEGABYTE, read_bytes
 from yolov3.support.messages import suggestion
 from yolov3.support.options import MAX_SIDE
 
+# For a trained detector, and for new heads. At a high rate trained heads forget, and new ones
+# learn slowly from only their best few slots.
+_BY_START = {
+    "learning_rate": (3e-4, 1e-3),
+    "backbone_rate": (0.5, 0.25),
+    "objectness_weight": (3, 1),
+    "class_weight": (3, 6),
+    "iou_power": (6, 3),
+}
+
 
 def _between(default: Any, low: float, high: float = math.inf) -> Any:
     return field(default=default, metadata={"range": (low, high)})
@@ -21,12 +31,12 @@ def _between(default: Any, low: float, high: float = math.inf) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """A `..._share` of the run is a fraction of its steps."""
+    """A `..._share` of the run is a fraction of its steps. None follows the start or the data."""
 
     learning_rate: float | None = _between(None, 1e-9, 1)
-    """AdamW's peak rate. Default: 0.0003 for a trained detector, and 0.001 for new heads."""
+    """AdamW's peak rate."""
     backbone_rate: float | None = _between(None, 0, 10)
-    """A pretrained backbone's, as a multiple of that. Default: 0.5, and 0.25 under new heads."""
+    """A pretrained backbone's, as a multiple of that."""
     final_rate: float = _between(0.02, 0, 1)
     """The rate at the last step, as a multiple of `learning_rate`."""
     weight_decay: float = _between(0.05, 0, 10)
@@ -41,13 +51,13 @@ class Recipe:
     """The most that the weight average keeps in a step. 0 turns averaging off."""
 
     box_weight: float = _between(10.0, 0)
-    objectness_weight: float = _between(3.0, 0)
-    class_weight: float = _between(3.0, 0)
+    objectness_weight: float | None = _between(None, 0)
+    class_weight: float | None = _between(None, 0)
     ignore_iou: float = _between(0.6, 0, 1)
     """A slot that overlaps a difficult or cut-off object, or a crowd, by more is no negative."""
     top_k: int = _between(10, 1)
     """The most slots that learn one object."""
-    iou_power: float = _between(6.0, 0)
+    iou_power: float | None = _between(None, 0)
     """Slots are chosen and weighted by √score × IoU to this power."""
     scale_x_y: float = _between(3.0, 1, 3)
     """The side, in cells, of the square in which a cell can put a box's centre."""
@@ -94,6 +104,12 @@ class Recipe:
             if kind(value) != value:
                 raise UserError(f"The recipe's {each.name} must be a whole number, not {value}.")
             object.__setattr__(self, each.name, kind(value))  # JSON takes no NumPy numbers
+
+    def for_start(self, new_heads: bool) -> Self:
+        """With the defaults that depend on whether the neck and heads start at random."""
+        unset = [name for name in _BY_START if getattr(self, name) is None]
+        defaults: dict[str, Any] = {name: _BY_START[name][new_heads] for name in unset}
+        return replace(self, **defaults)
 
     @classmethod
     def read(cls, path: str | Path) -> Self:

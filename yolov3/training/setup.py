@@ -28,6 +28,7 @@ from yolov3.training.data.transforms import Transform
 from yolov3.training.learner import Learner
 from yolov3.training.options import TrainOptions
 from yolov3.training.planning import plan
+from yolov3.training.recipe import Recipe
 from yolov3.training.record import (
     labels_digest,
     name_of,
@@ -51,22 +52,23 @@ def begin_run(
     warnings: list[str],
 ) -> tuple[Trainer, Schedule]:
     """Build the network, plan the run, and write its first files. `lock` holds its folder."""
-    cluster, out, recipe = _join(options), optional_path(options.out), options.full_recipe
+    cluster, out = _join(options), optional_path(options.out)
     _require_same_task(cluster, dataset, options, step=0)
     network, info, fixed, new_heads = starting_network(dataset, options)
+    recipe = options.full_recipe.for_start(new_heads)
     loader = Loader(dataset.splits["train"], info, options, cluster, transform)
-    learner = _learner(network, info, options, fixed, loader, cluster)
+    learner = _learner(network, info, options, recipe, fixed, loader, cluster)
     run = Run(out if out and not cluster.is_chief else output_folder(out, LOGS))
     trainer = Trainer(run, dataset, info, options, recipe, loader, learner, cluster, Position())
     if not cluster.is_chief:
-        return trainer, plan(trainer, new_heads, started)
+        return trainer, plan(trainer, started)
 
     lock.enter_context(locked(run.folder, _LOCK_HOLDER))
     require_no_run(run.folder)  # one may have begun since the first look
     with ExitStack() as undo:  # without a record, these would only block the folder
         for path in (run.last, run.checkpoint):
             undo.callback(path.unlink, missing_ok=True)
-        schedule = plan(trainer, new_heads, started)
+        schedule = plan(trainer, started)
         save_model(network, info, run.last)
         trainer.save_checkpoint()
         run.write_record(
@@ -78,6 +80,7 @@ def begin_run(
                 "options": options_as_json(replace(options, batch_size=loader.batch_size)),
                 "transform": transform and name_of(transform),
                 "fixed_layers": sorted(fixed),
+                "new_heads": new_heads,
                 "schedule": schedule.to_json(),
                 "warnings": warnings,
                 "finished": None,
@@ -93,7 +96,7 @@ def resume_run(
     run: Run, source: Dataset, options: TrainOptions, transform: Transform | None, lock: ExitStack
 ) -> tuple[Trainer, Schedule]:
     """Restore a run from its checkpoint. `lock` holds its folder."""
-    cluster, recipe = _join(options), options.full_recipe
+    cluster = _join(options)
     if cluster.is_chief:
         lock.enter_context(locked(run.folder, _LOCK_HOLDER))
         for leftover in run.folder.glob(".partial-*"):
@@ -103,8 +106,9 @@ def resume_run(
     position, state = load_checkpoint(run.checkpoint)
     _require_same_task(cluster, dataset, options, position.step)
     loader = Loader(dataset.splits["train"], last.info, options, cluster, transform)
+    recipe = options.full_recipe.for_start(record.get("new_heads", options.from_scratch))
     fixed = record.get("fixed_layers", ())
-    learner = _learner(last.build(), last.info, options, fixed, loader, cluster)
+    learner = _learner(last.build(), last.info, options, recipe, fixed, loader, cluster)
     learner.restore(state)
     log.info(f"Resuming at step {position.step}.")
     trainer = Trainer(run, dataset, last.info, options, recipe, loader, learner, cluster, position)
@@ -134,11 +138,12 @@ def _learner(
     network: keras.Model,
     info: ModelInfo,
     options: TrainOptions,
+    recipe: Recipe,
     fixed: Collection[str],
     loader: Loader,
     cluster: Cluster,
 ) -> Learner:
-    precision, recipe = training_precision(options.precision), options.full_recipe
+    precision = training_precision(options.precision)
     devices = f", on {cluster.replicas} devices" if cluster.replicas > 1 else ""
     log.info(f"Training on {device_name(has_gpu())} in {precision}{devices}.")
     warn_of_unused_gpu()

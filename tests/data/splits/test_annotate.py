@@ -192,6 +192,7 @@ def test_frames_that_are_all_alike_still_get_a_validation_split(command):
     assert sizes(listed()) == [7, 2, 1]
 
 
+@pytest.mark.slow
 def test_other_formats_are_listed_without_writing_into_them(command, shared):
     assert command("annotate", shared / "data/coco206").status == 0
     assert sum(sizes(listed())) == 206
@@ -313,6 +314,7 @@ def test_a_split_that_the_set_gives_later_goes_before_ours(command):
     assert listed() == {str(n): "val" if n < 2 else "train" for n in range(20)}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems have only Unicode names")
 def test_names_that_are_not_utf8_work(micro_cfg):
     names = [os.fsdecode(b"caf\xe9 %d" % number) for number in range(10)]

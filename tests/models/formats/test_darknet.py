@@ -19,6 +19,7 @@ def weights():
     return write_seeded_weights(read_cfg(write("micro.cfg", MICRO_CFG)), "micro.weights")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["openvino", "keras"])
 @pytest.mark.parametrize("name", ["yolov3-tiny", "yolo-fastest-1.1", "yolo-fastest-1.1-xl"])
 def test_real_weights_give_darknets_detections(shared, command, name, engine):
@@ -49,6 +50,7 @@ def test_real_weights_give_darknets_detections(shared, command, name, engine):
         np.testing.assert_allclose([each["box"] for each in found], boxes, atol=0.5)
 
 
+@pytest.mark.slow
 def test_official_tiny_gets_its_mask_and_letterbox_under_any_name(shared, command):
     shutil.copy(shared / "darknet/yolov3-tiny.weights", "renamed.weights")
     result = command("convert", shared / "darknet/yolov3-tiny.cfg", "renamed.weights", "tiny.keras")
@@ -65,6 +67,7 @@ def test_other_weights_keep_the_published_cfgs_mask_and_stretch(shared):
     assert (info.heads[1].anchors, info.letterbox) == (((10, 14), (23, 27), (37, 58)), False)
 
 
+@pytest.mark.slow
 def test_the_familiar_command_works_as_typed_and_its_output_stands_alone():
     weights = write_seeded_weights(read_cfg(SHIPPED / "yolov3.cfg"), "yolov3.weights")
     assert weights.stat().st_size == 248_007_048
@@ -180,6 +183,7 @@ def test_twenty_unnamed_classes_are_vocs_and_letter_box_is_heeded(capsys):
     assert "VOC" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_darknet53_is_a_start_for_training_but_no_detector(shared):
     path = write_seeded_weights(
         read_cfg(SHIPPED / "yolov3.cfg"), "darknet53.conv.74", convolutions=52

@@ -71,6 +71,7 @@ def test_keras2_files_load_whatever_their_numbering_and_name(tiny, first, whole,
     np.testing.assert_equal(old.build().get_weights(), source.build().get_weights())
 
 
+@pytest.mark.slow
 def test_epsilon_is_chosen_said_and_can_be_changed(tiny, command, capsys):
     assert epsilon_of(open_model(write_keras2("a.h5", tiny[1]), OLD)) == 1e-5
     assert "epsilon 1e-05. To change it, give --batch-norm-epsilon" in capsys.readouterr().err
@@ -115,6 +116,7 @@ def test_a_load_that_would_be_partial_or_wrong_is_an_error(tiny, import_options,
         open_model(write_keras2("old.h5", tiny[1], order=order), import_options)
 
 
+@pytest.mark.slow
 def test_a_model_that_plain_keras_saved_again_opens_given_its_anchors(tiny):
     network = open_model(tiny[0]).build()
     network.save("plain.keras")

@@ -47,6 +47,7 @@ def test_the_collected_cases_run_as_in_opencv(shared, name):
     assert_runs_as_in_opencv(shared / f"cases/darknet-cfgs/{name}.weights")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CFGS)
 def test_it_converts_and_comes_back(command, name):
     weights = weights_for(CFGS[name])
@@ -59,6 +60,7 @@ def test_it_converts_and_comes_back(command, name):
         assert yolov3.export("b.keras", format=kind, out="c").score_difference < 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "side"), [("se", 64), ("grey", 64), ("side56", 72)])
 def test_it_trains(shapes, name, side):
     weights = weights_for(CFGS[name])

@@ -138,6 +138,7 @@ def test_a_lost_description_is_made_up_aloud(weights, capsys, suffix):
     assert said in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layout", "cfg", "anchors"),
     [

@@ -32,6 +32,7 @@ def resnet18():
     return pretrained_network("yolov3-resnet18", ImportOptions())[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "published", "channels"),
     [("yolov3-resnet18", 11_689_512, 512), ("yolov3-resnet50", 25_557_032, 2048)],
@@ -44,6 +45,7 @@ def test_the_backbones_have_their_published_size(name, published, channels):
     assert sum(np.prod(each.shape) for each in learned) + classifier == published
 
 
+@pytest.mark.slow
 def test_a_resnet_detector_saves_and_runs_alike_on_both_engines():
     keras.utils.set_random_seed(0)
     (network, info), path = PRESETS["yolov3-resnet18"].untrained(), Path("resnet.keras")
@@ -80,6 +82,7 @@ def test_a_backbone_is_no_detector():
         yolov3.load("yolov3-resnet18")
 
 
+@pytest.mark.slow
 def test_without_the_hub_it_says_how_to_supply_the_weights(shapes):
     offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": "empty"}
     result = python(ROOT / "train.py", shapes, "--model", "yolov3-resnet18", **offline)

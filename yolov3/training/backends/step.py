@@ -80,6 +80,7 @@ class Step(ABC):
         images, truth, ignored = micro_batch.batch
         outputs = self._model(ops.cast(images, "float32") / 255, training=True)
         recipe, outputs = self._recipe, keras.tree.flatten(outputs)
+        assert recipe.iou_power is not None
         losses = yolo_loss(
             outputs,
             truth,
