@@ -42,7 +42,8 @@ def trained_scores(tree: Path, name: str, run: Path, split: str, *options: str) 
     if not (run / "report.html").is_file():
         command = [sys.executable, tree / "train.py", training_data(name, run.parent), *options]
         command += ["--minutes", str(MINUTES[name]), "--out", run]
-        subprocess.run(command, cwd=SHARED / "darknet", check=True)  # where the weights are
+        # In the folder of the weights, so that they are not downloaded.
+        subprocess.run(list(map(str, command)), cwd=SHARED / "darknet", check=True)
     scores = yolov3.evaluate(run, SHARED / "data" / name.partition("-")[0], split=split)
     return [scores.ap, scores.ap50]
 

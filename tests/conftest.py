@@ -96,7 +96,9 @@ def renamed(trained):
 
     def save(*names):
         stored = open_model(trained.best)
-        save_model(stored.build(), replace(stored.info, classes=names), Path("renamed.keras"))
+        # With every class for each box, so that each name shows however little it has learned.
+        info = replace(stored.info, classes=names, multi_label=True)
+        save_model(stored.build(), info, Path("renamed.keras"))
         return "renamed.keras"
 
     return save

@@ -16,9 +16,8 @@ def test_the_tutorials_commands(command, trained, devkit):
     save_video("clip.mp4", scene=read_image(devkit / "JPEGImages/0000.jpg"))
     lines = re.findall(r"^yolov3 (.*)", (ROOT / "docs/tutorial.md").read_text(), re.MULTILINE)
     for line in lines:
-        quick = re.sub(
-            r"yolov3-tiny --minutes \d+", f"{shlex.quote(str(trained.best))} --epochs 1", line
-        )
+        start = shlex.quote(str(trained.best))
+        quick = re.sub(r"--minutes \d+", f"--model {start} --epochs 1", line)
         result = command(*shlex.split(quick))
         assert result.status == 0, result.err
     assert len(list((devkit / "Annotations").iterdir())) > 35

@@ -63,7 +63,7 @@ def difference(
         pairs = candidates(outputs, source.engine.output, every_class, 0)
         outputs = [output[0] for output in exported.engine(batch)]
         theirs = candidates(outputs, exported.engine.output, exported.info, 0)
-        winners, possible = ours, pairs
+        winners, possible = ours[:], pairs[:]
         if source.info.box_voting and exported.engine.output is Output.NMS:
             winners, possible = _voted(ours, ours), _voted(pairs, ours)
         for box, score, class_id in _best(theirs):

@@ -74,7 +74,9 @@ class PostProcessor:
         """The detections in an image's own pixels, from an engine's outputs for it."""
         min_score = min(self.confidence, NEAR_MISS_FLOOR)
         proposed = candidates(outputs, output, self.info, min_score)
-        found = self._suppress(proposed, voting=self.info.box_voting and output is not Output.NMS)
+        if self.info.box_voting and output is not Output.NMS:
+            proposed = self._voted(proposed)
+        found = self._suppress(proposed)
         is_full = output is Output.NMS and self._fills_export(outputs[1])
         boxes = clip(letterbox.to_image(found.boxes), letterbox.image)
         return replace(found, boxes=boxes, truncated=found.truncated or is_full)[area(boxes) > 0]
@@ -102,7 +104,15 @@ class PostProcessor:
             return self.iou
         return None if self.info.multi_label else max(self.iou, _SAME_BOX_IOU)
 
-    def _suppress(self, found: Candidates, views: int = 1, voting: bool = False) -> Detections:
+    def _voted(self, found: Candidates) -> Candidates:
+        """What NMS within each class keeps, after box voting, as an export with NMS gives it."""
+        if self.only and self._cross_class_iou is None:
+            found = Candidates(*(each[np.isin(found.class_ids, self.only)] for each in found))
+        most = (self.max_detections or DEFAULT_MAX_DETECTIONS) + DEFAULT_MAX_DETECTIONS
+        kept = nms(*found, self.iou, most, math.inf if self.max_detections else self.confidence)
+        return Candidates(vote(*found, kept), found.scores[kept], found.class_ids[kept])
+
+    def _suppress(self, found: Candidates, views: int = 1) -> Detections:
         """NMS, the class filter, and a limit that by default cuts only near misses."""
         boxes, scores, class_ids = found
         limit = views * (self.max_detections or DEFAULT_MAX_DETECTIONS)
@@ -123,9 +133,8 @@ class PostProcessor:
             kept = kept[wanted[kept]]
         kept, cut = np.split(kept, [max(limit, int(np.sum(scores[kept] > unlimited_over)))])
         truncated = bool(np.any(scores[cut] > self.confidence))
-        boxes = vote(boxes, scores, class_ids, kept) if voting else boxes[kept]
         return Detections(
-            boxes, scores[kept], class_ids[kept], self.info.classes, truncated=truncated
+            boxes[kept], scores[kept], class_ids[kept], self.info.classes, truncated=truncated
         )
 
     def _fills_export(self, scores: Array) -> bool:
