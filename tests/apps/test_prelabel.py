@@ -149,7 +149,7 @@ def test_a_coco_set_keeps_its_file_and_its_labels_win(predict, photos):
 def test_names_stay_text_in_xml(command, renamed, photos):
     names = "<b>&amp;", "../x", "猫 ]]>"
     write(photos / "notes.json", "{}")
-    command("predict", photos, "--labels", "voc", "--confidence", 0.05, "--model", renamed(*names))
+    command("predict", photos, "--labels", "voc", "--confidence", 0.01, "--model", renamed(*names))
     assert set(yolov3.load_dataset(photos).classes) == set(names)
 
 

@@ -32,6 +32,8 @@ def with_fitting_size(info: ModelInfo, samples: Sequence[Sample]) -> ModelInfo:
     if (side := round(side / multiple) * multiple) == own:
         return info
     why = f"at {own}, a quarter of the objects are under {small:.0f} pixels"
+    if side < own:
+        why = f"at {own}, a tenth of the objects are over {large:.0f} pixels"
     if side > 2 * _MAX_SIDE:
         tile = round(_TILE_SIDE * native / side)
         log.info(f"The model will look at tiles of {tile} pixels: {why}. --size turns that off.")
