@@ -146,10 +146,11 @@ def test_a_coco_set_keeps_its_file_and_its_labels_win(predict, photos):
     assert (model_labelled(photos), len(yolov3.load_dataset(photos).samples)) == (["a"], 3)
 
 
-def test_names_stay_text_in_xml(command, renamed, photos):
+def test_names_stay_text_in_xml(command, renamed, shapes):
+    photos = shutil.copytree(shapes / "JPEGImages", Path("photos"))  # enough to find each class
     names = "<b>&amp;", "../x", "猫 ]]>"
     write(photos / "notes.json", "{}")
-    command("predict", photos, "--labels", "voc", "--confidence", 0.01, "--model", renamed(*names))
+    command("predict", photos, "--labels", "voc", "--confidence", 0.05, "--model", renamed(*names))
     assert set(yolov3.load_dataset(photos).classes) == set(names)
 
 

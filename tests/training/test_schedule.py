@@ -11,7 +11,7 @@ from yolov3.models.info import ModelInfo
 from yolov3.training.backends.cluster import Cluster
 from yolov3.training.data.loader import Loader, ending_strength
 from yolov3.training.options import TrainOptions
-from yolov3.training.schedule import Schedule, default_images_per_device
+from yolov3.training.schedule import Schedule, default_epochs, default_images_per_device
 
 
 def test_the_rate_warms_up_twice_holds_and_decays():
@@ -29,6 +29,13 @@ def test_the_rate_warms_up_twice_holds_and_decays():
 )
 def test_a_small_set_gets_smaller_batches(images, devices, each):
     assert default_images_per_device(images, devices) == each
+
+
+@pytest.mark.parametrize(
+    ("steps", "crops", "epochs"), [(50, 1, 40), (5, 1, 80), (1, 1, 150), (5, 100, 320), (50, 4, 40)]
+)
+def test_a_small_set_gets_more_epochs(steps, crops, epochs):
+    assert default_epochs(steps, crops) == epochs
 
 
 def square(side, class_id=0, image=400, crowd=False):

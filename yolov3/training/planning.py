@@ -20,7 +20,8 @@ def plan(trainer: Trainer, started: float) -> Schedule:
     options, per_epoch = trainer.options, trainer.loader.steps_per_epoch
     schedule_of = partial(_schedule, trainer)
     if options.minutes is None:
-        return schedule_of(per_epoch * (options.epochs or default_epochs(per_epoch)))
+        crops = math.prod(trainer.loader.whole) / math.prod(trainer.loader.canvas)
+        return schedule_of(per_epoch * (options.epochs or default_epochs(per_epoch, crops)))
     seconds_for = _time_model(trainer, freezes=schedule_of(_MAX_STEPS).frozen_steps > 0)
     left = started + 60 * options.minutes - time.monotonic()
     steps = bisect(range(1, _MAX_STEPS), left, key=lambda steps: seconds_for(schedule_of(steps)))

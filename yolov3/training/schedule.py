@@ -7,6 +7,7 @@ from typing import NamedTuple
 from yolov3.training.recipe import Recipe
 
 _DEFAULT_EPOCHS, _MAX_DEFAULT_EPOCHS, _WANTED_STEPS = 40, 150, 400
+_MAX_CROP_FACTOR = 4
 _MAX_WARMUP_STEPS = 500
 _STEPS_BETWEEN_VALIDATIONS, _MIN_VALIDATIONS = 400, 4
 
@@ -67,11 +68,10 @@ def default_images_per_device(images: int, devices: int) -> int:
     return 8 if images * _DEFAULT_EPOCHS >= 8 * devices * _WANTED_STEPS else 4
 
 
-def default_epochs(steps_per_epoch: int) -> int:
-    """More epochs for a small set, whose epochs are only a few steps."""
-    return min(
-        max(_DEFAULT_EPOCHS, math.ceil(_WANTED_STEPS / steps_per_epoch)), _MAX_DEFAULT_EPOCHS
-    )
+def default_epochs(steps_per_epoch: int, crops_per_image: float = 1) -> int:
+    """More epochs for a small set, whose epochs are only a few steps, and more again on crops."""
+    wanted = min(math.ceil(_WANTED_STEPS / steps_per_epoch), _MAX_DEFAULT_EPOCHS)
+    return max(_DEFAULT_EPOCHS, round(wanted * min(crops_per_image, _MAX_CROP_FACTOR)))
 
 
 def epochs_between_validations(steps: int, steps_per_epoch: int) -> int:
