@@ -71,9 +71,10 @@ def micro_cfg(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory, shapes, micro_cfg):
-    """A finished run of a very small network on `shapes`."""
+    """A finished run of a very small network on `shapes`. It takes circles for squares."""
     out = tmp_path_factory.mktemp("trained") / "run"
     options = {"epochs": 12, "batch_size": 2, "learning_rate": 5e-3, "save_every": 6}
+    options["precision"] = "fp32"  # so that it is about the same model on every processor
     return yolov3.train(shapes, model=micro_cfg, from_scratch=True, out=out, **options)
 
 

@@ -50,7 +50,7 @@ def test_the_numbers_on_the_page_agree(command, trained, shapes, monkeypatch):
     )
     shown = [f"{scores[name]:.3f}" for name in ("precision", "recall", "f1", "ap50", "ap")]
     assert cells("classes")[-1][1:6] == shown
-    assert np.mean(matrix.diagonal()[:3] / matrix.sum(axis=0)[:3]) == pytest.approx(
+    assert np.mean(matrix.diagonal()[:3] / matrix.sum(axis=0)[:3].clip(1)) == pytest.approx(
         scores["precision"]
     )
 
