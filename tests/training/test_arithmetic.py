@@ -1,8 +1,9 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
-from yolov3.training.backends.fused_batch_norm import FusedBatchNorm
+from yolov3.training.backends.tensorflow_layers import FusedBatchNorm, substitutes
 from yolov3.training.checkpoint import best_epoch
 from yolov3.training.optimizer import ScaledAdamW
 from yolov3.training.recipe import Recipe
@@ -19,6 +20,32 @@ def test_fused_batch_norm_is_the_stock_one(policy, trainable):
     expected, found = (np.float32(layer(inputs, training=True)) for layer in (stock, fused))
     np.testing.assert_allclose(found, expected, atol=1e-4 if policy == "float32" else 0.05)
     np.testing.assert_allclose(fused.get_weights(), stock.get_weights(), rtol=2e-3)
+
+
+@pytest.mark.parametrize(
+    "stock",
+    [
+        keras.layers.Conv2D(136, 3, padding="same"),
+        keras.layers.Conv2D(136, 3, 2),
+        keras.layers.DepthwiseConv2D(3, 2),
+        keras.layers.DepthwiseConv2D(3, 2, "same"),
+    ],
+)
+def test_a_substitute_has_the_stock_layers_outputs_and_gradients(stock):
+    inputs = tf.constant(np.random.default_rng(0).normal(size=(2, 7, 10, 128)), tf.float32)
+    substitute = substitutes()[type(stock)].from_config(stock.get_config())
+    stock.build(inputs.shape)
+    substitute.build(inputs.shape)
+    substitute.set_weights(stock.get_weights())
+
+    def with_gradients(layer):
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            loss = tf.sin(outputs := layer(inputs))
+        return outputs, *tape.gradient(loss, [inputs, *layer.weights])
+
+    for found, expected in zip(with_gradients(substitute), with_gradients(stock), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
 def test_kernels_of_any_scale_change_by_the_same_share():

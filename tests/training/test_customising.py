@@ -108,7 +108,9 @@ def test_a_run_follows_its_recipe_and_stores_it(command, trained, shapes):
     rows = history(yolov3.Run(Path("run")))
     assert (rows["class_loss"], rows["learning_rate"]) == (0, 1e-4)
     used = Recipe(class_weight=0, learning_rate=1e-4, final_rate=1, flip=False)
-    assert Recipe.read("run/recipe.yaml") == used.for_start(new_heads=False)
+    assert Recipe.read("run/recipe.yaml") == replace(
+        used.for_start(new_heads=False), zoom=1.35, frozen_share=0.1
+    )
 
 
 @pytest.mark.slow

@@ -11,6 +11,7 @@ from yolov3.models.info import ModelInfo
 from yolov3.training.backends.cluster import Cluster
 from yolov3.training.data.loader import Loader, ending_strength
 from yolov3.training.options import TrainOptions
+from yolov3.training.recipe import Recipe
 from yolov3.training.schedule import Schedule, default_epochs, default_images_per_device
 
 
@@ -66,3 +67,10 @@ def test_a_run_ends_on_gentler_images_wherever_it_resumes(shapes):
     assert max(zooms[13:]) < 1.09 < 1.25 < max(zooms[:13])
     for unbroken, resumed in zip(batches[15:], loader.batches(15, 20), strict=True):
         np.testing.assert_array_equal(unbroken.images, resumed.images)
+
+
+@pytest.mark.parametrize(("objects", "frozen_share", "zoom"), [(39, 1, 2), (40, 0.1, 1.35)])
+def test_a_few_objects_keep_the_backbone_frozen_and_zoom_further(objects, frozen_share, zoom):
+    samples = [sample([0, 0, 9, 9])] * objects
+    assert Recipe().for_data(samples) == Recipe(frozen_share=frozen_share, zoom=zoom)
+    assert Recipe(frozen_share=0, zoom=3).for_data(samples) == Recipe(frozen_share=0, zoom=3)

@@ -28,7 +28,7 @@ from yolov3.evaluation.voc import rank
 from yolov3.inference import postprocess
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.load import open_model
-from yolov3.training import checkpoint, planning
+from yolov3.training import checkpoint, planning, trainer
 from yolov3.training import train as train_module
 from yolov3.training.learner import Learner
 from yolov3.training.options import TrainOptions
@@ -159,9 +159,14 @@ def test_a_backbone_file_and_own_anchors_are_a_start(command, micro_cfg, shapes)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("minutes", [1, 3])
-def test_minutes_become_a_step_count_that_takes_that_long(trained, shapes, monkeypatch, minutes):
+@pytest.mark.parametrize(("minutes", "slowdown"), [(1, 1), (3, 0.7), (3, 1.3)])
+def test_minutes_become_a_step_count_that_takes_that_long(
+    trained, shapes, monkeypatch, minutes, slowdown
+):
     clock = [0]
+
+    def step_seconds(_, batch, rates, frozen):
+        return (1 if frozen else 2) * (slowdown if rates.head else 1)  # the rehearsal's rate is 0
 
     def taking(work, seconds):
         def timed(*arguments):
@@ -170,10 +175,12 @@ def test_minutes_become_a_step_count_that_takes_that_long(trained, shapes, monke
 
         return timed
 
-    monkeypatch.setattr(Learner, "step", taking(Learner.step, lambda *given: 1 if given[-1] else 2))
+    monkeypatch.setattr(Learner, "step", taking(Learner.step, step_seconds))
     monkeypatch.setattr(Trainer, "validate", taking(Trainer.validate, lambda _, few: len(few)))
-    for module in (planning, train_module):
-        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    for module in (planning, train_module, trainer):
+        monkeypatch.setattr(
+            module, "time", SimpleNamespace(monotonic=lambda: clock[0], time=time.time)
+        )
     run = yolov3.train(shapes, model=trained.best, minutes=minutes, batch_size=4)
     assert history(run)["step"][-1] == run.read_record()["schedule"]["steps"]
     # The report is planned as one more validation, and takes no time on this clock.

@@ -1,11 +1,13 @@
 """Reading and reshaping a built network, by the layer names that `nets.blocks` gives."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 
 from yolov3.models.backbone import ancestors
+
+Substitutes: TypeAlias = dict[type[keras.Layer], type[keras.Layer]]
 
 
 def inputs_of(layer: keras.Layer) -> list[keras.Layer]:
@@ -32,7 +34,7 @@ def copy_network(
     model: keras.Model,
     policy: str = "float32",
     output_filters: Sequence[int] = (),
-    batch_norm: type[keras.Layer] = keras.layers.BatchNormalization,
+    substitutes: Substitutes | None = None,
 ) -> keras.Model:
     """A copy that computes in a Keras dtype policy, with every weight that still fits.
 
@@ -46,8 +48,7 @@ def copy_network(
         config |= {"dtype": "float32" if layer.name in outputs else policy, "trainable": True}
         if layer.name in filters:
             config["filters"] = filters[layer.name]
-        is_norm = isinstance(layer, keras.layers.BatchNormalization)
-        return (batch_norm if is_norm else type(layer)).from_config(config)
+        return (substitutes or {}).get(type(layer), type(layer)).from_config(config)
 
     copy = keras.models.clone_model(model, clone_function=copy_layer)
     for layer in copy.layers:

@@ -23,9 +23,9 @@ from yolov3.support.name_files import class_list, format_anchors, read_anchors
 _CONVERTED_START = Path("model_data/yolo_weights.h5")
 
 
-def default_start() -> str:
+def default_start(preset: str = "yolov3") -> str:
     """What training starts from when no model is named."""
-    return str(_CONVERTED_START) if _CONVERTED_START.is_file() else "yolov3"
+    return str(_CONVERTED_START) if _CONVERTED_START.is_file() else preset
 
 
 def default_model() -> str:

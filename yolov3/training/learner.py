@@ -10,7 +10,7 @@ import numpy as np
 from utils.boxes import Array
 from utils.letterbox import size_of
 from yolov3.models.info import ModelInfo
-from yolov3.models.keras_layers import backbone_layers, copy_network, weights_by_name
+from yolov3.models.keras_layers import Substitutes, backbone_layers, copy_network, weights_by_name
 from yolov3.support.devices import has_gpu, paired
 from yolov3.support.errors import UserError
 from yolov3.support.messages import log
@@ -42,9 +42,9 @@ class Learner:
         self.average = network
         self.accumulation_steps = 1
         """Each device splits its images into this many micro-batches."""
-        self._make_step, batch_norm = _backend_classes(cluster)
+        self._make_step, substitutes = _backend_classes(cluster)
         with cluster.scope():
-            self._model = copy_network(network, policy, batch_norm=batch_norm)
+            self._model = copy_network(network, policy, substitutes=substitutes)
             names = backbone_layers(self._model, info.backbone_end)
             for name in fixed:
                 self._model.get_layer(name).trainable = False
@@ -154,13 +154,13 @@ def _with_optimizer(layers: Sequence[keras.Layer], recipe: Recipe) -> Group:
     return variables, ScaledAdamW(variables, recipe)
 
 
-def _backend_classes(cluster: Cluster) -> tuple[Callable[..., Step], type[keras.Layer]]:
-    """What makes a step on this backend, and the batch norm that trains fastest there."""
+def _backend_classes(cluster: Cluster) -> tuple[Callable[..., Step], Substitutes]:
+    """What makes a step on this backend, and the layers that train fastest there."""
     if isinstance(cluster, TensorFlowCluster):
-        from yolov3.training.backends.fused_batch_norm import FusedBatchNorm
+        from yolov3.training.backends.tensorflow_layers import substitutes
         from yolov3.training.backends.tensorflow_step import TensorFlowStep
 
-        return partial(TensorFlowStep, cluster), FusedBatchNorm
+        return partial(TensorFlowStep, cluster), substitutes()
     from yolov3.training.backends.jax_step import JaxStep
 
-    return JaxStep, keras.layers.BatchNormalization
+    return JaxStep, {}

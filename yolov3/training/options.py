@@ -46,7 +46,8 @@ class TrainOptions:
     patience: int | None = None
     """Stop early, after this many epochs with no better validation AP. Default: never."""
     freeze_epochs: int | None = None
-    """Epochs before the backbone is trained too. Default: a tenth of the run."""
+    """Epochs before the backbone is trained too. Default: a tenth of the run, or all
+    of it for a set of under 40 objects."""
     recipe: Annotated[Path | str | Recipe | None, Parameter(metavar="FILE", accepts_keys=False)] = (
         None
     )

@@ -1,7 +1,7 @@
 """How a network is trained: every setting of the schedule, the loss and the augmentation."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from numbers import Real
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import yaml
 
+from yolov3.data.dataset import Sample
 from yolov3.support.errors import UserError
 from yolov3.support.files import MEGABYTE, read_bytes
 from yolov3.support.messages import suggestion
@@ -23,6 +24,9 @@ _BY_START = {
     "class_weight": (3, 6),
     "iou_power": (6, 3),
 }
+# For most sets, and for one of a few objects, which a backbone would only learn by heart.
+_BY_DATA = {"frozen_share": (0.1, 1), "zoom": (1.35, 2)}
+_FEW_OBJECTS = 40
 
 
 def _between(default: Any, low: float, high: float = math.inf) -> Any:
@@ -41,7 +45,7 @@ class Recipe:
     """The rate at the last step, as a multiple of `learning_rate`."""
     weight_decay: float = _between(0.05, 0, 10)
     beta_2: float = _between(0.99, 0.5, 0.99999)
-    frozen_share: float = _between(0.1, 0, 1)
+    frozen_share: float | None = _between(None, 0, 1)
     """At the start, with a pretrained backbone frozen."""
     warmup_share: float = _between(0.05, 0, 1)
     """With the rate rising, from the start and again from unfreezing. At most 500 steps."""
@@ -70,7 +74,7 @@ class Recipe:
     """The share of crops that are placed to hold an object."""
     flip: bool = True
     """Mirror half the images."""
-    zoom: float = _between(1.35, 1, 8)
+    zoom: float | None = _between(None, 1, 8)
     """The largest factor by which an image grows or shrinks."""
     aspect: float = _between(1.15, 1, 8)
     """The largest factor by which its aspect ratio changes."""
@@ -107,9 +111,15 @@ class Recipe:
 
     def for_start(self, new_heads: bool) -> Self:
         """With the defaults that depend on whether the neck and heads start at random."""
-        unset = [name for name in _BY_START if getattr(self, name) is None]
-        defaults: dict[str, Any] = {name: _BY_START[name][new_heads] for name in unset}
-        return replace(self, **defaults)
+        return self._with_defaults({name: both[new_heads] for name, both in _BY_START.items()})
+
+    def for_data(self, samples: Sequence[Sample]) -> Self:
+        """With the defaults that depend on how many objects there are to learn from."""
+        few = sum(int(sample.counted.sum()) for sample in samples) < _FEW_OBJECTS
+        return self._with_defaults({name: both[few] for name, both in _BY_DATA.items()})
+
+    def _with_defaults(self, defaults: dict[str, Any]) -> Self:
+        return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
 
     @classmethod
     def read(cls, path: str | Path) -> Self:

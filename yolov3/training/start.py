@@ -82,10 +82,9 @@ def starting_network(dataset: Dataset, options: TrainOptions) -> Start:
 
 
 def _default_start() -> str:
-    if (start := default_start()) != "yolov3" or has_gpu():
-        return start
-    log.info(f"With no GPU, {_CPU_START} learns the most in a minute. --model names another start.")
-    return _CPU_START
+    if (start := default_start("yolov3" if has_gpu() else _CPU_START)) == _CPU_START:
+        log.info(f"With no GPU, {start} learns the most in a minute. --model names another start.")
+    return start
 
 
 def has_shared_boxes(samples: Sequence[Sample]) -> bool:

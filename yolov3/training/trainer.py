@@ -3,9 +3,11 @@
 import math
 import shutil
 import time
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +55,10 @@ class Trainer:
     learner: Learner
     cluster: Cluster
     position: Position
+    review: tuple[int, Callable[[Schedule], Schedule]] | None = None
+    """A step, and what corrects the run's length once that is done."""
+    timings: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    """Until then, the seconds of each `step`, `frozen_step` and `validation`."""
 
     def __post_init__(self) -> None:
         self._val_images = ImageCache(self.info.size, exact=True)
@@ -91,7 +97,7 @@ class Trainer:
 
     def _loop(self, state: TrainingState, callbacks: Sequence[Callback]) -> None:
         with deferred_stop() as interrupt:
-            for batch in self.loader.batches(state.step, state.schedule.steps):
+            for batch in self._batches(state):
                 stop, interrupted = self.cluster.gather(state.stopping, interrupt.is_set()).max(0)
                 if stop:
                     break
@@ -101,15 +107,35 @@ class Trainer:
                         f"Saved at step {state.step}. To go on: --resume --out {self.run.folder}"
                     )
                     raise KeyboardInterrupt
+                frozen = state.schedule.is_frozen(state.step)
                 self._step(batch, state)
                 for callback in callbacks:
                     callback.on_step(state)
+                self._time("frozen_step" if frozen else "step")
                 if state.schedule.validates(state.step):
                     self._end_epoch(state, callbacks)
+                    self._time("validation")
                 elif time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
                     self.save_checkpoint()
             if not state.history or state.history[-1]["step"] < state.step:  # stopped in an epoch
                 self._end_epoch(state, callbacks)
+
+    def _batches(self, state: TrainingState) -> Iterator[Batch]:
+        self._timed_at = time.monotonic()
+        if self.review:
+            step, revised = self.review
+            yield from islice(self.loader.batches(0, state.schedule.steps), step)
+            state.schedule, self.review = revised(state.schedule), None
+            if self.cluster.is_chief:
+                schedule = state.schedule.to_json()
+                self.run.write_record(self.run.read_record() | {"schedule": schedule})
+            self.save_checkpoint()
+        yield from self.loader.batches(state.step, state.schedule.steps)
+
+    def _time(self, kind: str) -> None:
+        if self.review:
+            start, self._timed_at = self._timed_at, time.monotonic()
+            self.timings[kind].append(self._timed_at - start)
 
     def _step(self, batch: Batch, state: TrainingState) -> None:
         rates, frozen = state.schedule.rates(state.step), state.schedule.is_frozen(state.step)

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from utils.boxes import Array
+from yolov3.support.devices import has_gpu
 from yolov3.training.backends.cluster import TensorFlowCluster
 from yolov3.training.backends.step import Accumulated, MicroBatch, Step
 from yolov3.training.data.loader import Batch
@@ -17,6 +18,8 @@ _CUDNN_IS_FULL = re.compile(
     "No algorithm worked|Failed to get convolution algorithm"
     "|ALLOC(ATION)?_FAILED|RESOURCE_EXHAUSTED"
 )
+# XLA makes one pass of the optimizer's dozen, but takes a tenth of a second for each variable.
+_WORTH_FUSING = 100_000
 
 
 class TensorFlowStep(Step):
@@ -28,7 +31,9 @@ class TensorFlowStep(Step):
         self._compiled_gradients: Any = None
         self._compiled_add = tf.function(self._add, autograph=False)
         self._compiled_total = tf.function(self._total, autograph=False)
-        self._compiled_apply = tf.function(self._apply, autograph=False)
+        mean_size = self._model.count_params() / len(self._model.weights)
+        fuses = cluster.replicas == 1 and not has_gpu() and mean_size > _WORTH_FUSING
+        self._compiled_apply = tf.function(self._apply, autograph=False, jit_compile=fuses)
 
     def is_out_of_memory(self, error: Exception) -> bool:
         return isinstance(error, tf.errors.ResourceExhaustedError) or (

@@ -24,6 +24,7 @@ class Progress(Callback):
         status = (
             f"epoch {state.epoch}/{state.schedule.epochs}, loss {sum(state.losses.values()):.1f}"
         )
+        self._bar.total = state.schedule.steps
         self._bar.set_postfix_str(status, refresh=False)
         self._bar.update()
         if state.step == self._first_step + 1:

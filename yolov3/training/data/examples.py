@@ -30,8 +30,9 @@ class AugmentedDataset:
     ) -> None:
         self._samples = samples
         self._size, self._canvas = size, canvas
-        self._recipe, self._transform = recipe, transform
-        largest = round(size[0] * recipe.zoom), round(size[1] * recipe.zoom)
+        self._recipe, self._transform = recipe.for_data(samples), transform
+        zoom = self._recipe.zoom or 1
+        largest = round(size[0] * zoom), round(size[1] * zoom)
         self._images = ImageCache(largest, exact=False)
         self._unreadable: set[Path] = set()
 

@@ -1,0 +1,87 @@
+"""Layers that train faster on TensorFlow than the stock ones, and hold the same weights."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from yolov3.models.keras_layers import Substitutes
+from yolov3.support.devices import has_gpu
+
+# With fewer channels on either side, copying the shifted maps costs more than the products save.
+_MIN_CHANNELS = 128
+
+
+def substitutes() -> Substitutes:
+    """What to train in place of each stock layer, on this device."""
+    layers: Substitutes = {keras.layers.BatchNormalization: FusedBatchNorm}
+    if not has_gpu():
+        layers |= {keras.layers.Conv2D: WideConv, keras.layers.DepthwiseConv2D: StridedDepthwise}
+    return layers
+
+
+class FusedBatchNorm(keras.layers.BatchNormalization):
+    """One operation, where Keras's makes a dozen passes."""
+
+    def call(self, inputs: tf.Tensor, training: bool | None = None, mask: Any = None) -> tf.Tensor:
+        if not (self.scale and self.center and len(inputs.shape) == 4):
+            return super().call(inputs, training, mask)
+        learning = bool(training and self.trainable)
+        statistics = self.moving_mean, self.moving_variance
+        outputs, *seen = tf.compat.v1.nn.fused_batch_norm(
+            tf.cast(inputs, self.compute_dtype),
+            self.gamma.value,
+            self.beta.value,
+            *(() if learning else (each.value for each in statistics)),
+            epsilon=self.epsilon,
+            is_training=learning,
+        )
+        if learning:
+            for moving, batch in zip(statistics, seen, strict=True):
+                moving.assign(batch + self.momentum * (moving - batch))
+        return outputs
+
+
+class WideConv(keras.layers.Conv2D):
+    """A wide 3x3 kernel's gradients as forward operations, which oneDNN runs twice as fast."""
+
+    def convolution_op(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        layout = self.kernel_size, self.strides, self.dilation_rate, self.padding, self.data_format
+        is_plain = layout == ((3, 3), (1, 1), (1, 1), "same", "channels_last") and self.groups == 1
+        if is_plain and min(kernel.shape[2:]) >= _MIN_CHANNELS:
+            return _convolve(inputs, tf.convert_to_tensor(kernel))
+        return super().convolution_op(inputs, kernel)
+
+
+class StridedDepthwise(keras.layers.DepthwiseConv2D):
+    """Every n-th output of stride 1. oneDNN's own strided gradient is twenty times slower."""
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self._kept = (1, 1)
+        if self.padding == "valid" and self.data_format == "channels_last":
+            self._kept, self.strides = self.strides, (1, 1)
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        outputs = super().call(inputs)
+        return (
+            outputs if self._kept == (1, 1) else tf.nn.max_pool2d(outputs, 1, self._kept, "VALID")
+        )
+
+
+@tf.custom_gradient
+def _convolve(inputs: tf.Tensor, kernel: tf.Tensor) -> Any:
+    def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        # With a margin of zeros and the pixels in one row, each shift of the map is a slice.
+        margin, pitch = [(0, 0), (0, 1), (0, 1), (0, 0)], tf.shape(inputs)[2] + 1
+        pixels, errors = (
+            tf.reshape(tf.pad(each, margin), (-1, each.shape[-1])) for each in (inputs, upstream)
+        )
+        pixels, count = tf.pad(pixels, [(pitch + 1, pitch + 1), (0, 0)]), tf.shape(errors)[0]
+        starts = [row * pitch + column for row in range(3) for column in range(3)]
+        taps = [tf.matmul(pixels[at : at + count], errors, transpose_a=True) for at in starts]
+        turned = tf.stack(tf.unstack(tf.reshape(kernel, (9, *kernel.shape[2:])))[::-1])
+        turned = tf.transpose(tf.reshape(turned, kernel.shape), (0, 1, 3, 2))
+        return tf.nn.conv2d(upstream, turned, 1, "SAME"), tf.reshape(taps, kernel.shape)
+
+    return tf.nn.conv2d(inputs, kernel, 1, "SAME"), gradients
