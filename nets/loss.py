@@ -22,12 +22,15 @@ def yolo_loss(
     top_k: int,
     iou_power: float,
     ignore_iou: float,
+    labelled: Tensor | None = None,
 ) -> Tensor:
     """Each image's unweighted losses, (batch, 4), in the order of `LOSS_NAMES`.
 
     `truth` (batch, N, 5) holds each object's box and class id, padded with the class -1. `ignored`
     (batch, M, 5) holds boxes that are neither objects nor background, and whether each is a crowd,
     padded with zeros. A slot that overlaps one by more than `ignore_iou` is no negative.
+
+    `labelled` (batch, classes) says which classes each image's labels cover, if not always all.
     """
     by_head = [split_anchors(output, head) for output, head in zip(outputs, heads, strict=True)]
     boxes = _joined([decode_boxes(each, head) for each, head in zip(by_head, heads, strict=True)])
@@ -50,10 +53,14 @@ def yolo_loss(
     target = ops.reshape(slot_maximum(weights, slots, batch * slot_count), (batch, slot_count))
     objectness_loss = _cross_entropy(target, logits[..., 4])
     negative = (target == 0) & (_best_overlap(predicted[0], ignored) <= ignore_iou)
+    negative_loss = objectness_loss
+    if labelled is not None:
+        is_complete = ops.all(labelled, axis=-1, keepdims=True)
+        negative_loss = ops.where(is_complete, objectness_loss, _score_loss(logits, labelled))
     losses = [
         ops.sum(weights * (1 - generalised_iou), axis=(1, 2)),
         ops.sum(ops.where(target > 0, objectness_loss, 0), axis=1),
-        ops.sum(ops.where(negative, objectness_loss, 0), axis=1),
+        ops.sum(ops.where(negative, negative_loss, 0), axis=1),
         ops.sum(weights * class_loss, axis=(1, 2)),
     ]
     return ops.stack(losses, axis=-1)
@@ -67,6 +74,13 @@ def _joined(by_head: Sequence[Tensor]) -> Tensor:
 
 def _cross_entropy(target: Tensor, logits: Tensor) -> Tensor:
     return ops.softplus(logits) - target * logits
+
+
+def _score_loss(logits: Tensor, labelled: Tensor) -> Tensor:
+    """-log(1 - the best score of a labelled class), so another class may keep its objectness."""
+    objectness = logits[..., 4]
+    best = ops.max(ops.where(labelled[:, None], logits[..., 5:], -1e4), axis=-1)
+    return ops.softplus(objectness) - ops.softplus(objectness - ops.softplus(best))
 
 
 def _best_overlap(boxes: Tensor, others: Tensor) -> Tensor:

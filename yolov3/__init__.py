@@ -6,8 +6,10 @@ run = yolov3.train("my-data/", model="yolov3-tiny", minutes=10)
 yolov3.evaluate(run.best, "my-data/", split="test").ap50
 """
 
+from yolov3.apps.prune import prune
 from yolov3.data.dataset import Dataset
 from yolov3.data.load import load_dataset
+from yolov3.evaluation.compare import Comparison, compare
 from yolov3.evaluation.evaluate import evaluate
 from yolov3.evaluation.scores import Scores
 from yolov3.exporting.export import export
@@ -20,9 +22,10 @@ from yolov3.training.callbacks.callback import Callback, TrainingState
 from yolov3.training.recipe import Recipe
 from yolov3.training.train import train
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "Callback",
+    "Comparison",
     "Dataset",
     "Detections",
     "Detector",
@@ -31,9 +34,11 @@ __all__ = [
     "Scores",
     "TrainingState",
     "UserError",
+    "compare",
     "evaluate",
     "export",
     "load",
     "load_dataset",
+    "prune",
     "train",
 ]

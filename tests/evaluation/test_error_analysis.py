@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.helpers import detections, random_boxes, sample
+from yolov3.evaluation.bootstrap import middle_95, resampled_ap
 from yolov3.evaluation.diagnosis import likely_cause
 from yolov3.evaluation.error_analysis import ERRORS, Kind, Matches
 from yolov3.evaluation.scores import Results, score
@@ -68,7 +69,7 @@ def test_the_analysis_agrees_with_the_scores_and_counts_everything_once(seed):
 
 def test_the_interval_is_as_wide_as_fresh_test_sets_vary():
     fresh = [Matches.of(*noisy_set(seed, 40), 0.3).mean_ap() for seed in range(60)]
-    low, high = Matches.of(*noisy_set(0, 40), 0.3).confidence_interval()
+    low, high = middle_95(resampled_ap(*noisy_set(0, 40), [0.5]))
     assert low < fresh[0] < high
     assert high - low == pytest.approx(3.92 * np.std(fresh), rel=0.3)
 

@@ -10,7 +10,7 @@ from utils.boxes import area
 from utils.nms import nms
 from yolov3.apps.result_writers import Writer, spreadsheet
 from yolov3.data.annotations import Annotation
-from yolov3.data.class_names import match_classes, require_shared_class
+from yolov3.data.class_names import require_shared_class, unmatched
 from yolov3.data.formats.prelabel_writer import LabelFormat, PrelabelWriter, root_of
 from yolov3.inference.detector import Detector
 from yolov3.media.detections import Detections
@@ -33,7 +33,7 @@ class Prelabeller:
             log.warning(f"Passing over {count(len(sources.videos), 'video')}: labels need images.")
         named = {path: path.parents[len(name.parts) - 1] for path, name in sources.images.items()}
         roots = {folder: root_of(folder, label_format) for folder in set(named.values())}
-        classes = tuple(detector.classes[i] for i in sorted(set(detector.only))) or detector.classes
+        classes = detector.reported_classes
         writers = {
             root: PrelabelWriter(root, label_format, classes) for root in set(roots.values())
         }
@@ -96,8 +96,7 @@ class Prelabeller:
 def _names_in(writer: PrelabelWriter, classes: tuple[str, ...]) -> dict[str, str]:
     """The data set's spelling of each of the model's classes that it has."""
     matches = require_shared_class(writer.root, writer.classes, classes).tolist()
-    covered = match_classes(writer.needed, classes) >= 0
-    if lacking := [name for name, has in zip(writer.needed, covered, strict=True) if not has]:
+    if lacking := unmatched(writer.needed, classes):
         raise UserError(
             f"{writer.root} has classes that the model would not label: {some(lacking, 20)}. Those"
             " objects would train as background. Use a model that has them all, with no --only, or"

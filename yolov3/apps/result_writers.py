@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TextIO, TypeAlias
 
-from yolov3.data.class_names import match_classes
+from yolov3.data.class_names import match_classes, unmatched
 from yolov3.data.formats.coco import read_ids
 from yolov3.media.detections import Detections
 from yolov3.support.errors import UserError
@@ -74,7 +74,7 @@ class CocoResults:
             log.warning(f"Left out of the COCO results: {count(unlisted, 'unlisted image')}.")
         ids, matches = list(category_ids.values()), match_classes(classes, list(category_ids))
         self._category_ids = {own: ids[index] for own, index in enumerate(matches) if index >= 0}
-        if unknown := [name for name, index in zip(classes, matches, strict=True) if index < 0]:
+        if unknown := unmatched(classes, list(category_ids)):
             log.warning(f"Left out of the COCO results, which have no such class: {some(unknown)}")
 
     @contextmanager

@@ -21,6 +21,7 @@ COMMANDS = (
     "predict",
     "evaluate",
     "export",
+    "prune",
     "convert",
     "check",
     "anchors",

@@ -13,7 +13,7 @@ def evaluate(
     data: Path,
     /,
     *,
-    model: str | None = None,
+    model: list[str] | None = None,
     json_target: JsonTarget = None,
     options: Annotated[EvaluateOptions, Parameter(name="*")] = EvaluateOptions(),
 ) -> None:
@@ -21,11 +21,16 @@ def evaluate(
 
     Args:
         data: A data set's folder, or its label, list or YAML file.
-        model: A preset, a model file or Darknet weights. Default: the newest finished run.
+        model: A preset, a model file or Darknet weights. Give it again for each model to
+            compare with the first. Default: the newest finished run.
         json_target: A file for the scores as JSON, or - for standard output.
     """
-    file = json_file(json_target, b'{"objects":')
-    scores = yolov3.evaluate(model, data, **vars(options))
+    file = json_file(json_target, b'{"objects":', b'{"models":')
+    scores: yolov3.Scores | yolov3.Comparison
+    if model and model[1:]:
+        scores = yolov3.compare(model, data, **vars(options))
+    else:
+        scores = yolov3.evaluate(model[0] if model else None, data, **vars(options))
     print(scores.to_json() if json_target == STANDARD_OUTPUT else scores)
     if file:
         write_text(file, scores.to_json() + "\n")

@@ -11,13 +11,13 @@ JsonTarget = Annotated[str | None, Parameter(name="--json", allow_leading_hyphen
 STANDARD_OUTPUT = "-"
 
 
-def json_file(target: str | None, own_start: bytes) -> Path | None:
+def json_file(target: str | None, *own_starts: bytes) -> Path | None:
     """The file named, if any. It must be new or an earlier result: `--json a.jpg` is a slip."""
     if not target or target == STANDARD_OUTPUT:
         return None
     if (path := Path(target)).is_file():
         with path.open("rb") as file:
-            if file.read(len(own_start)) not in (own_start, b""):
+            if (start := file.read(64)) and not start.startswith(own_starts):
                 raise UserError(
                     f"{path} exists and is not an earlier result. Give --json another name."
                 )

@@ -8,15 +8,13 @@ from yolov3.training.options import TrainOptions
 
 
 def train(
-    data: Path | None = None,
-    /,
-    *,
+    *data: Path,
     options: Annotated[TrainOptions, Parameter(name="*")] = TrainOptions(),
 ) -> None:
     """Train a detector, and print the path of the best model.
 
     Args:
-        data: A data set's folder, or its label, list or YAML file. Default: the lists that
-            voc_annotation.py wrote here.
+        data: A data set's folder, or its label, list or YAML file. The classes of several
+            are matched by name. Default: the lists that voc_annotation.py wrote here.
     """
     print(yolov3.train(data, **vars(options)).best)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -27,8 +28,13 @@ def match_classes(names: Sequence[str], others: Sequence[str]) -> Array:
     exact = {name: index for index, name in enumerate(others)}
     spare = {loose(name): exact[name] for name in sorted(set(others).difference(names))}
     return np.array(
-        [exact[name] if name in exact else spare.pop(loose(name), -1) for name in names]
+        [exact[name] if name in exact else spare.pop(loose(name), -1) for name in names], int
     )
+
+
+def unmatched(names: Sequence[str], others: Sequence[str]) -> list[str]:
+    """The names that `match_classes` finds none of the others for."""
+    return list(compress(names, match_classes(names, others) < 0))
 
 
 def plain_name(name: str) -> str:

@@ -32,6 +32,8 @@ class Sample:
     """A region of many objects, in which any number of detections go unscored."""
     model_labelled: bool = False
     """Whether these are a model's labels that nobody has checked. They are never scored."""
+    unlabelled: tuple[int, ...] = ()
+    """The class ids that its own set never labels: such objects may be in it all the same."""
 
     @property
     def counted(self) -> Array:
@@ -54,6 +56,8 @@ class Dataset:
     problems: list[str] = field(default_factory=list)
     """Why each unusable image was left out."""
     notes: list[str] = field(default_factory=list)
+    parts: tuple[Path, ...] = ()
+    """The sets that it was merged from, of which `path` is the first."""
 
     @property
     def samples(self) -> list[Sample]:

@@ -20,7 +20,7 @@ AREA_RANGES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, 1
 UNMATCHED = -1
 
 _ANY_SIZE = (0, 1e10)
-_IOUS = np.linspace(0.5, 0.95, 10)
+IOUS = np.linspace(0.5, 0.95, 10)
 # COCO counts this many boxes of a class in an image. With more objects than `_CROWDED`, a few
 # false positives would push true ones out, so then all of them count.
 _MAX_PER_CLASS, _CROWDED = 100, 75
@@ -49,7 +49,7 @@ class Matcher:
         pairs, detections, objects = [], 0, 0
         for sample, each in zip(samples, found, strict=True):
             overlap = _overlaps(sample, each)
-            rows, columns = np.nonzero(overlap >= _IOUS[0])
+            rows, columns = np.nonzero(overlap >= IOUS[0])
             pairs.append((rows + detections, columns + objects, overlap[rows, columns]))
             detections, objects = detections + len(each), objects + len(sample.boxes)
         self._pairs = tuple(map(np.concatenate, zip(*pairs, strict=True)))
@@ -91,14 +91,25 @@ class Matcher:
         for_ap: bool = False,
     ) -> dict[int, Ranking]:
         """One for each class id that has objects of any size to find, ascending."""
+        ranked = self.ranked_rows(iou_threshold, areas, for_ap)
+        return {class_id: ranking for class_id, (_, ranking) in ranked.items()}
+
+    def ranked_rows(
+        self,
+        iou_threshold: float = 0.5,
+        areas: tuple[float, float] = _ANY_SIZE,
+        for_ap: bool = False,
+    ) -> dict[int, tuple[Array, Ranking]]:
+        """`rankings`, each with the indices of its detections."""
         outcomes, _ = self.match(iou_threshold, areas)
         scored = (outcomes != IGNORED) & (self.in_ap | (not for_ap))
         objects = np.bincount(self._object_classes, self.to_find(areas)).astype(int).tolist()
         rankings = {}
         for class_id, every_row in self._rows.items():
             rows = every_row[scored[every_row]]
-            rankings[class_id] = Ranking(
-                self._scores[rows], outcomes[rows] == TRUE_POSITIVE, objects[class_id]
+            rankings[class_id] = (
+                rows,
+                Ranking(self._scores[rows], outcomes[rows] == TRUE_POSITIVE, objects[class_id]),
             )
         return rankings
 
@@ -108,7 +119,7 @@ class Matcher:
         Only objects within `areas` count, and a class that has none scores -1.
         """
         by_iou = (
-            self.rankings(iou_threshold, areas, for_ap=True).values() for iou_threshold in _IOUS
+            self.rankings(iou_threshold, areas, for_ap=True).values() for iou_threshold in IOUS
         )
         return np.transpose([[r.coco_ap() if r.objects else -1 for r in each] for each in by_iou])
 

@@ -16,7 +16,6 @@ from yolov3.evaluation.voc import Ranking, best_first_by_class
 from yolov3.media.detections import Detections
 
 _MATCH_IOU, _BACKGROUND_IOU = 0.5, 0.1
-_RESAMPLES = 1000
 
 
 class Kind(IntEnum):
@@ -133,30 +132,6 @@ class Matches:
             # A class with every object missed has, once that is fixed, nothing left to get wrong.
             aps.append(ranking.coco_ap() if ranking.objects else 1.0)
         return float(np.mean(aps))
-
-    def confidence_interval(self) -> tuple[float, float]:
-        """The middle 95% of AP50 over bootstrap resamples of the images."""
-        probabilities = np.full(self.image_count, 1 / self.image_count)
-        resamples = np.random.default_rng(0).multinomial(
-            self.image_count, probabilities, _RESAMPLES
-        )
-        totals, class_counts = np.zeros(_RESAMPLES), np.zeros(_RESAMPLES)
-        for class_id, rows in self._by_class(np.flatnonzero(self.in_ap), self.class_ids).items():
-            correct = self.kinds[rows] == Kind.CORRECT
-            # Detections after the last true positive cannot change AP.
-            images = self.images[rows[: np.flatnonzero(correct).max(initial=-1) + 1]]
-            object_images = self.objects.images[
-                self.objects.counted & (self.objects.class_ids == class_id)
-            ]
-            for resample, times in enumerate(resamples):
-                if objects := times[object_images].sum():
-                    drawn = np.repeat(np.arange(len(images)), times[images])
-                    ranking = Ranking(self.scores[rows[drawn]], correct[drawn], objects)
-                    totals[resample] += ranking.coco_ap()
-                    class_counts[resample] += 1
-        means = totals[class_counts > 0] / class_counts[class_counts > 0]
-        low, high = np.quantile(means, [0.025, 0.975]).tolist()
-        return low, high
 
     def confusion(self) -> Counter[tuple[int | str, int | str]]:
         """Counts of (true class, predicted class) at the threshold, each object and box once.

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -26,8 +27,16 @@ from yolov3.support.errors import UserError
 from yolov3.support.files import write_text
 from yolov3.support.messages import count, log, progress, some
 from yolov3.support.name_files import class_list, read_classes
-from yolov3.support.options import ClassList, PathOption, arguments_of, require_between
+from yolov3.support.options import (
+    ClassList,
+    PathOption,
+    arguments_of,
+    optional_path,
+    require_between,
+)
 from yolov3.support.outputs import own_file
+
+Model: TypeAlias = str | Path | Detector
 
 # Low, because AP counts every detection that a user could ever ask for.
 SCORING_CONFIDENCE = 0.001
@@ -55,47 +64,70 @@ class EvaluateOptions(ModelOptions):
 
 @dataclass(frozen=True)
 class _Arguments(EvaluateOptions):
-    model: str | Path | Detector | None
+    model: Model | None
     data: str | Path | Dataset
 
 
 @arguments_of(_Arguments)
-def evaluate(
-    model: str | Path | Detector | None, data: str | Path | Dataset, **options: Any
-) -> Scores:
+def evaluate(model: Model | None, data: str | Path | Dataset, **options: Any) -> Scores:
     """Score a model on a data set. The keywords are the options of `yolov3 evaluate`."""
-    settings = EvaluateOptions(**options)
-    given = class_list(settings.classes)
-    dataset, numbered = read_split(data, settings.split, given)
     model = model or default_model()
-    if given and numbered:
-        log.info(f"{list_title(settings.classes)} names the classes of {dataset.path}.")
-    fits_data = given == dataset.classes
-    if isinstance(model, Detector):
-        if not fits_data:
-            require_agreement(Path("the Detector"), model.info, ImportOptions(classes=given))
-        own = {name: options[name] for name in options.keys() - {"classes", "split", "out"}}
-        detector = adjusted(model, **own)
-    elif fits_data:
-        detector = _open_naming_if_needed(model, settings, dataset.classes)
-    else:
-        detector = open_detector(model, settings, settings.confidence)
-    reported = [detector.classes[index] for index in detector.only] or detector.classes
-    samples = scorable(dataset.samples, dataset, reported)
-    results = evaluate_samples(detector, samples, dataset.classes)
-    if warning := _leakage_warning(results):
-        log.warning(warning)
-        results = replace(results, warnings=(warning,))
-    if settings.out:
+    dataset, (detector,) = open_models([model], data, options)
+    (results,) = scored([detector], dataset, detector.reported_classes)
+    if out := optional_path(options.get("out")):
         from yolov3.evaluation.report import write_report
 
-        out, (split,) = Path(settings.out), dataset.splits
-        model_path = None if isinstance(model, Detector) else Path(model)
+        (split,) = dataset.splits
         with own_file(out / "scores.json") as path:
             write_text(path, results.scores.to_json() + "\n")
         with own_file(out / "report.html") as path:
-            write_report(path, results, model_path, dataset.path, split)
+            write_report(path, results, shown_path(model), dataset.path, split)
     return results.scores
+
+
+def open_models(
+    models: Sequence[Model], data: str | Path | Dataset, options: dict[str, Any]
+) -> tuple[Dataset, list[Detector]]:
+    """The split to score, and each model as some `EvaluateOptions` set it up."""
+    settings = EvaluateOptions(**options)
+    given = class_list(settings.classes)
+    dataset, numbered = read_split(data, settings.split, given)
+    if given and numbered:
+        log.info(f"{list_title(settings.classes)} names the classes of {dataset.path}.")
+    fits_data = given == dataset.classes
+
+    def opened(model: Model) -> Detector:
+        if isinstance(model, Detector):
+            if not fits_data:
+                require_agreement(Path("the Detector"), model.info, ImportOptions(classes=given))
+            own = {name: options[name] for name in options.keys() - {"classes", "split", "out"}}
+            return adjusted(model, **own)
+        if fits_data:
+            return _open_naming_if_needed(model, settings, dataset.classes)
+        return open_detector(model, settings, settings.confidence)
+
+    return dataset, list(map(opened, models))
+
+
+def scored(
+    detectors: Sequence[Detector], dataset: Dataset, classes: Sequence[str]
+) -> list[Results]:
+    """Each detector's results on some of a set's classes, with any warning of leakage."""
+    samples, every = scorable(dataset.samples, dataset, classes), list[Results]()
+    for number, detector in enumerate(detectors, 1):
+        results = evaluate_samples(detector, samples, dataset.classes)
+        if warning := _leakage_warning(
+            results, f"Model {number}" if detectors[1:] else "The model"
+        ):
+            log.warning(warning)
+            results = replace(results, warnings=(warning,))
+        every.append(results)
+        samples = list(results.samples)  # those that could be read
+    return every
+
+
+def shown_path(model: Model) -> Path | None:
+    return None if isinstance(model, Detector) else Path(model)
 
 
 def evaluate_samples(
@@ -112,25 +144,26 @@ def evaluate_samples(
     batches = image_batches([sample.image for sample in samples], read=read)
     results = scoring.predict_batches(batches, lambda error: log.warning(f"Not scored: {error}"))
     by_path = {x.source: x for x in progress(results, "Detecting", "image", total=len(samples))}
-    scored, found = [], []
+    read_samples, found = [], []
     for sample in samples:
         if (result := by_path.get(str(sample.image))) is None:
             continue
         class_ids = to_data[result.class_ids]
-        scored.append(sample)
-        found.append(replace(result, class_ids=class_ids, classes=tuple(classes))[class_ids >= 0])
-    if not any(sample.counted.any() for sample in scored):
+        read_samples.append(sample)
+        judged = (class_ids >= 0) & ~np.isin(class_ids, sample.unlabelled)
+        found.append(replace(result, class_ids=class_ids, classes=tuple(classes))[judged])
+    if not any(sample.counted.any() for sample in read_samples):
         raise UserError("None of the readable images has an object of the model's classes to find.")
-    scores = score(scored, found, classes, max(detector.confidence, SCORING_CONFIDENCE))
-    return Results(scored, found, tuple(classes), scores, detector)
+    scores = score(read_samples, found, classes, max(detector.confidence, SCORING_CONFIDENCE))
+    return Results(read_samples, found, tuple(classes), scores, detector)
 
 
-def _leakage_warning(results: Results) -> str | None:
+def _leakage_warning(results: Results, model: str) -> str | None:
     trained_on = set(results.detector.info.trained_on)
     images = [sample.image for sample in results.samples]
     if trained_on and (seen := sum(digest in trained_on for digest in image_hashes(images))):
         return (
-            f"The model was trained on {seen:,} of these {count(len(images), 'image')}, so the"
+            f"{model} was trained on {seen:,} of these {count(len(images), 'image')}, so the"
             " scores are too optimistic. Score images that it has not seen."
         )
     return None
@@ -165,10 +198,8 @@ def scorable(
         log.warning(f"Not scored: {count(len(samples) - len(checked), 'model-labelled image')}.")
     to_data = require_shared_class(dataset.path, dataset.classes, model_classes)
     known = np.isin(np.arange(len(dataset.classes)), to_data)
-    if unknown := [
-        name for name, matched in zip(dataset.classes, known, strict=True) if not matched
-    ]:
+    if unknown := list(compress(dataset.classes, ~known)):
         log.warning(f"Not scored, since the model has no such class: {some(unknown, 20)}")
-    if unused := [name for name, index in zip(model_classes, to_data, strict=True) if index < 0]:
+    if unused := list(compress(model_classes, to_data < 0)):
         log.warning(f"Not scored, since the data set has no such class: {some(unused, 20)}")
     return [replace(s, difficult=s.difficult | ~known[s.class_ids]) for s in checked]

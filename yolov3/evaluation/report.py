@@ -1,24 +1,30 @@
-"""One HTML page that explains a model's scores. It holds no script and fetches nothing."""
+"""HTML pages that explain scores. Each is one file that holds no script and fetches nothing."""
 
 import csv
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
 import numpy as np
 
 from utils.boxes import Array
-from yolov3.data.dataset import UNSPLIT
+from yolov3.data.dataset import UNSPLIT, Dataset
+from yolov3.evaluation.bootstrap import middle_95, resampled_ap
 from yolov3.evaluation.coco import AREA_RANGES, Matcher
 from yolov3.evaluation.diagnosis import likely_cause
 from yolov3.evaluation.error_analysis import ERRORS, EXTRA_BOXES, Kind, Matches
-from yolov3.evaluation.gallery import gallery
+from yolov3.evaluation.gallery import differing_images, gallery, mistake_images
+from yolov3.evaluation.label_mistakes import Mistake
 from yolov3.evaluation.scores import Results, means_over
 from yolov3.evaluation.voc import HUNDREDTHS
 from yolov3.models.runs import Run
 from yolov3.support.files import write_text
 from yolov3.support.messages import log
+
+if TYPE_CHECKING:
+    from yolov3.evaluation.compare import Comparison
 
 _MATRIX_CLASSES = 16
 _OTHERS = "OTHER_CLASSES"
@@ -43,21 +49,16 @@ def write_report(path: Path, results: Results, model: Path | None, data: Path, s
         log.warning(f"AP50 is near zero. {cause}")
     run = model and Run(model if model.is_dir() else model.parent)
     history = _history(run) if run and run.history.is_file() else {}
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = templates.get_template("report.html").render(
+    _render(
+        path,
+        "report.html",
         model=model and "/".join(model.absolute().parts[-2 if history else -1 :]),
         data=data.resolve().name,
-        split="whole set" if split == UNSPLIT else f"{split} split",
+        split=_split_title(split),
         scores=results.scores,
         warnings=results.warnings,
         cause=cause,
-        interval=matches.confidence_interval(),
+        interval=middle_95(resampled_ap(results.samples, results.found, [0.5])),
         correct=matches.count(Kind.CORRECT),
         peak={"threshold": HUNDREDTHS[best], "f1": f1[best]},
         sizes=_by_size(matcher),
@@ -77,8 +78,53 @@ def write_report(path: Path, results: Results, model: Path | None, data: Path, s
         history=history,
         **gallery(results, matches),
     )
-    write_text(path, page.encode(errors="backslashreplace").decode())  # a name may not be Unicode
     log.info(f"The report is {path}")
+
+
+def write_comparison(
+    path: Path, comparison: "Comparison", results: Sequence[Results], dataset: Dataset
+) -> None:
+    """Write the page on several models' results for one split."""
+    _render(
+        path,
+        "comparison.html",
+        comparison=comparison,
+        data=dataset.path.resolve().name,
+        split=_split_title(*dataset.splits),
+        warnings=[warning for each in results for warning in each.warnings],
+        images=differing_images(results),
+    )
+    log.info(f"The report is {path}")
+
+
+def write_label_mistakes(
+    path: Path, mistakes: Sequence[Mistake], dataset: Dataset, splits: Mapping[Path, str]
+) -> None:
+    """Write the page on the likeliest of some mistakes. `splits` has each image's."""
+    images = mistake_images(mistakes, dataset.classes, splits)
+    _render(
+        path,
+        "label_mistakes.html",
+        data=dataset.path.resolve().name,
+        total=len(mistakes),
+        images=images,
+    )
+
+
+def _render(path: Path, template: str, **values: Any) -> None:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = templates.get_template(template).render(**values)
+    write_text(path, page.encode(errors="backslashreplace").decode())  # a name may not be Unicode
+
+
+def _split_title(split: str) -> str:
+    return "whole set" if split == UNSPLIT else f"{split} split"
 
 
 def _by_size(matcher: Matcher) -> dict[str, Any]:

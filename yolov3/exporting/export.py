@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from cyclopts import Parameter
 
+from yolov3.data.dataset import Dataset
 from yolov3.evaluation.evaluate import evaluate_samples
 from yolov3.evaluation.scores import Scores
 from yolov3.exporting.format import Format, Job
@@ -21,7 +22,6 @@ from yolov3.models.load import default_model, open_detecting_model
 from yolov3.support.errors import UserError
 from yolov3.support.messages import log, table
 from yolov3.support.options import (
-    PathOption,
     SizeOption,
     arguments_of,
     require_between,
@@ -46,7 +46,9 @@ class ExportOptions(ImportOptions):
     """The file to write, or for savedmodel the folder. Its ending may be left out."""
     precision: ExportPrecision = "auto"
     """auto is fp32. fp16 halves the file. int8 quarters it and runs faster, and needs --data."""
-    data: PathOption = None
+    data: Annotated[Path | str | Dataset | None, Parameter(metavar="PATH", accepts_keys=False)] = (
+        None
+    )
     """A data set or a folder of images, to compare, score and calibrate on."""
     size: SizeOption = None
     """Fix the input at N or WxH. Default: free sides, or for litert the model's own size."""
@@ -128,7 +130,7 @@ def export(model: str | Path | None = None, **options: Any) -> Exported:
         max_detections=settings.max_detections or DEFAULT_MAX_DETECTIONS,
     )
     kind.require_libraries(description.precision)
-    samples = Samples.read(Path(settings.data), info.classes) if settings.data else Samples()
+    samples = Samples.read(settings.data, info.classes) if settings.data else Samples()
     source = Detector(
         info,
         reference_engine(stored),

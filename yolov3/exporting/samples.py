@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from utils.boxes import Array
+from utils.letterbox import size_of
 from yolov3.data.class_names import match_classes
 from yolov3.data.dataset import UNSPLIT, Dataset, Sample
 from yolov3.data.formats.recognise import NoLabels
@@ -33,13 +34,14 @@ class Samples:
     classes: tuple[str, ...] = ()
 
     @classmethod
-    def read(cls, data: Path, model_classes: tuple[str, ...]) -> Self:
+    def read(cls, data: Path | str | Dataset, model_classes: tuple[str, ...]) -> Self:
         """From a data set, calibrating on its training split, or from any folder of images."""
+        path = data.path if isinstance(data, Dataset) else Path(data)
         try:
-            dataset = load_dataset(data)
+            dataset = data if isinstance(data, Dataset) else load_dataset(path)
         except NoLabels:
-            if not (images := list(filter(is_image, walk(data)))):
-                raise UserError(f"{data} holds no images. Give --data a folder of some.") from None
+            if not (images := list(filter(is_image, walk(path)))):
+                raise UserError(f"{path} holds no images. Give --data a folder of some.") from None
             return cls(_some_of(images, _MAX_CALIBRATION), _some_of(images, _MAX_COMPARED))
         train, _ = _first_split(dataset, "train", UNSPLIT, "val", "test")
         held_out, name = _first_split(dataset, "test", "val", UNSPLIT, "train")
@@ -48,7 +50,7 @@ class Samples:
             log.info(f"Scoring on {count(len(held_out), 'image')} of the split '{name}'.")
             labelled = scorable(held_out, dataset, model_classes)
         else:
-            log.info(f"Not scoring, since no class of {data} is one of the model's.")
+            log.info(f"Not scoring, since no class of {path} is one of the model's.")
         return cls(
             _some_of([sample.image for sample in train], _MAX_CALIBRATION),
             _some_of([sample.image for sample in held_out], _MAX_COMPARED),
@@ -76,7 +78,12 @@ def _some_of(paths: list[Path], limit: int) -> list[Path]:
 
 
 def _inputs(detector: Detector, images: Iterator[Array]) -> Iterator[Array]:
-    return (detector.letterbox(image).apply(image)[None] for image in images)
+    """One view of each image: for a detector that tiles, any of the tiles or the whole."""
+    rng = np.random.default_rng(0)
+    for image in images:
+        x1, y1, x2, y2 = rng.choice(detector.views(size_of(image)))
+        view = image[y1:y2, x1:x2]
+        yield detector.letterbox(view).apply(view)[None]
 
 
 def _patterns() -> Iterator[Array]:

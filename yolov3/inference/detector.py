@@ -59,6 +59,11 @@ class Detector:
         return self.info.classes
 
     @property
+    def reported_classes(self) -> tuple[str, ...]:
+        """Those that `only` leaves."""
+        return tuple(self.classes[index] for index in sorted(set(self.only))) or self.classes
+
+    @property
     def keras_model(self) -> "keras.Model":
         """The float32 network, built on first use. Changing it does not change this detector."""
         if self.build_keras_model is None:
@@ -130,6 +135,11 @@ class Detector:
             return fitted
         return fitted.with_minimal_padding(self.info.coarsest_stride)
 
+    def views(self, image: Size) -> Array:
+        """The parts of an image that the network sees, (N, 4): any tiles, and last the whole."""
+        whole, tiles = (0, 0, *image), tile_grid(image, self.tile or image)
+        return np.vstack([tiles, whole]) if len(tiles) > 1 else np.array([whole])
+
     def _with(self, confidence: float | None) -> Self:
         require_between("confidence", confidence, 0, 1)
         return self if confidence is None else replace(self, confidence=confidence)
@@ -140,7 +150,7 @@ class Detector:
             self.info, self.confidence, self.iou, self.agnostic_nms, self.max_detections, self.only
         )
         if self.tile:
-            results = [self._detect_in_tiles(image, self.tile, post) for image in images]
+            results = [self._detect_in_tiles(image, post) for image in images]
         else:
             results = list(self._detect(images, post))
         for frame, found in zip(frames, results, strict=True):
@@ -157,9 +167,8 @@ class Detector:
                 for letterbox, *outputs in zip(letterboxes, *self.engine(inputs), strict=True):
                     yield post(outputs, self.engine.output, letterbox)
 
-    def _detect_in_tiles(self, image: Array, tile: Size, post: PostProcessor) -> Detections:
-        if len(tiles := tile_grid(size_of(image), tile)) == 1:
+    def _detect_in_tiles(self, image: Array, post: PostProcessor) -> Detections:
+        if len(views := self.views(size_of(image))) == 1:
             return next(self._detect([image], post))
-        views = np.vstack([tiles, (0, 0, *size_of(image))])
         crops = [image[y1:y2, x1:x2] for x1, y1, x2, y2 in views]
         return post.merge(views, list(self._detect(crops, post.for_tiles())))

@@ -10,7 +10,13 @@ import numpy as np
 from utils.boxes import Array
 from utils.letterbox import size_of
 from yolov3.models.info import ModelInfo
-from yolov3.models.keras_layers import Substitutes, backbone_layers, copy_network, weights_by_name
+from yolov3.models.keras_layers import (
+    Substitutes,
+    backbone_layers,
+    copy_network,
+    producer,
+    weights_by_name,
+)
 from yolov3.support.devices import has_gpu, paired
 from yolov3.support.errors import UserError
 from yolov3.support.messages import log
@@ -58,7 +64,9 @@ class Learner:
                 if any(layer.trainable_weights for layer in layers)
             ]
         self._recipe = recipe
-        self._heads, self._cluster, self._batch_size = info.heads, cluster, batch_size
+        outputs = zip(network.outputs, info.heads, strict=True)
+        self._heads = [head for output, head in outputs if producer(output).name not in fixed]
+        self._cluster, self._batch_size = cluster, batch_size
         self._steps: dict[bool, Step] = {}
         self._frozen = False
         self._in_float16 = policy == "mixed_float16"
@@ -101,6 +109,18 @@ class Learner:
         else:
             raise FloatingPointError
         return losses
+
+    def kernel_gradients(self, batch: Batch) -> dict[str, Array]:
+        """By layer, the loss's gradient for each kernel. It takes no step."""
+        step = self._step(frozen=False)
+        gradients = keras.tree.flatten(step.gradients(self._accumulate(step, batch)))
+        variables = (id(variable) for group, _ in self._groups for variable in group)
+        by_id = dict(zip(variables, gradients, strict=True))
+        convolutions = (layer for layer in self._model.layers if hasattr(layer, "kernel"))
+        return {
+            layer.name: np.nan_to_num(by_id[id(layer.kernel)], posinf=0, neginf=0)
+            for layer in convolutions
+        }
 
     def state(self) -> list[Array]:
         """Everything that the next step depends on."""

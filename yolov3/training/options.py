@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, TypeAlias
 
 from cyclopts import Parameter
 
@@ -19,6 +19,10 @@ from yolov3.support.options import (
 )
 from yolov3.training.recipe import Recipe
 
+RecipeOption: TypeAlias = Annotated[
+    Path | str | Recipe | None, Parameter(metavar="FILE", accepts_keys=False)
+]
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions:
@@ -31,6 +35,10 @@ class TrainOptions:
     from_scratch: bool = False
     """Take only the model's layout and start from random weights. The model may then also be a
     Darknet cfg or yolov3-slim."""
+    keep_classes: bool = False
+    """Add the data set's new classes to the model, and leave those that it has as they are."""
+    teacher: Annotated[str | Path | None, Parameter(metavar="MODEL")] = None
+    """Also learn from the outputs of this model, which has the same heads."""
     epochs: int | None = None
     """Passes over the training images. Default: 40, and more for a small set."""
     minutes: float | None = None
@@ -48,9 +56,7 @@ class TrainOptions:
     freeze_epochs: int | None = None
     """Epochs before the backbone is trained too. Default: a tenth of the run, or all
     of it for a set of under 40 objects."""
-    recipe: Annotated[Path | str | Recipe | None, Parameter(metavar="FILE", accepts_keys=False)] = (
-        None
-    )
+    recipe: RecipeOption = None
     """Settings for the schedule, the loss and the augmentation, as in a run's recipe.yaml."""
     learning_rate: float | None = None
     """The peak rate. A pretrained backbone gets a fraction of it. Default: 0.0003, and 0.001
@@ -77,6 +83,13 @@ class TrainOptions:
     def __post_init__(self) -> None:
         if self.epochs is not None and self.minutes is not None:
             raise UserError("Give --epochs or --minutes, not both.")
+        if self.keep_classes and (
+            self.from_scratch or self.anchors or self.teacher or self.freeze_epochs is not None
+        ):
+            raise UserError(
+                "--keep-classes leaves the model's own layers and anchors as they are. Leave out"
+                " --from-scratch, --anchors, --freeze-epochs and --teacher."
+            )
         if self.size is not None:
             parse_size(self.size, 1 if self.model else 32)  # a named model checks its own multiple
         require_between("epochs", self.epochs, 1)
@@ -97,6 +110,7 @@ class TrainOptions:
         if not isinstance(recipe, Recipe | None):
             raise UserError(f"A recipe is a yolov3.Recipe or a file's path, not {recipe!r}.")
         given = {name: getattr(self, name) for name in self.IN_RECIPE}
+        given["frozen_share"] = 1 if self.keep_classes else None
         return replace(recipe or Recipe(), **{k: v for k, v in given.items() if v is not None})
 
     def with_recipe(self) -> Self:

@@ -57,6 +57,8 @@ class Recipe:
     box_weight: float = _between(10.0, 0)
     objectness_weight: float | None = _between(None, 0)
     class_weight: float | None = _between(None, 0)
+    teacher_weight: float = _between(1.0, 0)
+    """Of a teacher's outputs as targets, beside the labels."""
     ignore_iou: float = _between(0.6, 0, 1)
     """A slot that overlaps a difficult or cut-off object, or a crowd, by more is no negative."""
     top_k: int = _between(10, 1)
@@ -111,14 +113,15 @@ class Recipe:
 
     def for_start(self, new_heads: bool) -> Self:
         """With the defaults that depend on whether the neck and heads start at random."""
-        return self._with_defaults({name: both[new_heads] for name, both in _BY_START.items()})
+        return self.with_defaults({name: both[new_heads] for name, both in _BY_START.items()})
 
     def for_data(self, samples: Sequence[Sample]) -> Self:
         """With the defaults that depend on how many objects there are to learn from."""
         few = sum(int(sample.counted.sum()) for sample in samples) < _FEW_OBJECTS
-        return self._with_defaults({name: both[few] for name, both in _BY_DATA.items()})
+        return self.with_defaults({name: both[few] for name, both in _BY_DATA.items()})
 
-    def _with_defaults(self, defaults: dict[str, Any]) -> Self:
+    def with_defaults(self, defaults: dict[str, Any]) -> Self:
+        """With these values for the settings that are None."""
         return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
 
     @classmethod

@@ -13,6 +13,7 @@ from yolov3.data.splits.assign import with_validation
 from yolov3.models.info import ModelInfo
 from yolov3.models.runs import LOGS, Run, runs_in_logs
 from yolov3.models.trained_on import image_hashes
+from yolov3.models.zoo import PRESETS
 from yolov3.support.errors import UserError
 from yolov3.support.messages import some
 from yolov3.support.options import parse_size
@@ -44,7 +45,10 @@ def options_as_json(options: TrainOptions) -> dict[str, Any]:
             values[name] = str(Path(value).absolute())
         elif value is not None:
             values[name] = list(value)
-    model = options.model
+    model, teacher = options.model, options.teacher
+    values["teacher"] = teacher and (
+        teacher if teacher in PRESETS else str(Path(teacher).absolute())
+    )
     values["model"] = name_of(model) if callable(model) else model and os.fspath(model)
     values["size"] = options.size and "x".join(map(str, parse_size(options.size, multiple=1)))
     values["recipe"] = options.recipe and asdict(options.full_recipe)

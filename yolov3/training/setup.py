@@ -7,8 +7,11 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 import keras
+import numpy as np
 
-from yolov3.data.dataset import Dataset
+from yolov3.data.class_names import match_classes
+from yolov3.data.dataset import Dataset, Sample
+from yolov3.data.merge import with_class_ids
 from yolov3.models.formats.keras_file import save_model
 from yolov3.models.info import ModelInfo
 from yolov3.models.load import open_model
@@ -38,6 +41,7 @@ from yolov3.training.record import (
 )
 from yolov3.training.schedule import Schedule
 from yolov3.training.start import starting_network
+from yolov3.training.teacher import open_teacher
 from yolov3.training.trainer import Trainer
 
 _LOCK_HOLDER = "Another training"
@@ -54,10 +58,11 @@ def begin_run(
     """Build the network, plan the run, and write its first files. `lock` holds its folder."""
     cluster, out = _join(options), optional_path(options.out)
     _require_same_task(cluster, dataset, options, step=0)
-    network, info, fixed, new_heads = starting_network(dataset, options)
-    recipe = options.full_recipe.for_start(new_heads).for_data(dataset.splits["train"])
-    loader = Loader(dataset.splits["train"], info, options, cluster, transform)
-    learner = _learner(network, info, options, recipe, fixed, loader, cluster)
+    network, info, fixed, new_heads, kept = starting_network(dataset, options)
+    samples = _to_learn(dataset, info, kept)
+    recipe = options.full_recipe.for_start(new_heads).for_data(samples)
+    loader = _loader(samples, info, options, cluster, transform)
+    learner = make_learner(network, info, options, recipe, fixed, loader, cluster)
     run = Run(out if out and not cluster.is_chief else output_folder(out, LOGS))
     trainer = Trainer(run, dataset, info, options, recipe, loader, learner, cluster, Position())
     if not cluster.is_chief:
@@ -73,7 +78,8 @@ def begin_run(
         trainer.save_checkpoint()
         run.write_record(
             {
-                "source": str(dataset.path.absolute()),
+                "source": [str(each.absolute()) for each in dataset.parts]
+                or str(dataset.path.absolute()),
                 "data": dataset.image_folder,
                 "classes": dataset.classes,
                 "labels": labels_digest(dataset),
@@ -81,6 +87,7 @@ def begin_run(
                 "transform": transform and name_of(transform),
                 "fixed_layers": sorted(fixed),
                 "new_heads": new_heads,
+                "kept_classes": kept,
                 "schedule": schedule.to_json(),
                 "warnings": warnings,
                 "finished": None,
@@ -105,11 +112,12 @@ def resume_run(
     dataset = split_as_begun(source, run, last.info)
     position, state = load_checkpoint(run.checkpoint)
     _require_same_task(cluster, dataset, options, position.step)
-    loader = Loader(dataset.splits["train"], last.info, options, cluster, transform)
+    samples = _to_learn(dataset, last.info, record.get("kept_classes", 0))
+    loader = _loader(samples, last.info, options, cluster, transform)
     recipe = options.full_recipe.for_start(record.get("new_heads", options.from_scratch))
-    recipe = recipe.for_data(dataset.splits["train"])
+    recipe = recipe.for_data(samples)
     fixed = record.get("fixed_layers", ())
-    learner = _learner(last.build(), last.info, options, recipe, fixed, loader, cluster)
+    learner = make_learner(last.build(), last.info, options, recipe, fixed, loader, cluster)
     learner.restore(state)
     log.info(f"Resuming at step {position.step}.")
     trainer = Trainer(run, dataset, last.info, options, recipe, loader, learner, cluster, position)
@@ -128,14 +136,32 @@ def _require_same_task(
     cluster: Cluster, dataset: Dataset, options: TrainOptions, step: int
 ) -> None:
     # Paths may differ from one machine to another.
-    paths = dict.fromkeys(("model", "classes", "anchors", "out", "accumulate"))
+    paths = dict.fromkeys(("model", "teacher", "classes", "anchors", "out", "accumulate"))
     task = labels_digest(dataset), options_as_json(options) | paths, step
     checksum = zlib.crc32(repr(task).encode())
     if (cluster.gather(checksum) != checksum).any():
         raise UserError("The workers differ in their data, their options or their checkpoint.")
 
 
-def _learner(
+def _to_learn(dataset: Dataset, info: ModelInfo, kept_classes: int) -> list[Sample]:
+    """The training samples with the model's class ids. Kept classes become background."""
+    new_ids = match_classes(dataset.classes, info.classes)
+    new_ids = np.where(new_ids < kept_classes, -1, new_ids).tolist()
+    return [with_class_ids(sample, new_ids) for sample in dataset.splits["train"]]
+
+
+def _loader(
+    samples: list[Sample],
+    info: ModelInfo,
+    options: TrainOptions,
+    cluster: Cluster,
+    transform: Transform | None,
+) -> Loader:
+    teacher = open_teacher(options.teacher, info) if options.teacher else None
+    return Loader(samples, info, options, cluster, transform, teacher)
+
+
+def make_learner(
     network: keras.Model,
     info: ModelInfo,
     options: TrainOptions,
@@ -144,6 +170,7 @@ def _learner(
     loader: Loader,
     cluster: Cluster,
 ) -> Learner:
+    """A learner whose largest step has been tried."""
     precision = training_precision(options.precision)
     devices = f", on {cluster.replicas} devices" if cluster.replicas > 1 else ""
     log.info(f"Training on {device_name(has_gpu())} in {precision}{devices}.")
@@ -151,6 +178,8 @@ def _learner(
     learner = Learner(
         network, info, recipe, keras_policy(precision), cluster, loader.batch_size, fixed
     )
-    stays_frozen = (options.freeze_epochs or 0) >= (options.epochs or math.inf)
+    stays_frozen = recipe.frozen_share == 1 and not options.from_scratch
+    if options.freeze_epochs is not None:
+        stays_frozen = options.freeze_epochs >= (options.epochs or math.inf)
     learner.fit_in_memory(loader.batch(0), options.accumulate, stays_frozen)
     return learner

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from utils.kmeans import fit_anchors
 from yolov3.data.checks.anchor_fit import box_sides
 from yolov3.data.class_names import match_classes
 from yolov3.data.dataset import Dataset, Sample
+from yolov3.models.formats.keras_builder import to_keras
+from yolov3.models.formats.keras_graph import from_keras
 from yolov3.models.import_options import ImportOptions
 from yolov3.models.info import ModelInfo
 from yolov3.models.keras_layers import copy_network, producer
@@ -23,9 +26,10 @@ from yolov3.models.starts import pretrained_network, untrained_network
 from yolov3.models.trained_on import image_hashes
 from yolov3.support.devices import has_gpu
 from yolov3.support.errors import UserError
-from yolov3.support.messages import log
+from yolov3.support.messages import count, log, some
 from yolov3.support.name_files import format_anchors, read_anchors
 from yolov3.training.custom import custom_start
+from yolov3.training.extra_heads import with_extra_heads
 from yolov3.training.options import TrainOptions
 from yolov3.training.sizing import whole_size, with_fitting_size
 
@@ -43,6 +47,8 @@ class Start(NamedTuple):
     """The layers that the user's own model marks as not trainable."""
     new_heads: bool
     """Whether the neck and heads start at random."""
+    kept_classes: int = 0
+    """How many of the first classes only fixed heads detect."""
 
 
 def starting_network(dataset: Dataset, options: TrainOptions) -> Start:
@@ -61,6 +67,9 @@ def starting_network(dataset: Dataset, options: TrainOptions) -> Start:
     else:
         source, known = pretrained_network(str(options.model or _default_start()), given)
     seen = image_hashes({sample.image for sample in dataset.splits["train"]})
+    trained_on = tuple(sorted({*known.trained_on, *seen}))
+    if options.keep_classes:
+        return _keeping_classes(source, replace(known, trained_on=trained_on), dataset, options)
     info = replace(
         known,
         classes=dataset.classes,
@@ -71,7 +80,7 @@ def starting_network(dataset: Dataset, options: TrainOptions) -> Start:
         backbone_only=False,
         box_voting=options.full_recipe.box_voting,
         multi_label=has_shared_boxes(dataset.splits["train"]),
-        trained_on=tuple(sorted({*known.trained_on, *seen})),
+        trained_on=trained_on,
     )
     if options.size or options.anchors or options.from_scratch:
         info = replace(info, tile=None)
@@ -79,6 +88,32 @@ def starting_network(dataset: Dataset, options: TrainOptions) -> Start:
         info = with_fitting_size(info, dataset.splits["train"])
     info = _with_fitting_anchors(info, dataset, options)
     return Start(_with_new_outputs(source, known, info), info, fixed, known.backbone_only)
+
+
+def _keeping_classes(
+    source: keras.Model, known: ModelInfo, dataset: Dataset, options: TrainOptions
+) -> Start:
+    if known.backbone_only:
+        raise UserError("--keep-classes needs a trained detector. Name one with --model.")
+    _require_plain_outputs(source)
+    is_known = match_classes(dataset.classes, known.classes) >= 0
+    has_boxes = dataset.box_counts("train") > 0
+    if not (new := list(compress(dataset.classes, has_boxes & ~is_known))):
+        raise UserError(
+            f"The model already has every class that {dataset.path} labels. To improve them, leave"
+            " out --keep-classes."
+        )
+    log.info(f"Keeping {count(len(known.classes), 'class')} as they are, and adding {some(new)}.")
+    scale_x_y = options.full_recipe.scale_x_y
+    graph, info, copies = with_extra_heads(from_keras(source), known, new, scale_x_y)
+    # Heads that never saw an old class may take it for a new one, and must not suppress it then.
+    sees_all = int(np.sum(has_boxes & is_known)) == len(known.classes)
+    multi_label = known.multi_label or not sees_all
+    info = replace(info, size=known.input_size(options.size), multi_label=multi_label)
+    network = to_keras(graph)
+    learning = {each for name in copies for each in (name, f"{name}_bn")}
+    fixed = {layer.name for layer in network.layers if layer.weights} - learning
+    return Start(network, info, fixed, False, len(known.classes))
 
 
 def _default_start() -> str:
@@ -121,12 +156,8 @@ def _with_fitting_anchors(info: ModelInfo, dataset: Dataset, options: TrainOptio
 
 def _with_new_outputs(source: keras.Model, known: ModelInfo, info: ModelInfo) -> keras.Model:
     """Keep every weight that fits: box and objectness rows, and those of classes known by name."""
+    _require_plain_outputs(source)
     layers = [producer(tensor) for tensor in source.outputs]
-    if not all(map(_is_plain_convolution, layers)):
-        raise UserError(
-            "This network cannot be trained: each head must end in a convolution with a bias, and"
-            " with no activation, batch norm or groups."
-        )
     rows = 5 + len(info.classes)
     network = copy_network(source, output_filters=[len(head.anchors) * rows for head in info.heads])
     old_class = match_classes(info.classes, known.classes)
@@ -146,6 +177,14 @@ def _with_new_outputs(source: keras.Model, known: ModelInfo, info: ModelInfo) ->
             fresh[..., :2] *= old_head.scale_x_y / head.scale_x_y  # about the same centres
         new.set_weights([each.reshape(*each.shape[:-2], -1) for each in weights])
     return network
+
+
+def _require_plain_outputs(network: keras.Model) -> None:
+    if not all(_is_plain_convolution(producer(tensor)) for tensor in network.outputs):
+        raise UserError(
+            "This network cannot be trained: each head must end in a convolution with a bias, and"
+            " with no activation, batch norm or groups."
+        )
 
 
 def _is_plain_convolution(layer: keras.Layer) -> bool:

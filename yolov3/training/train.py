@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from yolov3.data.checks.duplicates import fingerprints, leak_warning
 from yolov3.data.dataset import UNSPLIT, Dataset
 from yolov3.data.formats.list_record import LIST_FILES
 from yolov3.data.load import load_dataset
+from yolov3.data.merge import merge
 from yolov3.data.splits.assign import with_validation
 from yolov3.models.runs import Run
 from yolov3.support.errors import UserError
@@ -23,13 +24,19 @@ from yolov3.training.callbacks.callback import Callback
 from yolov3.training.data.transforms import Transform
 from yolov3.training.options import TrainOptions
 from yolov3.training.record import require_no_run, run_to_resume
+from yolov3.training.schedule import Schedule
+
+if TYPE_CHECKING:
+    from yolov3.training.trainer import Trainer
+
+Data: TypeAlias = str | Path | Dataset | Sequence[str | Path | Dataset]
 
 _LOST_WORKER_ERRORS = ("UnavailableError", "AbortedError", "CancelledError")
 
 
 @dataclass(frozen=True)
 class _Arguments(TrainOptions):
-    data: str | Path | Dataset | None = None
+    data: Data | None = None
     _: KW_ONLY
     callbacks: Sequence[Callback] = ()
     transform: Transform | None = None
@@ -37,7 +44,7 @@ class _Arguments(TrainOptions):
 
 @arguments_of(_Arguments)
 def train(
-    data: str | Path | Dataset | None = None,
+    data: Data | None = None,
     *,
     callbacks: Sequence[Callback] = (),
     transform: Transform | None = None,
@@ -45,9 +52,10 @@ def train(
 ) -> Run:
     """Train a detector, by default on the lists that `voc_annotation.py` wrote.
 
-    `model` may also be a `keras.Model` with YOLO's outputs, or a backbone function from an image
-    tensor to feature maps at strides 8, 16 and 32. `transform(image, boxes)` returns both changed,
-    before the recipe's own augmentation. The other keywords are the options of `train.py`.
+    `data` may be a list of sets, whose classes are matched by name. `model` may also be a
+    `keras.Model` with YOLO's outputs, or a backbone function from an image tensor to feature maps
+    at strides 8, 16 and 32. `transform(image, boxes)` returns both changed, before the recipe's own
+    augmentation. The other keywords are the options of `train.py`.
     """
     require_keras()
     started, options = time.monotonic(), TrainOptions(**settings)
@@ -55,31 +63,48 @@ def train(
         raise UserError(f"{strays[0]!r} is not an instance of a subclass of yolov3.Callback.")
     if options.resume:
         run, options = run_to_resume(options, transform)
-        dataset = _training_splits(data or run.read_record()["source"], options)
-    else:
-        options = options.with_recipe()
-        if options.out:
-            require_no_run(Path(options.out))
-        dataset = with_validation(_training_splits(data or _default_lists(), options))
-        warnings = _describe(dataset)
+        dataset = training_splits(data or run.read_record()["source"], options)
+        with _training() as lock:
+            from yolov3.training.setup import resume_run
 
+            return _fit(*resume_run(run, dataset, options, transform, lock), callbacks)
+    options = options.with_recipe()
+    if options.out:
+        require_no_run(Path(options.out))
+    dataset = with_validation(training_splits(data, options))
+    return start_run(dataset, options, started, describe(dataset, options), callbacks, transform)
+
+
+def start_run(
+    dataset: Dataset,
+    options: TrainOptions,
+    started: float,
+    warnings: list[str],
+    callbacks: Sequence[Callback] = (),
+    transform: Transform | None = None,
+) -> Run:
+    """A new run on a set that has been checked and split. Its minutes count from `started`."""
+    with _training() as lock:
+        from yolov3.training.setup import begin_run
+
+        return _fit(*begin_run(dataset, options, transform, lock, started, warnings), callbacks)
+
+
+@contextmanager
+def _training() -> Iterator[ExitStack]:
     with _lost_worker_as_message(), ExitStack() as lock:
         load_keras()
-        from yolov3.training.setup import begin_run, resume_run
+        yield lock
 
-        if options.resume:
-            trainer, schedule = resume_run(run, dataset, options, transform, lock)
-        else:
-            trainer, schedule = begin_run(dataset, options, transform, lock, started, warnings)
-        (width, height), loader = trainer.info.size, trainer.loader
-        crops = (
-            " on crops of {}x{},".format(*loader.canvas) if loader.canvas != loader.whole else ""
-        )
-        log.info(
-            f"Training for {count(schedule.epochs, 'epoch')} ({count(schedule.steps, 'step')}) at"
-            f" {width}x{height},{crops} into {trainer.run.folder}."
-        )
-        trainer.fit(schedule, [*_standard_callbacks(options), *callbacks])
+
+def _fit(trainer: "Trainer", schedule: Schedule, callbacks: Sequence[Callback]) -> Run:
+    (width, height), loader = trainer.info.size, trainer.loader
+    crops = " on crops of {}x{},".format(*loader.canvas) if loader.canvas != loader.whole else ""
+    log.info(
+        f"Training for {count(schedule.epochs, 'epoch')} ({count(schedule.steps, 'step')}) at"
+        f" {width}x{height},{crops} into {trainer.run.folder}."
+    )
+    trainer.fit(schedule, [*_standard_callbacks(trainer.options), *callbacks])
     return trainer.run
 
 
@@ -89,7 +114,20 @@ def _default_lists() -> Path:
     return lists
 
 
-def _training_splits(data: str | Path | Dataset, options: TrainOptions) -> Dataset:
+def training_splits(data: Data | None, options: TrainOptions) -> Dataset:
+    """The splits to train and validate on. Each of several sets is validated on by itself."""
+    parts = [data] if isinstance(data, str | os.PathLike | Dataset) else list(data or ())
+    datasets = [_load(each, options) for each in parts or [_default_lists()]]
+    if len(datasets) == 1:
+        return datasets[0]
+    merged = merge([with_validation(each) for each in datasets])
+    if partly := sorted({i for sample in merged.samples for i in sample.unlabelled}):
+        names = some([merged.classes[i] for i in partly])
+        log.info(f"Not every set labels {names}. One that does not is no background for them.")
+    return merged
+
+
+def _load(data: str | Path | Dataset, options: TrainOptions) -> Dataset:
     def choose(names: Sequence[str]) -> list[str]:
         return ["train", "val"] if "train" in names else [UNSPLIT, "val"]
 
@@ -100,11 +138,11 @@ def _training_splits(data: str | Path | Dataset, options: TrainOptions) -> Datas
     return data
 
 
-def _describe(dataset: Dataset) -> list[str]:
+def describe(dataset: Dataset, options: TrainOptions) -> list[str]:
     """Print the set's counts and weaknesses, and return those that the report must repeat."""
     log.info(dataset.count_table())
     counts = zip(dataset.classes, dataset.box_counts("train"), strict=True)
-    if unseen := [name for name, boxes in counts if not boxes]:
+    if (unseen := [name for name, boxes in counts if not boxes]) and not options.keep_classes:
         log.warning(f"These classes have no training boxes, so will never be found: {some(unseen)}")
     if leak := leak_warning(dataset.splits, fingerprints(dataset.samples)[0]):
         log.warning(leak)

@@ -170,7 +170,8 @@ class Trainer:
         self.position.loss_sums = Position().loss_sums
 
         # The checkpoint goes last: a run killed before it does this epoch again, to the same end.
-        save_model(state.model, replace(self.info, threshold=scores.threshold), self.run.last)
+        threshold = self.info.threshold if self.options.keep_classes else scores.threshold
+        save_model(state.model, replace(self.info, threshold=threshold), self.run.last)
         if state.is_best:
             self._copy_last(self.run.best)
         if self.options.save_every and epoch % self.options.save_every == 0:
@@ -196,7 +197,7 @@ class Trainer:
         samples, classes = self.dataset.splits["val"], self.dataset.classes
         detector = load(self.run.best)
         results = evaluate_samples(detector, samples, classes)
-        if not self.info.box_voting:
+        if not self.info.box_voting or self.options.keep_classes:
             return results
         plain = replace(detector, info=replace(detector.info, box_voting=False))
         without = evaluate_samples(plain, samples, classes)

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import keras
+import numpy as np
 from keras import ops
 
 from nets.blocks import Tensor
+from nets.distillation import distillation_loss
 from nets.loss import yolo_loss
 from utils.anchors import Head
 from utils.boxes import Array
@@ -72,24 +74,33 @@ class Step(ABC):
     def total(self, accumulated: Accumulated) -> tuple[Array, float]:
         """The losses over all devices, and a number that is finite if the gradients are."""
 
+    def gradients(self, accumulated: Accumulated) -> list[list[Array]]:
+        """Each group's gradients, over all devices."""
+        return list(keras.tree.map_structure(np.asarray, accumulated.gradients))
+
     @abstractmethod
     def apply(self, accumulated: Accumulated, rates: Rates) -> None:
         """Update the weights, then their average."""
 
     def _loss(self, micro_batch: MicroBatch) -> Tensor:
-        images, truth, ignored = micro_batch.batch
-        outputs = self._model(ops.cast(images, "float32") / 255, training=True)
-        recipe, outputs = self._recipe, keras.tree.flatten(outputs)
+        images, truth, ignored, labelled, teacher = micro_batch.batch
+        outputs = keras.tree.flatten(self._model(ops.cast(images, "float32") / 255, training=True))
+        recipe, heads = self._recipe, self._heads
         assert recipe.iou_power is not None
+        # The heads that learn come last. A run that keeps a model's classes leaves the others be.
+        outputs = outputs[-len(heads) :]
         losses = yolo_loss(
             outputs,
             truth,
             ignored,
-            self._heads,
+            heads,
             top_k=recipe.top_k,
             iou_power=recipe.iou_power,
             ignore_iou=recipe.ignore_iou,
+            labelled=labelled if labelled.shape[-1] else None,
         )
+        if teacher:
+            losses += recipe.teacher_weight * distillation_loss(outputs, teacher, heads)
         weights = recipe.box_weight, *[recipe.objectness_weight] * 2, recipe.class_weight
         return ops.mean(losses, axis=0) * ops.array(weights, "float32") * micro_batch.fraction
 

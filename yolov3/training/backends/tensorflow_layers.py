@@ -56,6 +56,8 @@ class WideConv(keras.layers.Conv2D):
 class StridedDepthwise(keras.layers.DepthwiseConv2D):
     """Every n-th output of stride 1. oneDNN's own strided gradient is twenty times slower."""
 
+    strides: tuple[int, int]
+
     def __init__(self, *arguments: Any, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
         self._kept = (1, 1)

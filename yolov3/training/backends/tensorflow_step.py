@@ -10,7 +10,6 @@ from utils.boxes import Array
 from yolov3.support.devices import has_gpu
 from yolov3.training.backends.cluster import TensorFlowCluster
 from yolov3.training.backends.step import Accumulated, MicroBatch, Step
-from yolov3.training.data.loader import Batch
 from yolov3.training.schedule import Rates
 
 # How cuDNN's lack of working memory shows, under several kinds of error.
@@ -59,6 +58,12 @@ class TensorFlowStep(Step):
         losses, norm = self._compiled_total(accumulated)
         return losses.numpy(), float(norm)
 
+    def gradients(self, accumulated: Accumulated) -> list[list[Array]]:
+        return [
+            [self._strategy.reduce("SUM", each, None).numpy() for each in group]
+            for group in accumulated.gradients
+        ]
+
     def apply(self, accumulated: Accumulated, rates: Rates) -> None:
         self._compiled_apply(accumulated.gradients, tf.constant(rates, tf.float32))
 
@@ -106,6 +111,8 @@ class TensorFlowStep(Step):
 
 def _signature(micro_batch: MicroBatch) -> MicroBatch:
     """Free counts of images and of boxes, so that a step is traced once."""
-    images, boxes = micro_batch.batch.images, tf.TensorSpec((None, None, 5))
-    batch = Batch(tf.TensorSpec((None, *images.shape[1:]), images.dtype), boxes, boxes)
-    return MicroBatch(batch, tf.TensorSpec(()))
+    batch = tf.nest.map_structure(
+        lambda each: tf.TensorSpec((None, *each.shape[1:]), each.dtype), micro_batch.batch
+    )
+    boxes = tf.TensorSpec((None, None, 5))
+    return MicroBatch(batch._replace(truth=boxes, ignored=boxes), tf.TensorSpec(()))

@@ -17,16 +17,21 @@ from yolov3.training.data.transforms import Transform
 from yolov3.training.options import TrainOptions
 from yolov3.training.schedule import default_images_per_device
 from yolov3.training.sizing import training_canvas, whole_size
+from yolov3.training.teacher import Teacher
 
 _MIN_ENDING_STRENGTH, _FULL_STRENGTH_SPREAD = 0.25, math.log(1.5)
 
 
 class Batch(NamedTuple):
-    """uint8 images, and the `truth` and `ignored` of `nets.loss.yolo_loss`."""
+    """uint8 images, and what `nets.loss.yolo_loss` takes under the same names."""
 
     images: Array
     truth: Array
     ignored: Array
+    labelled: Array
+    """It has no columns if every image of the run has labels for every class."""
+    teacher: tuple[Array, ...] = ()
+    """A teacher's logits for each head."""
 
 
 class Loader:
@@ -39,6 +44,7 @@ class Loader:
         options: TrainOptions,
         cluster: Cluster,
         transform: Transform | None = None,
+        teacher: Teacher | None = None,
     ) -> None:
         per_device = default_images_per_device(len(samples), cluster.replicas)
         self.batch_size = options.batch_size or per_device * cluster.replicas
@@ -52,7 +58,8 @@ class Loader:
         self.steps_per_epoch = math.ceil(len(samples) / self.batch_size)
         self._own = np.array_split(np.arange(self.batch_size), cluster.workers)[cluster.rank]
         self._samples = samples
-        self._seed = options.seed
+        self._seed, self._teacher = options.seed, teacher
+        self._columns = len(info.classes) if any(sample.unlabelled for sample in samples) else 0
         self._examples = AugmentedDataset(samples, whole, self.canvas, self._recipe, transform)
 
     def batches(self, start: int, steps: int) -> Iterator[Batch]:
@@ -68,18 +75,25 @@ class Loader:
         epoch, in_epoch = divmod(step, self.steps_per_epoch)
         seed = self._seed
         order = np.random.default_rng([seed, epoch]).permutation(len(self._samples))
+        positions = in_epoch * self.batch_size + self._own
+        indices = order[positions % len(order)].tolist()
         examples = [
-            self._examples.augmented(
-                order[at % len(order)], np.random.default_rng([seed, epoch, at + 1]), strength
-            )
-            for at in (in_epoch * self.batch_size + self._own).tolist()
+            self._examples.augmented(index, np.random.default_rng([seed, epoch, at + 1]), strength)
+            for index, at in zip(indices, positions.tolist(), strict=True)
         ]
+        labelled = [~np.isin(range(self._columns), self._samples[i].unlabelled) for i in indices]
         truth = [np.column_stack([e.boxes, e.class_ids])[e.counted] for e in examples]
         ignored = [
             np.column_stack([e.boxes, e.crowd])[~e.counted & (area(e.boxes) > 0)] for e in examples
         ]
         images = np.stack([example.image for example in examples])
-        return Batch(images, _padded(truth, (0, 0, 0, 0, -1)), _padded(ignored, (0, 0, 0, 0, 0)))
+        return Batch(
+            images,
+            _padded(truth, (0, 0, 0, 0, -1)),
+            _padded(ignored, (0, 0, 0, 0, 0)),
+            np.array(labelled),
+            self._teacher(images) if self._teacher else (),
+        )
 
 
 def _padded(rows: Sequence[Array], filler: tuple[int, ...]) -> Array:

@@ -63,7 +63,9 @@ def random_letterbox(
     A canvas smaller than `size` is a crop, which mostly holds an object of a random class.
     """
     image = size_of(example.image)
-    zoom, aspect = (recipe.zoom, recipe.aspect) ** (strength * rng.uniform((-1, -0.5), (1, 0.5)))
+    zoom, aspect = (recipe.zoom or 1, recipe.aspect) ** (
+        strength * rng.uniform((-1, -0.5), (1, 0.5))
+    )
     width, height = Letterbox.fit(image, size).scaled
     scaled = max(1, round(width * zoom * aspect)), max(1, round(height * zoom / aspect))
     centred = np.subtract(canvas, scaled) / 2

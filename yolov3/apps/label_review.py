@@ -1,0 +1,49 @@
+"""Writes the labels that a model doubts as a table and a page, for a person to look at."""
+
+from collections import Counter
+from pathlib import Path
+
+from yolov3.apps.result_writers import spreadsheet
+from yolov3.data.class_names import require_shared_class
+from yolov3.data.dataset import Dataset
+from yolov3.evaluation.evaluate import evaluate_samples
+from yolov3.evaluation.label_mistakes import likely_mistakes
+from yolov3.evaluation.report import write_label_mistakes
+from yolov3.inference.detector import Detector
+from yolov3.support.messages import log, some
+from yolov3.support.outputs import own_file
+
+_HEADER = "suspicion kind image split label x1 y1 x2 y2 model model_x1 model_y1 model_x2 model_y2"
+
+
+def review_labels(dataset: Dataset, detector: Detector, folder: Path) -> str:
+    """Write `label-mistakes.csv` and `.html`, and return a summary."""
+    known = set(require_shared_class(dataset.path, dataset.classes, detector.classes).tolist())
+    if unknown := [name for index, name in enumerate(dataset.classes) if index not in known]:
+        log.warning(f"Not judged, since the model has no such class: {some(unknown, 20)}")
+    splits = {sample.image: name for name, samples in dataset.splits.items() for sample in samples}
+    samples = list({sample.image: sample for sample in dataset.samples}.values())
+    results = evaluate_samples(detector, samples, dataset.classes)
+    mistakes = [
+        each
+        for each in likely_mistakes(results.samples, results.found)
+        if each.label is None or each.sample.class_ids[each.label] in known
+    ]
+    with own_file(folder / "label-mistakes.csv") as path, spreadsheet(path, _HEADER.split()) as add:
+        for suspicion, kind, sample, index, class_id, box in mistakes:
+            label = (
+                [None] * 5
+                if index is None
+                else [
+                    dataset.classes[sample.class_ids[index]],
+                    *sample.boxes[index].astype(float).round(1).tolist(),
+                ]
+            )
+            place = str(sample.image), splits[sample.image]
+            guess = dataset.classes[class_id], *box.astype(float).round(1).tolist()
+            add([round(suspicion, 3), kind, *place, *label, *guess])
+    with own_file(folder / "label-mistakes.html") as path:
+        write_label_mistakes(path, mistakes, dataset, splits)
+    kinds = Counter(each.kind for each in mistakes).most_common()
+    tally = ", ".join(f"{times:,} {kind}" for kind, times in kinds) or "none"
+    return f"Labels that the model doubts: {tally}. {path} shows the likeliest first."

@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import yolov3
+from yolov3.apps.prune import PruneOptions
+
+
+def prune(
+    model: str | None = None,
+    /,
+    *,
+    data: list[Path] | None = None,
+    options: Annotated[PruneOptions, Parameter(name="*")] = PruneOptions(),
+) -> int:
+    """Remove the channels that a task does not need, and train the smaller model back.
+
+    Args:
+        model: A model file, a run's folder or a preset. Default: the newest finished run.
+        data: The data set that it was trained on; once for each, if there were several. Default:
+            the lists that voc_annotation.py wrote here.
+    """
+    pruned = yolov3.prune(model, data, **vars(options))
+    print(pruned.comparison, *filter(None, [pruned.int8, pruned.run.best]), sep="\n")
+    return 1 if options.int8 and not pruned.int8 else 0

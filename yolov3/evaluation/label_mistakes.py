@@ -1,0 +1,71 @@
+"""Ranks the places where a model most firmly disagrees with the labels."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from utils.boxes import Array, area, intersection, iou
+from yolov3.data.dataset import Sample
+from yolov3.media.detections import Detections
+
+MIN_SUSPICION = 0.1
+_SAME_OBJECT_IOU, _TIGHT_IOU, _NEAR_IOU = 0.5, 0.6, 0.3
+_INSIDE = 0.8
+
+
+class Mistake(NamedTuple):
+    """A label that may be missing, of the wrong class, or loose."""
+
+    suspicion: float
+    """From 0 to 1: the model's score, less what it gives the label as that stands."""
+    kind: Literal["missing", "wrong class", "loose"]
+    sample: Sample
+    label: int | None
+    """An index into the sample's boxes."""
+    class_id: int
+    """The model's, like `box`."""
+    box: Array
+
+
+def likely_mistakes(samples: Sequence[Sample], found: Sequence[Detections]) -> list[Mistake]:
+    """The likeliest first. Detections index the samples' classes."""
+    mistakes = (each for pair in zip(samples, found, strict=True) for each in _in_image(*pair))
+    return sorted(mistakes, key=lambda each: -each.suspicion)
+
+
+def _in_image(sample: Sample, found: Detections) -> Iterator[Mistake]:
+    """At most one for each object, from the best detection of it."""
+    # With a last column for no label, so that there is always a nearest one.
+    overlaps = np.pad(iou(found.boxes, sample.boxes), [(0, 0), (0, 1)])
+    same_class = found.class_ids[:, None] == np.append(sample.class_ids, -1)
+    inside = intersection(found.boxes, sample.boxes) / area(found.boxes)[:, None] > _INSIDE
+    support = (found.scores[:, None] * same_class * (overlaps >= _SAME_OBJECT_IOU)).max(
+        axis=0, initial=0
+    )
+    tight = (found.scores[:, None] * (overlaps >= _TIGHT_IOU)).max(axis=0, initial=0)
+
+    claimed, seen = set[int](), list[int]()
+    for row in np.argsort(-found.scores)[: np.sum(found.scores > MIN_SUSPICION)].tolist():
+        if (iou(found.boxes[[row]], found.boxes[seen]) >= _SAME_OBJECT_IOU).any():
+            continue  # a second guess
+        seen.append(row)
+        own, label = overlaps[row] * same_class[row], int(overlaps[row].argmax())
+        score, guess = float(found.scores[row]), (int(found.class_ids[row]), found.boxes[row])
+        if own.max() >= _TIGHT_IOU or (inside[row] & sample.crowd).any():
+            claimed.add(int(own.argmax()))
+            continue
+        if overlaps[row, label] >= _SAME_OBJECT_IOU and not same_class[row, label]:
+            mistake = Mistake(score - float(support[label]), "wrong class", sample, label, *guess)
+        elif own.max() >= _NEAR_IOU and tight[label := int(own.argmax())] < score / 2:
+            doubt = (score - tight[label]) * min(1, 2 * (1 - own.max() / _TIGHT_IOU) + 0.25)
+            mistake = Mistake(float(doubt), "loose", sample, label, *guess)
+        else:  # a box on part of a labelled object is more often the model's own mistake
+            doubt = score * (1 - overlaps[row].max()) * (0.5 if inside[row].any() else 1)
+            mistake = Mistake(float(doubt), "missing", sample, None, *guess)
+        if mistake.label is not None:
+            if mistake.label in claimed or not sample.counted[mistake.label]:
+                continue
+            claimed.add(mistake.label)
+        if mistake.suspicion > MIN_SUSPICION:
+            yield mistake

@@ -1,0 +1,1 @@
+"""Channel pruning: which channels go together, what each is worth, and how many can go."""

@@ -1,0 +1,45 @@
+"""A trained model whose outputs a run learns from, beside the labels."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from utils.anchors import Head
+from utils.boxes import Array
+from yolov3.data.class_names import match_classes, unmatched
+from yolov3.inference.engines.choose import make_engine
+from yolov3.models.import_options import ImportOptions
+from yolov3.models.info import ModelInfo
+from yolov3.models.load import open_detecting_model
+from yolov3.support.errors import UserError
+from yolov3.support.messages import some
+
+Teacher: TypeAlias = Callable[[Array], tuple[Array, ...]]
+"""From uint8 images to logits that are laid out as the student's."""
+
+
+def open_teacher(model: str | Path, student: ModelInfo) -> Teacher:
+    """It runs as it would predict, which on a CPU is faster than inside the training step."""
+    stored = open_detecting_model(model, ImportOptions())
+    if unknown := unmatched(student.classes, stored.info.classes):
+        raise UserError(f"The teacher {model} lacks classes of the data set: {some(unknown)}.")
+    if [(h.stride, h.anchors) for h in stored.info.heads] != [
+        (h.stride, h.anchors) for h in student.heads
+    ]:
+        raise UserError(
+            f"The teacher {model} has other heads or anchors than this run's network. Name one that"
+            " was trained from the same start."
+        )
+    engine = make_engine(stored, None, "auto", "auto")
+    rows = np.append(np.arange(5), match_classes(student.classes, stored.info.classes) + 5)
+
+    def for_student(output: Array, own: Head, head: Head) -> Array:
+        logits = output.reshape(*output.shape[:3], len(head.anchors), -1)[..., rows]
+        if own.scale_x_y != head.scale_x_y:  # the same centres, as far as the student reaches
+            offsets = np.tanh(logits[..., :2] / 2) * (own.scale_x_y / head.scale_x_y)
+            logits[..., :2] = 2 * np.arctanh(offsets.clip(-0.999, 0.999))
+        return logits.reshape(*output.shape[:3], -1)
+
+    return lambda images: tuple(map(for_student, engine(images), stored.info.heads, student.heads))
