@@ -25,11 +25,11 @@ def mosaic(parts: list[Sample], path: Path) -> Sample:
         sheet.paste(Image.fromarray(read_image(part.image)), corner)
         boxes.append(part.boxes + np.array(corner * 2, np.float32))
     sheet.save(path, quality=95)
-    columns = {
-        name: np.concatenate([getattr(part, name) for part in parts])
+    class_ids, difficult, crowd = (
+        np.concatenate([getattr(part, name) for part in parts])
         for name in ("class_ids", "difficult", "crowd")
-    }
-    return Sample(path, sheet.size, np.concatenate(boxes), **columns, model_labelled=False)
+    )
+    return Sample(path, sheet.size, np.concatenate(boxes), class_ids, difficult, crowd)
 
 
 def main() -> None:

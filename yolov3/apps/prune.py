@@ -25,8 +25,6 @@ from yolov3.training.options import RecipeOption, TrainOptions
 from yolov3.training.record import require_no_run
 from yolov3.training.train import Data, describe, start_run, training_splits
 
-# Every layer has lost inputs, so all learn from the first step.
-_RECOVERY: dict[str, Any] = {"frozen_share": 0, "learning_rate": 5e-4, "backbone_rate": 0.5}
 _COMPARING_SHARE = 0.03  # of the minutes
 
 
@@ -88,7 +86,8 @@ def prune(model: str | Path | None, data: Data | None = None, **options: Any) ->
         model=original.path,
         teacher=original.path,
         size=None if original.info.trained_on else original.info.size,
-        recipe=training.full_recipe.with_defaults(_RECOVERY),
+        # Every layer has lost inputs, so all learn from the first step.
+        recipe=training.full_recipe.with_defaults({"frozen_share": 0}),
     )
     if str(model) in PRESETS:
         training = replace(training, model=model, teacher=model)

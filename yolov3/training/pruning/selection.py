@@ -27,6 +27,8 @@ LANES = 16
 
 # Writing a value and reading it again takes about as long as this many multiplications.
 _COST_OF_A_VALUE = 60
+# Squares would add up if channels were lost one by one. Many small ones do more harm together.
+_SALIENCY_POWER = 0.75
 _TIMED_SECONDS, _MIN_ROUNDS = 0.4, 3
 _TIMING_MARGIN = 1.04
 
@@ -76,7 +78,7 @@ def _ranking(
             covariance = statistics[layer.name].covariance[np.ix_(span, span)]
             spread = np.sqrt(covariance.diagonal().clip(0)) + 1e-6
             blocks.append(covariance / np.outer(spread, spread))
-            saliencies.append(statistics[layer.name].saliency[span])
+            saliencies.append(statistics[layer.name].saliency[span] ** _SALIENCY_POWER)
     residuals, weights = np.array(blocks, np.float32), np.array(saliencies, np.float32)[:, None]
     order, gains = list[int](), []
     for _ in range(width):
