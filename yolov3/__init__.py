@@ -13,6 +13,7 @@ from yolov3.evaluation.compare import Comparison, compare
 from yolov3.evaluation.evaluate import evaluate
 from yolov3.evaluation.scores import Scores
 from yolov3.exporting.export import export
+from yolov3.inference.counting import ObjectCounter
 from yolov3.inference.detector import Detector
 from yolov3.inference.load import load
 from yolov3.media.detections import Detections
@@ -29,6 +30,7 @@ __all__ = [
     "Dataset",
     "Detections",
     "Detector",
+    "ObjectCounter",
     "Recipe",
     "Run",
     "Scores",

@@ -219,7 +219,7 @@ def test_a_camera_is_recorded_until_it_stops(predict, monkeypatch):
     capture, source = cv2.VideoCapture, save_video("a.mp4")
     with monkeypatch.context() as patch:
         patch.setattr(cv2, "VideoCapture", lambda n: capture(str(source if n == 1 else "gone.mp4")))
-        result = predict("1", "0", "--out", "out", "--confidence", 1)
+        result = predict("1", "0", "--out", "out", "--confidence", 1, "--every-frame")
     assert "Camera 1 stopped after 12 frames" in result.err
     assert "Camera 0 cannot be opened" in result.err
     frames = played("out/camera-1.mp4")[0]

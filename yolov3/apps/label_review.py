@@ -8,7 +8,6 @@ from yolov3.data.class_names import require_shared_class
 from yolov3.data.dataset import Dataset
 from yolov3.evaluation.evaluate import evaluate_samples
 from yolov3.evaluation.label_mistakes import likely_mistakes
-from yolov3.evaluation.report import write_label_mistakes
 from yolov3.inference.detector import Detector
 from yolov3.support.messages import log, some
 from yolov3.support.outputs import own_file
@@ -18,6 +17,8 @@ _HEADER = "suspicion kind image split label x1 y1 x2 y2 model model_x1 model_y1 
 
 def review_labels(dataset: Dataset, detector: Detector, folder: Path) -> str:
     """Write `label-mistakes.csv` and `.html`, and return a summary."""
+    from yolov3.evaluation.report import write_label_mistakes
+
     known = set(require_shared_class(dataset.path, dataset.classes, detector.classes).tolist())
     if unknown := [name for index, name in enumerate(dataset.classes) if index not in known]:
         log.warning(f"Not judged, since the model has no such class: {some(unknown, 20)}")

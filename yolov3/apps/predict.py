@@ -1,21 +1,25 @@
 """Sets up `predict.py`: its options, and the inputs, detector and outputs that they ask for."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Annotated, NamedTuple, TextIO
 
+from cyclopts import Parameter
+
+from yolov3.apps.count_files import CountFiles
 from yolov3.apps.prediction_loop import PredictionLoop
 from yolov3.apps.prelabel import Prelabeller
 from yolov3.apps.result_folder import ResultFolder
 from yolov3.apps.result_writers import CocoResults, Writer, WriterFactory, csv_rows, json_lines
-from yolov3.data.formats.prelabel_writer import LabelFormat
+from yolov3.data.formats.writing import LabelFormat
 from yolov3.inference.load import LoadOptions, ModelOptions, open_detector
 from yolov3.media.detections import Detections
 from yolov3.media.sources import Sources, find_sources
+from yolov3.media.video import VideoOptions
 from yolov3.media.window import Window
 from yolov3.support.errors import UserError
 from yolov3.support.locks import locked, locked_file
@@ -50,12 +54,37 @@ class _OutputOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictOptions(ModelOptions, _OutputOptions, LoadOptions):
+class _TrackingOptions(VideoOptions):
+    track: bool = False
+    """Follow objects from frame to frame, give each an id, and count each once."""
+    line: Annotated[Sequence[str], Parameter(metavar="X1,Y1,X2,Y2", allow_leading_hyphen=True)] = ()
+    """Count the objects that cross a line, each way. It may repeat, and implies --track."""
+    zone: Annotated[
+        Sequence[str], Parameter(metavar="X1,Y1,X2,Y2,X3,Y3...", allow_leading_hyphen=True)
+    ] = ()
+    """Count the objects in a polygon, and time their stays. It may repeat, and for video implies
+    --track."""
+    mot: bool = False
+    """Also write each video's tracks as MOTChallenge text. It implies --track."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictOptions(ModelOptions, _TrackingOptions, _OutputOptions, LoadOptions):
     """In this order, --help lists the commonest options first."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        VideoOptions.__post_init__(self)
         require_between("line-width", self.line_width, 1)
+        if self.labels and self.needs_frames:
+            raise UserError(
+                "--labels takes each image by itself. Leave out --track, --line and --mot."
+            )
+
+    @property
+    def needs_frames(self) -> bool:
+        """Whether some option means nothing for still images."""
+        return self.track or bool(self.line) or self.mot
 
 
 class Outcome(NamedTuple):
@@ -75,14 +104,20 @@ def predict_sources(
 
     With an open file for `lines`, there is a results folder only if some option needs one.
     """
-    sources = find_sources(names)
+    count_files, sources = CountFiles(options.line, options.zone), find_sources(names)
     if not sources.images and not sources.videos:
         raise UserError(" ".join([*sources.failures, "Name an image, a video or a folder."]))
     for failure in sources.failures:
         log.warning(f"Skipped: {failure}")
     detector = open_detector(options.model, options, options.confidence, options.only)
 
-    inputs, files = sources.files, dict[str, WriterFactory]()
+    track = options.needs_frames or bool(options.zone and sources.videos)
+    images_are_frames = options.needs_frames and not sources.videos
+    if images_are_frames:
+        log.info(
+            "Taking each folder's images as the frames of a video, in the order of their names."
+        )
+    inputs, files = sources.files, count_files.writers
     if options.labels:
         if detector.max_detections:
             log.warning(
@@ -97,7 +132,7 @@ def predict_sources(
             options.coco, sources.images, detector.classes
         ).writing
     if options.csv:
-        files["detections.csv"] = csv_rows
+        files["detections.csv"] = partial(csv_rows, tracked=track)
     if lines is None:
         files["detections.jsonl"] = json_lines
 
@@ -111,7 +146,7 @@ def predict_sources(
         interrupted, folder, writers = stack.enter_context(deferred_stop()).is_set, None, []
         if isinstance(lines, Path):
             stack.enter_context(locked_file(lines, _LOCK_HOLDER))
-        if files or options.out or options.crops or isinstance(lines, Path):
+        if files or options.out or options.crops or options.mot or isinstance(lines, Path):
             folder = ResultFolder(results_folder(options.out, Path("predictions")), inputs)
             writers = _start_files(stack, folder, files, lines)
         if lines is not None:
@@ -127,16 +162,21 @@ def predict_sources(
             interrupted,
             summarise,
             pages=not (options.labels or options.coco),
+            count_files=count_files,
+            video=options,
+            track=track,
+            images_are_frames=images_are_frames,
+            mot=options.mot,
         )
         loop.run(sources)
         if detector.max_detections and loop.truncated:
             log.warning(
                 f"--max-detections {detector.max_detections} cut"
-                f" {count(len(loop.truncated), 'result')}, so the counts are a lower bound:"
-                f" {some(dict.fromkeys(loop.truncated), 3)}"
+                f" {count(loop.truncated.total(), 'result')}, so the counts are a lower bound:"
+                f" {some(loop.truncated, 3)}"
             )
     total, failures = len(sources.images) + len(sources.videos), len(sources.failures)
-    return Outcome(loop.counts, total, failures + len(loop.failed), interrupted())
+    return Outcome(count_files.totals.objects, total, failures + len(loop.failed), interrupted())
 
 
 def _start_files(

@@ -1,9 +1,10 @@
-"""The loop of `predict.py`: each result of `Detector.stream` is drawn, saved, written and shown."""
+"""The loop of `predict.py`: each result is counted, drawn, saved, written and shown."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -11,17 +12,22 @@ import numpy as np
 from PIL import Image
 
 from utils.boxes import Array
+from yolov3.apps.count_files import CountFiles, mot_lines, region_summary
 from yolov3.apps.result_folder import ResultFolder
 from yolov3.apps.result_writers import Writer
 from yolov3.inference.detector import Detector
 from yolov3.inference.postprocess import NEAR_MISS_FLOOR
+from yolov3.inference.tracking import tracked
 from yolov3.media.detections import Detections
-from yolov3.media.reading import image_batches
+from yolov3.media.overlays import Region, draw_regions
+from yolov3.media.reading import Reading, image_batches, source_batches
 from yolov3.media.sources import Sources
-from yolov3.media.video import VideoSource, shown_name, video_writer
+from yolov3.media.video import VideoOptions, VideoSource, shown_name
+from yolov3.media.video_writer import video_writer
 from yolov3.media.window import Window
 from yolov3.support.errors import UserError
-from yolov3.support.messages import count, log, progress
+from yolov3.support.messages import count, log, progress, tally
+from yolov3.support.prefetch import prefetch
 from yolov3.support.threads import map_ahead
 
 Item = TypeVar("Item")
@@ -34,6 +40,9 @@ class _Result(NamedTuple):
     image: Array
     """Held here, since the stream frees it as it moves on."""
     name: Path
+    regions: Sequence[Region] = ()
+    notes: Sequence[str] = ()
+    """For the summary."""
     file: Path | None = None
     drawn: Image.Image | None = None
     failure: Exception | None = None
@@ -54,64 +63,143 @@ class PredictionLoop:
     """Takes a line for each input."""
     pages: bool
     """Whether a file may give several results. A label or a COCO id stands for one image."""
-    counts: Counter[str] = field(default_factory=Counter)
+    count_files: CountFiles
+    video: VideoOptions
+    track: bool
+    images_are_frames: bool
+    """Whether each folder's images are tracked as one video."""
+    mot: bool
     failed: set[str] = field(default_factory=set)
-    truncated: list[str] = field(default_factory=list)
-    """The source of each result that a limit has cut."""
+    truncated: Counter[str] = field(default_factory=Counter)
+    """By source, how many results a limit has cut."""
 
     def run(self, sources: Sources) -> None:
-        self._images(sources.images)
+        if self.images_are_frames:
+            for folder, paths in groupby(sources.images, lambda path: path.parent):
+                self._sequence(folder, {path: sources.images[path] for path in paths})
+        else:
+            self._stills(sources.images)
         for video in self._until_stopped(sources.videos):
             self._video(video, sources.videos[video])
 
-    def _images(self, names: dict[Path, Path]) -> None:
+    def _stills(self, names: dict[Path, Path]) -> None:
+        def counted(result: _Result) -> _Result:
+            with self.count_files.counting(_title(result.found), still=True) as counter:
+                counter.update(result.found)
+                return result._replace(
+                    regions=counter.regions, notes=region_summary(counter.totals)
+                )
+
         advice = " --confidence sets the threshold."
-        results = self._until_stopped(self._image_results(names))
-        for result in map_ahead(self._draw_and_save, results, lambda each: each.image.nbytes):
-            self._write(result)
+        for result in self._images(names, self._detect(list(names)), counted):
             if len(found := result.found):
-                self.summarise(f"{_title(found)}: {_tally(Counter(found.labels))}")
+                self.summarise(
+                    "\n".join([f"{_title(found)}: {tally(Counter(found.labels))}", *result.notes])
+                )
             else:
                 log.info(_nothing_found(found, self.detector.confidence) + advice)
                 advice = ""
 
-    def _image_results(self, names: dict[Path, Path]) -> Iterator[_Result]:
-        def skip(error: UserError) -> None:
-            self._fail(str(error), error)
+    def _sequence(self, folder: Path, names: dict[Path, Path]) -> None:
+        results = tracked(self._detect(list(names)), self.detector.confidence)
+        name = next(iter(names.values())).with_name(folder.resolve().name or "frames")
+        with self._following(str(folder), name) as follow:
+            for _ in self._images(names, results, follow):
+                pass
 
-        if self.pages:
-            results = self.detector.stream(list(names), on_error=skip)
-        else:
-            results = self.detector.predict_batches(image_batches(list(names)), skip)
-        with progress(None, "Detecting", "image", total=len(names)) as bar:
-            for found in results:
-                bar.update(not found.frame)  # a file's later pages do not count
-                with self._carrying_on(source := str(found.source)):
-                    name = names[Path(source)]
-                    file = self.folder.image_path(name, found) if self.folder else None
-                    yield _Result(found, found.image, name, file)
+    def _images(
+        self,
+        names: dict[Path, Path],
+        results: Iterable[Detections],
+        counted: Callable[[_Result], _Result],
+    ) -> Iterator[_Result]:
+        """Each result, once it is written. They are drawn and saved on other threads."""
+
+        def prepared() -> Iterator[_Result]:
+            with progress(None, "Detecting", "image", total=len(names)) as bar:
+                for found in results:
+                    bar.update(not found.frame)  # a file's later pages do not count
+                    with self._carrying_on(source := str(found.source)):
+                        name = names[Path(source)]
+                        file = self.folder.image_path(name, found) if self.folder else None
+                        yield counted(_Result(found, self._pixels(found), name, file=file))
+
+        waiting = self._until_stopped(prepared())
+        for result in map_ahead(self._draw_and_save, waiting, lambda each: each.image.nbytes):
+            self._write(result)
+            yield result
 
     def _video(self, source: VideoSource, name: Path) -> None:
-        before, done, shown = self.counts.copy(), 0, shown_name(source)
-        with self._carrying_on(shown), ExitStack() as stack:
+        def detected() -> Generator[_Result, None, None]:
+            results = self.detector.predict_batches(source_batches(source, self._reading))
+            with closing(
+                tracked(results, self.detector.confidence) if self.track else results
+            ) as each:
+                yield from (_Result(found, found.image, name) for found in each)
+
+        with self._carrying_on(shown := shown_name(source)), ExitStack() as stack:
+            follow = stack.enter_context(self._following(shown, name))
             add_frame, bar = None, stack.enter_context(progress(None, "Detecting", "frame"))
-            results = stack.enter_context(closing(self.detector.stream(source)))
-            for found in self._until_stopped(results):
-                if not done and (first := found.origin):
-                    bar.total = first.length
-                    if self.folder:
-                        path = self.folder.video_path(name)
-                        stack.enter_context(self.folder.writing(path))
-                        add_frame = stack.enter_context(video_writer(path, first.rate))
-                drawn = self.draw(found, found.image) if add_frame or self.window else None
+            # Decoding and detecting have a thread each, beside drawing and encoding.
+            results = stack.enter_context(closing(prefetch(detected())))
+            for result in map(follow, self._until_stopped(results)):
+                if self.folder and not add_frame and (first := result.found.origin):
+                    path = stack.enter_context(self.folder.writing(self.folder.video_path(name)))
+                    sound_of = source if isinstance(source, Path) else None
+                    add_frame = stack.enter_context(video_writer(path, first.rate, sound_of))
+                drawn = self._drawn(result) if add_frame or self.window else None
                 if add_frame:
-                    add_frame(np.asarray(drawn), found.seconds or 0)
-                self._write(_Result(found, found.image, name, drawn=drawn), wait=False)
-                done += 1
+                    add_frame(np.asarray(drawn), result.found.seconds or 0)
+                self._write(result._replace(drawn=drawn), wait=False)
+                bar.total = result.found.origin.length if result.found.origin else None
                 bar.update()
-        if done:
-            tally = _tally(self.counts - before) or "nothing"
-            self.summarise(f"{shown}: {tally}, over {count(done, 'frame')}")
+
+    @contextmanager
+    def _following(self, source: str, name: Path) -> Iterator[Callable[[_Result], _Result]]:
+        """A function that counts each frame of a video. At the end comes its summary."""
+
+        frames, write_mot = 0, None
+
+        def follow(result: _Result) -> _Result:
+            nonlocal frames
+            counter.update(result.found)
+            frames += 1
+            if write_mot:
+                write_mot(result.found)
+            return result._replace(regions=counter.regions)
+
+        def summarise() -> None:
+            totals, length = counter.totals, count(frames, "frame")
+            found = f"{source}: {tally(totals.objects) or 'nothing'}"
+            line = f"{found}, tracked over {length}" if self.track else f"{found}, over {length}"
+            if frames:
+                self.summarise("\n".join([line, *region_summary(totals)]))
+
+        with ExitStack() as stack:
+            stack.callback(summarise)
+            counter = stack.enter_context(self.count_files.counting(source))
+            if self.folder and self.mot:
+                path = self.folder.free_path(Path("mot", name.with_suffix(".txt")))
+                write_mot = stack.enter_context(
+                    mot_lines(stack.enter_context(self.folder.writing(path, one_run=True)))
+                )
+            yield follow
+
+    def _detect(self, images: list[Path]) -> Generator[Detections, None, None]:
+        batches = (source_batches if self.pages else image_batches)(images, self._reading)
+        return self.detector.predict_batches(batches, lambda error: self._fail(str(error), error))
+
+    @property
+    def _reading(self) -> Reading:
+        reading = Reading() if self.folder or self.window else self.detector.reading()
+        return replace(reading, video=self.video, interrupted=self.interrupted)
+
+    def _pixels(self, found: Detections) -> Array:
+        return found.image if self.folder or self.window else np.zeros(0)
+
+    def _drawn(self, result: _Result) -> Image.Image:
+        drawn = self.draw(result.found, result.image)
+        return draw_regions(drawn, result.regions) if result.regions else drawn
 
     def _until_stopped(self, items: Iterable[Item]) -> Iterator[Item]:
         for item in items:
@@ -123,7 +211,7 @@ class PredictionLoop:
         if not (self.folder or self.window):
             return result
         try:
-            drawn = self.draw(result.found, result.image)
+            drawn = self._drawn(result)
             if self.folder and result.file:
                 self.folder.save(drawn, result.file)
         except _FAILURES as error:
@@ -132,9 +220,8 @@ class PredictionLoop:
 
     def _write(self, result: _Result, wait: bool = True) -> None:
         found, source = result.found, str(result.found.source)
-        self.counts.update(found.labels)
         if found.truncated:
-            self.truncated.append(source)
+            self.truncated[source] += 1
         if result.failure:
             self._fail(source, result.failure)
         for write in self.writers:
@@ -166,10 +253,6 @@ class PredictionLoop:
 
 def _title(found: Detections) -> str:
     return f"{found.source}" + ("" if found.frame is None else f", frame {found.frame}")
-
-
-def _tally(counts: Counter[str]) -> str:
-    return ", ".join(f"{times:,} {name}" for name, times in counts.most_common())
 
 
 def _nothing_found(found: Detections, threshold: float) -> str:

@@ -36,14 +36,15 @@ def json_lines(target: Path | TextIO) -> Iterator[Writer]:
 
 
 @contextmanager
-def csv_rows(path: Path) -> Iterator[Writer]:
+def csv_rows(path: Path, tracked: bool = False) -> Iterator[Writer]:
     """One row a detection."""
-    with spreadsheet(path, "image frame label class_id score x1 y1 x2 y2".split()) as add_row:
+    header = "image frame label class_id score x1 y1 x2 y2".split() + ["track_id"] * tracked
+    with spreadsheet(path, header) as add_row:
 
         def write(found: Detections) -> None:
             for entry in found.to_dicts():
-                box = entry.pop("box")
-                add_row([found.source, found.frame, *entry.values(), *box])
+                box, track = entry.pop("box"), [entry.pop("track_id", None)] * tracked
+                add_row([found.source, found.frame, *entry.values(), *box, *track])
 
         yield write
 
@@ -57,7 +58,7 @@ def spreadsheet(path: Path, header: Sequence[str]) -> Iterator[Callable[[Sequenc
         return f"'{cell}" if is_formula else cell
 
     # Excel takes a file without a byte order mark to be in the local code page.
-    with path.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file:
+    with path.open("w", 1, newline="", encoding="utf-8-sig", errors="backslashreplace") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(header)
         yield lambda row: writer.writerow(map(as_text, row))

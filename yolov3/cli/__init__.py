@@ -24,6 +24,7 @@ COMMANDS = (
     "prune",
     "convert",
     "check",
+    "dataset",
     "anchors",
     "demo",
 )

@@ -1,9 +1,11 @@
 from pathlib import Path
 
 from yolov3.apps.contact_sheet import contact_sheet
+from yolov3.apps.label_review import review_labels
 from yolov3.data.checks.summary import describe, with_pixel_checks
 from yolov3.data.load import read_dataset
 from yolov3.data.validation import require_usable, why_unusable
+from yolov3.inference.load import load
 from yolov3.support.errors import UserError
 from yolov3.support.files import SHIPPED, write_text
 from yolov3.support.messages import count, log
@@ -25,6 +27,7 @@ def check(
     classes: Path | None = None,
     anchors: Path | None = None,
     quick: bool = False,
+    model: str | None = None,
     out: Path | None = None,
 ) -> None:
     """Describe a data set and list its faults. Fails if training would refuse it.
@@ -36,11 +39,14 @@ def check(
         anchors: Anchors to judge. Default: the standard ones.
         quick: Only what training checks: no decoding, no search for duplicates, no
             contact sheet.
+        model: A model that was trained on these classes. It ranks the labels that are likely
+            missing, of the wrong class or loose, as a CSV file and a page.
         out: The folder for the report and the contact sheet. Default: a new one in checks/.
     """
     input_size = parse_size(size)
     anchor_files = {str(anchors): anchors} if anchors else _STANDARD_ANCHORS
     anchor_sets = {name: read_anchors(path) for name, path in anchor_files.items()}
+    detector = load(model) if model else None
     dataset = read_dataset(data, classes)
     if not dataset.samples and not dataset.problems:
         require_usable(dataset)  # which says why there is nothing to describe
@@ -50,13 +56,15 @@ def check(
     problems = "\n  ".join([count(len(dataset.problems), "unusable image"), *dataset.problems])
     report = "\n\n".join([*describe(dataset, input_size, anchor_sets), *dataset.notes, problems])
     print(report)
-    if out or not quick:
+    if out or detector or not quick:
         folder = results_folder(out, Path("checks"))
         with own_file(folder / "check.txt") as path:
             write_text(path, report + "\n")
         if samples := next(filter(None, dataset.splits.values()), None):
             with own_file(folder / "contact-sheet.jpg") as path:
                 contact_sheet(samples, dataset.classes).save(path, quality=90)
+        if detector and not why_unusable(dataset):
+            print(f"\n{review_labels(dataset, detector, folder)}")
         log.info(f"The report and a contact sheet are in {folder}.")
     if reason := why_unusable(dataset):
         raise UserError(reason)

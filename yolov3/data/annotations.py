@@ -28,6 +28,11 @@ class Annotation(NamedTuple):
     difficult: bool = False
     crowd: bool = False
 
+    @property
+    def counted(self) -> bool:
+        """Whether a detector must find it."""
+        return not (self.difficult or self.crowd)
+
 
 @dataclass(slots=True)
 class ImageRecord:

@@ -1,7 +1,7 @@
 """Telling when two spellings mean one class."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress
 from pathlib import Path
 
@@ -35,6 +35,14 @@ def match_classes(names: Sequence[str], others: Sequence[str]) -> Array:
 def unmatched(names: Sequence[str], others: Sequence[str]) -> list[str]:
     """The names that `match_classes` finds none of the others for."""
     return list(compress(names, match_classes(names, others) < 0))
+
+
+def listed_classes(entries: Iterable[str], classes: Sequence[str]) -> list[str]:
+    """The names in entries that are each a class's name, or several with commas between them."""
+    names = (
+        n.strip() for each in entries for n in ([each] if each in classes else each.split(","))
+    )
+    return list(dict.fromkeys(names))
 
 
 def plain_name(name: str) -> str:

@@ -17,8 +17,7 @@ from yolov3.evaluation.split import read_split
 from yolov3.inference.detector import Detector
 from yolov3.inference.load import ModelOptions, adjusted, open_detector
 from yolov3.inference.postprocess import DEFAULT_MAX_DETECTIONS
-from yolov3.media.images import read_image
-from yolov3.media.reading import image_batches
+from yolov3.media.reading import Reading, image_batches
 from yolov3.models.formats.exported import is_exported
 from yolov3.models.import_options import ImportOptions, list_title
 from yolov3.models.load import default_model, require_agreement
@@ -134,14 +133,15 @@ def evaluate_samples(
     detector: Detector,
     samples: Sequence[Sample],
     classes: Sequence[str],
-    read: Callable[[Path], Array] = read_image,
+    read: Callable[[Path], Array] | None = None,
 ) -> Results:
     """Run a detector on samples whose ids index `classes`, matching classes by name."""
     to_data = match_classes(detector.classes, classes)
     most = max((len(sample.boxes) for sample in samples), default=0)
     limit = detector.max_detections or max(DEFAULT_MAX_DETECTIONS, _DETECTIONS_PER_OBJECT * most)
     scoring = replace(detector, confidence=SCORING_CONFIDENCE, max_detections=limit)
-    batches = image_batches([sample.image for sample in samples], read=read)
+    reading = Reading(file=lambda path: (read(path), 1)) if read else detector.reading()
+    batches = image_batches([sample.image for sample in samples], reading)
     results = scoring.predict_batches(batches, lambda error: log.warning(f"Not scored: {error}"))
     by_path = {x.source: x for x in progress(results, "Detecting", "image", total=len(samples))}
     read_samples, found = [], []

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, Self, overload
 
@@ -13,18 +14,21 @@ from utils.letterbox import Letterbox, size_of
 from utils.tiles import tile_grid
 from yolov3.inference.engines.engine import Engine
 from yolov3.inference.postprocess import DEFAULT_CONFIDENCE, DEFAULT_IOU, PostProcessor
+from yolov3.inference.tracking import tracked
 from yolov3.media.detections import Detections
 from yolov3.media.frame import Frame
-from yolov3.media.images import ImageLike
+from yolov3.media.images import ImageLike, read_reduced
 from yolov3.media.reading import (
     BATCH_SIZE,
     Batches,
+    Reading,
     Source,
     image_batches,
     is_many,
     read_frame,
     source_batches,
 )
+from yolov3.media.video import VideoOptions
 from yolov3.models.info import ModelInfo
 from yolov3.support.errors import UserError
 from yolov3.support.options import require_between
@@ -91,8 +95,8 @@ class Detector:
         """
         detector = self._with(confidence)
         if is_many(image):
-            return list(detector.predict_batches(image_batches(image, bgr)))
-        (found,) = detector._predict_frames([frame := read_frame(image, bgr)])
+            return list(detector.predict_batches(image_batches(image, self.reading(bgr))))
+        (found,) = detector._predict_frames([frame := read_frame(image, self.reading(bgr))])
         frame.release()
         return found
 
@@ -103,14 +107,32 @@ class Detector:
         *,
         bgr: bool = False,
         on_error: Callable[[UserError], object] | None = None,
+        track: bool = False,
+        stride: int = VideoOptions.stride,
+        every_frame: bool = VideoOptions.every_frame,
+        reconnect: float = VideoOptions.reconnect,
     ) -> Generator[Detections, None, None]:
         """A result for each image and frame, lazily and in order, reading ahead on other threads.
 
         `source` is an image, a folder, a glob pattern, a video, a stream's address, a camera's
         number, or any iterable of those. What cannot be read raises `UserError` in its turn; with
         `on_error`, that is called with the error, and the stream goes on.
+
+        With `track`, results hold the boxes of tracks, and their `track_ids`. The keywords after it
+        are the options of `predict.py` for video.
         """
-        return self._with(confidence).predict_batches(source_batches(source, bgr), on_error)
+        video = VideoOptions(stride=stride, every_frame=every_frame, reconnect=reconnect)
+        detector, reading = self._with(confidence), replace(self.reading(bgr), video=video)
+        results = detector.predict_batches(source_batches(source, reading), on_error)
+        return tracked(results, detector.confidence) if track else results
+
+    def reading(self, bgr: bool = False) -> Reading:
+        """For `media.reading`: a large JPEG is decoded no larger than the network needs it."""
+
+        def needed(size: Size) -> Size:
+            return size if self.tile else Letterbox.fit(size, self.size, self.info.letterbox).scaled
+
+        return Reading(bgr, partial(read_reduced, needed=needed))
 
     def predict_batches(
         self, batches: Batches, on_error: Callable[[UserError], object] | None = None
@@ -145,7 +167,7 @@ class Detector:
         return self if confidence is None else replace(self, confidence=confidence)
 
     def _predict_frames(self, frames: Sequence[Frame]) -> Iterator[Detections]:
-        images = [frame.image for frame in frames]
+        images = [frame.decoded for frame in frames]
         post = PostProcessor(
             self.info, self.confidence, self.iou, self.agnostic_nms, self.max_detections, self.only
         )
@@ -154,6 +176,8 @@ class Detector:
         else:
             results = list(self._detect(images, post))
         for frame, found in zip(frames, results, strict=True):
+            if frame.reduction > 1:
+                found = replace(found, boxes=found.boxes * frame.reduction)
             passed = found.scores > self.confidence
             yield replace(found[passed], near_misses=found[~passed], origin=frame)
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from utils.boxes import Size
-from yolov3.data.class_names import match_classes
+from yolov3.data.class_names import listed_classes, match_classes
 from yolov3.inference.detector import Detector
 from yolov3.inference.engines.choose import EngineName, make_engine, open_exported
 from yolov3.inference.postprocess import DEFAULT_CONFIDENCE, DEFAULT_IOU
@@ -142,9 +142,7 @@ def adjusted(detector: Detector, confidence: float | None = None, **options: Any
 def _class_ids(wanted: Sequence[str], classes: tuple[str, ...]) -> tuple[int, ...]:
     """Each entry is a class's name, or several with commas between them."""
     entries = map(str, [wanted] if isinstance(wanted, str | int) else wanted)
-    names = [
-        n.strip() for each in entries for n in ([each] if each in classes else each.split(","))
-    ]
+    names = listed_classes(entries, classes)
     ids = {name: int(match_classes([name], classes)[0]) for name in names}
     if unknown := [name for name, class_id in ids.items() if class_id < 0]:
         raise UserError(f"The model has no class '{unknown[0]}'. It has: {some(classes, 100)}.")

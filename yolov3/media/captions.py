@@ -69,7 +69,7 @@ def lay_out(
     """
     boxes = clip(boxes, size).round().astype(int)
     fonts, grid = font_sizes(boxes, size, smallest).tolist(), _Grid(boxes, size)
-    extents = np.reshape(list(map(_extent, texts, fonts)), (-1, 2)).astype(int)
+    extents = np.reshape(list(map(text_extent, texts, fonts)), (-1, 2)).astype(int)
     positions = _positions(boxes, np.minimum(extents, size), size)
     costs = grid.hidden(positions)
     costs[costs > _MAX_HIDDEN] = np.inf
@@ -117,7 +117,8 @@ class _Grid:
 
 
 @functools.lru_cache(4096)
-def _extent(text: str, font_size: int) -> Size:
+def text_extent(text: str, font_size: int) -> Size:
+    """The width and height of a caption."""
     width = font_for(text, font_size).getlength(text) + font_size / 2
     return math.ceil(width), round(font_size * _LINE_HEIGHT)
 
@@ -163,7 +164,7 @@ def _legend(groups: Sequence[str], listed: set[str], grid: _Grid, smallest: int)
     font_size = max(smallest, round(math.sqrt(width * height) / 70))
     counts = Counter(group for group in groups if group in listed).most_common()
     texts = [f"{group} ({count:,})" for group, count in counts]
-    text_width, pitch = max(_extent(text, font_size) for text in texts)
+    text_width, pitch = max(text_extent(text, font_size) for text in texts)
     across = min(pitch + text_width, width)
     rows = min(
         len(texts), height // pitch, int(_MAX_LEGEND_SHARE * width * height / across / pitch)

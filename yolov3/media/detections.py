@@ -1,14 +1,16 @@
 """What a detector found in one image."""
 
 import io
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from PIL import Image
 
 from utils.boxes import Array, Size
+from utils.regions import Point
 from yolov3.media.drawing import draw_detections
 from yolov3.media.frame import Frame, no_image
 from yolov3.media.images import ImageLike
@@ -38,6 +40,10 @@ class Detections:
     """The image's best boxes under the threshold, down to a score of 0.01."""
     origin: Frame | None = None
     """The image that these are in, which `source`, `frame`, `seconds` and `image` describe."""
+    track_ids: Array | None = None
+    """(N,) from 1, with `track=True`. An object keeps its id from frame to frame."""
+    trails: Mapping[int, Sequence[Point]] = field(default_factory=dict, repr=False)
+    """The last few centres of every living track, of those that this frame misses too."""
 
     def __post_init__(self) -> None:
         count = len(self.scores)
@@ -82,7 +88,7 @@ class Detections:
     def to_dicts(self) -> list[dict[str, Any]]:
         """A dict of plain values for each box, rounded, as in the JSON of `predict.py`."""
         columns = self.labels, self.class_ids.tolist(), self.scores.tolist(), self.boxes.tolist()
-        return [
+        entries = [
             {
                 "label": label,
                 "class_id": class_id,
@@ -91,6 +97,9 @@ class Detections:
             }
             for label, class_id, score, box in zip(*columns, strict=True)
         ]
+        if self.track_ids is None:
+            return entries
+        return [e | {"track_id": t} for e, t in zip(entries, self.track_ids.tolist(), strict=True)]
 
     def draw(
         self,
@@ -117,7 +126,11 @@ class Detections:
     def __getitem__(self, index: Any) -> Self:
         rows = np.atleast_1d(np.arange(len(self))[index])
         return replace(
-            self, boxes=self.boxes[rows], scores=self.scores[rows], class_ids=self.class_ids[rows]
+            self,
+            boxes=self.boxes[rows],
+            scores=self.scores[rows],
+            class_ids=self.class_ids[rows],
+            track_ids=None if self.track_ids is None else self.track_ids[rows],
         )
 
     def __repr__(self) -> str:

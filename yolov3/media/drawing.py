@@ -33,15 +33,30 @@ def draw_detections(
     """A copy of an RGB image with its detections. `line_width` is in pixels; by default, by size.
 
     A caption is left out where there is no room for it, and a legend then explains the colour.
+    Tracks have a colour each, and a trail.
     """
     names = found.labels.tolist()
     texts = [
         f"{name} {score:.2f}" if scores else name
         for name, score in zip(names, found.scores.tolist(), strict=True)
     ]
-    return draw_boxes(
-        image, found.boxes, found.class_ids, names if captions else None, texts, line_width
+    if found.track_ids is None:
+        return draw_boxes(
+            image, found.boxes, found.class_ids, names if captions else None, texts, line_width
+        )
+
+    tracks = found.track_ids.tolist()
+    names, texts = (
+        [f"#{t} {each}" for t, each in zip(tracks, column, strict=True)]
+        for column in (names, texts)
     )
+    canvas = draw_boxes(
+        image, found.boxes, found.track_ids - 1, names if captions else None, texts, line_width
+    )
+    pen = ImageDraw.Draw(canvas)
+    for track, width in zip(tracks, line_widths(found.boxes, canvas.size).tolist(), strict=True):
+        pen.line(found.trails.get(track, ()), class_colour(track - 1), line_width or width)
+    return canvas
 
 
 def draw_boxes(
@@ -69,11 +84,11 @@ def draw_boxes(
 
     layout = lay_out(boxes, texts or names, names, canvas.size)
     for caption in layout.captions:
-        _write(canvas, caption, colours[caption.box_index])
+        write_caption(canvas, caption, colours[caption.box_index])
     for row in layout.legend:
         x1, y1, _, y2 = row.corners
         side = y2 - y1
-        _write(canvas, row, _LEGEND_GROUND, indent=side)
+        write_caption(canvas, row, _LEGEND_GROUND, indent=side)
         swatch = x1 + side // 4, y1 + side // 6, x1 + side - side // 12, y2 - side // 6
         canvas.paste(colours[row.box_index], swatch)
     return canvas
@@ -99,7 +114,8 @@ def _palette() -> list[Colour]:
     return colours
 
 
-def _write(canvas: Image.Image, caption: Caption, ground: Colour, indent: int = 0) -> None:
+def write_caption(canvas: Image.Image, caption: Caption, ground: Colour, indent: int = 0) -> None:
+    """Text on a coloured ground, in black or white."""
     x1, y1, x2, y2 = caption.corners
     canvas.paste(ground, caption.corners)
     mask = _text_mask(caption.text, caption.font_size, max(0, x2 - x1 - indent), y2 - y1)

@@ -29,14 +29,24 @@ class Frame:
     length: int | None = None
     """Its video's number of frames, if that is known."""
     reread: Callable[[], Array] | None = None
+    live: bool = False
+    """Whether it comes from a camera, or a stream with no end."""
+    reduction: int = 1
+    """`pixels` are at first this many times smaller than the image, which `reread` gives whole."""
     size: Size = field(init=False)
 
     def __post_init__(self) -> None:
-        self.size = size_of(self.image)
+        width, height = size_of(self.decoded)
+        self.size = width * self.reduction, height * self.reduction
+
+    @property
+    def decoded(self) -> Array:
+        """The pixels as they were read, which may be reduced."""
+        return pixels() if callable(pixels := self.pixels) else pixels
 
     @property
     def image(self) -> Array:
-        return pixels() if callable(pixels := self.pixels) else pixels
+        return self.reread() if self.reduction > 1 and self.reread else self.decoded
 
     def release(self) -> None:
         """Free the pixels, if they can be read again."""

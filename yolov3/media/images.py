@@ -6,7 +6,7 @@ import math
 import os
 import struct
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -115,6 +115,23 @@ def read_image(path: ImageFile, at_least: int | None = None) -> Array:
     with _opened(path) as image:
         _seek_only_page(image, path)
         return _pixels(image, path, at_least)
+
+
+def read_reduced(path: ImageFile, needed: Callable[[Size], Size]) -> tuple[Array, int]:
+    """`read_image`, and by what factor it is smaller than the file says.
+
+    A JPEG decodes far faster at a half, a quarter or an eighth. It does if that leaves at least the
+    size that is `needed` for its own, and a whole number of pixels.
+    """
+    with _opened(path) as image:
+        _seek_only_page(image, path)
+        size = np.array(upright := _upright_size(image, _orientation(image)))
+        fitting = (
+            k for k in (8, 4, 2) if not (size % k).any() and (size // k >= needed(upright)).all()
+        )
+        factor = next(fitting, 1) if image.format == "JPEG" else 1
+        pixels = _pixels(image, path, min(upright) // factor)
+        return pixels, upright[0] // pixels.shape[1]
 
 
 def read_pages(path: Path) -> Iterator[tuple[Array, float]]:

@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -22,14 +23,16 @@ from yolov3.media.images import (
     read_image,
     read_pages,
 )
+from yolov3.media.memory_file import MemoryFile
 from yolov3.media.rereading import FileVersion
 from yolov3.media.sources import find_sources
-from yolov3.media.video import VideoSource, read_video
+from yolov3.media.video import VideoOptions, VideoSource, read_video, shown_name
 from yolov3.support.errors import UserError
+from yolov3.support.messages import log
 from yolov3.support.prefetch import prefetch
-from yolov3.support.threads import BYTES_AHEAD, map_ahead
+from yolov3.support.threads import BYTES_AHEAD, THREADS, map_ahead
 
-BATCH_SIZE = 4
+BATCH_SIZE = max(4, THREADS)
 
 Source: TypeAlias = ImageLike | int
 """An image, or anything that `predict.py` takes."""
@@ -37,6 +40,19 @@ Batches: TypeAlias = Generator[list[Frame | UserError], None, None]
 """In order, with an error in the place of what could not be read."""
 _Encoded = bytes | bytearray | memoryview
 _Frames: TypeAlias = Iterable[Frame | UserError]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How sources are read."""
+
+    bgr: bool = False
+    """Whether arrays are OpenCV's."""
+    file: Callable[[Any], tuple[Array, int]] = lambda path: (read_image(path), 1)
+    """An image file's pixels, and by what factor they are reduced."""
+    video: VideoOptions = field(default_factory=VideoOptions)
+    interrupted: Callable[[], bool] = lambda: False
+    """Whether to give up waiting for a stream."""
 
 
 class _Video(NamedTuple):
@@ -59,36 +75,34 @@ def rgb_pixels(image: ImageLike, bgr: bool) -> Array:
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if bgr and is_array else pixels
 
 
-def read_frame(image: Any, bgr: bool = False, read: Callable[[Path], Array] = read_image) -> Frame:
+def read_frame(image: Any, reading: Reading) -> Frame:
     """One image, which shares no memory with what was given."""
     if isinstance(image, str | os.PathLike):
-        file = FileVersion.of(Path(image))
-        return Frame(read(Path(image)), str(Path(image)), reread=file.image)
+        version, (pixels, reduction) = FileVersion.of(Path(image)), reading.file(Path(image))
+        return Frame(pixels, str(Path(image)), reread=version.image, reduction=reduction)
     if isinstance(image, _Encoded):
-        decode = partial(as_rgb, bytes(image))
-        return Frame(decode(), reread=decode)
+        pixels, reduction = reading.file(file := MemoryFile(bytes(image)))
+        return Frame(pixels, reread=partial(read_image, file), reduction=reduction)
     if image is None:
         raise UserError("The image is None, which OpenCV gives for what it cannot read.")
-    pixels = rgb_pixels(image, bgr)
-    return Frame(pixels if bgr or isinstance(image, Image.Image) else pixels.copy())
+    pixels = rgb_pixels(image, reading.bgr)
+    return Frame(pixels if reading.bgr or isinstance(image, Image.Image) else pixels.copy())
 
 
-def image_batches(
-    images: Iterable[Any], bgr: bool = False, read: Callable[[Path], Array] = read_image
-) -> Batches:
+def image_batches(images: Iterable[Any], reading: Reading) -> Batches:
     """One frame for each image. A file of several pages is an error."""
-    return _batches(lambda item: [_attempt(item, bgr, read)], enumerate(images), images)
+    return _batches(lambda item: [_attempt(item, reading)], enumerate(images), images)
 
 
-def source_batches(given: Any, bgr: bool = False) -> Batches:
+def source_batches(given: Any, reading: Reading) -> Batches:
     """The frames of each image, folder, glob pattern, video, camera and stream."""
 
     def read(item: tuple[int, Any]) -> _Frames:
         if isinstance(source := item[1], _Video):
-            return prefetch(_frames_in(source.source, read_video))
-        frame = source if isinstance(source, UserError) else _attempt(item, bgr)
+            return _video_frames(source.source, reading)
+        frame = source if isinstance(source, UserError) else _attempt(item, reading)
         is_paged = isinstance(frame, SeveralPagesError) and isinstance(source, Path)
-        return _frames_in(source, _read_pages) if is_paged else [frame]
+        return _frames_in(source, _read_pages(source), _read_pages) if is_paged else [frame]
 
     sources = given if is_many(given) else [given]
     items = ((index, each) for index, source in enumerate(sources) for each in _expanded(source))
@@ -103,13 +117,11 @@ def _expanded(source: Any) -> list[Any]:
     return [*map(UserError, found.failures), *found.images, *map(_Video, found.videos)]
 
 
-def _attempt(
-    item: tuple[int, Any], bgr: bool, read: Callable[[Path], Array] = read_image
-) -> Frame | UserError:
+def _attempt(item: tuple[int, Any], reading: Reading) -> Frame | UserError:
     """An image that is no file goes by its index."""
     index, image = item
     try:
-        frame = read_frame(image, bgr, read)
+        frame = read_frame(image, reading)
     except UserError as error:
         is_file = isinstance(image, str | os.PathLike)
         return error if is_file else UserError(f"At index {index}: {error}")
@@ -122,14 +134,41 @@ def _read_pages(path: Path) -> Generator[Frame, None, None]:
         yield Frame(image, str(path), number, seconds)
 
 
+def _video_frames(
+    source: VideoSource, reading: Reading
+) -> Generator[Frame | UserError, None, None]:
+    """Decoded on a thread. Of a live source's frames, the newest is the next."""
+    options, closed, taken, read = reading.video, False, 0, 0
+
+    def is_perishable(item: Frame | UserError) -> bool:
+        return isinstance(item, Frame) and item.live and not options.every_frame
+
+    frames = read_video(source, options, lambda: closed or reading.interrupted())
+    with closing(prefetch(_frames_in(source, frames, read_video), is_perishable)) as items:
+        try:
+            for item in items:
+                if isinstance(item, Frame):
+                    taken, read = taken + 1, (item.number or 0) // options.stride + 1
+                yield item
+        finally:
+            closed = True
+            if read > taken:
+                log.info(
+                    f"Skipped {read - taken:,} of {read:,} frames of {shown_name(source)}, to stay"
+                    " live. --every-frame keeps them all."
+                )
+
+
 def _frames_in(
-    source: VideoSource, read: Callable[[Any], Generator[Frame, None, None]]
+    source: VideoSource,
+    frames: Generator[Frame, None, None],
+    again: Callable[[Path], Iterator[Frame]],
 ) -> Generator[Frame | UserError, None, None]:
     file = FileVersion.of(source) if isinstance(source, Path) and source.is_file() else None
     try:
-        with closing(read(source)) as frames:
-            for number, frame in enumerate(frames):
-                frame.reread = partial(file.frame, read, number) if file else None
+        with closing(frames):
+            for frame in frames:
+                frame.reread = partial(file.frame, again, frame.number or 0) if file else None
                 yield frame
     except UserError as error:
         yield error
@@ -163,7 +202,7 @@ def _grouped(items: Iterator[Frame | UserError]) -> Batches:
     for item in items:
         batch.append(item)
         frames = [each for each in batch if isinstance(each, Frame)]
-        is_large = sum(frame.image.nbytes for frame in frames) > BYTES_AHEAD / 2
+        is_large = sum(frame.decoded.nbytes for frame in frames) > BYTES_AHEAD / 2
         if len(batch) == BATCH_SIZE or is_large or any(frame.rate for frame in frames):
             yield batch
             batch = []

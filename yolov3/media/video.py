@@ -1,11 +1,13 @@
-"""Frames from video files, streams and cameras, and drawn frames back into a video."""
+"""Frames from video files, streams and cameras."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
+from dataclasses import dataclass
 from fractions import Fraction
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,6 +18,8 @@ from utils.boxes import Array
 from yolov3.media.frame import Frame
 from yolov3.media.truncation import is_cut_short
 from yolov3.support.errors import UserError
+from yolov3.support.messages import log
+from yolov3.support.options import require_between
 from yolov3.support.runtimes import import_library, silenced
 
 VideoSource: TypeAlias = Path | str | int
@@ -27,18 +31,24 @@ VIDEO_SUFFIXES = frozenset(
 )
 STREAM = re.compile(r"(?i)(https?|rtsps?|rtmps?|rtp|srt|tcp|udp)://")
 
-_USUAL_RATE = Fraction(25)
-_TICK = Fraction(1, 90_000)
-_TIMEOUT_SECONDS = 15
-_BT601 = 6
-# Written in fragments that play by themselves, and made a plain MP4 when it is closed.
-_SURVIVES_A_KILL = {
-    "movflags": "hybrid_fragmented",
-    "frag_duration": "100000",
-    "flush_packets": "1",
-}
-_ENCODING = {"preset": "veryfast", "tune": "zerolatency"}  # holds no frames back
+USUAL_RATE = Fraction(25)
+_TIMEOUT_SECONDS, _RETRY_SECONDS = 15, 0.5
 _REORDERED_FRAMES = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class VideoOptions:
+    stride: int = 1
+    """Take only every N-th frame of a video."""
+    every_frame: bool = False
+    """Keep every frame of a camera or a live stream, even if that falls behind it. Default: work
+    on the newest."""
+    reconnect: float = 30
+    """For how many seconds to try again when a live stream drops."""
+
+    def __post_init__(self) -> None:
+        require_between("stride", self.stride, 1)
+        require_between("reconnect", self.reconnect, 0)
 
 
 def shown_name(source: VideoSource) -> str:
@@ -50,11 +60,53 @@ def shown_name(source: VideoSource) -> str:
     return str(source) if isinstance(source, Path) else f"camera {source}"
 
 
-def read_video(source: VideoSource) -> Generator[Frame, None, None]:
-    """Every frame. A damaged video gives those that it has, and then raises `UserError`."""
+def read_video(
+    source: VideoSource,
+    options: VideoOptions = VideoOptions(),
+    stopped: Callable[[], bool] = lambda: False,
+) -> Generator[Frame, None, None]:
+    """The frames in order. A damaged video gives those that it has, and then raises `UserError`.
+
+    A live stream that drops is opened again, until `stopped`. Its frames' numbers and times go on.
+    """
     if isinstance(source, int):
-        yield from _read_camera(source)
+        yield from islice(_read_camera(source), 0, None, options.stride)
         return
+    last: Frame | None = None
+    last_at, failure = 0.0, None
+    while True:
+        before, gap = last, 0.0
+        try:
+            for frame in _read_once(source, options.stride):
+                if before:
+                    gap = gap or time.monotonic() - last_at
+                    _put_after(frame, before, options.stride, gap)
+                last, last_at, failure = frame, time.monotonic(), None
+                yield frame
+        except UserError as error:
+            failure = failure if last and last is before else error  # what began the silence
+        is_live = last is not None and last.live
+        if is_live and last is not before:
+            deadline = time.monotonic() + options.reconnect
+            log.warning(
+                f"{shown_name(source)} has stopped. Waiting {options.reconnect:g} s for it."
+            )
+        if is_live and stopped():
+            return
+        if not is_live or time.monotonic() >= deadline:
+            break
+        time.sleep(_RETRY_SECONDS)
+    if failure:
+        raise failure
+
+
+def _put_after(frame: Frame, before: Frame, frames: int, seconds: float) -> None:
+    """Count a new connection's frame from some way after the last one's."""
+    frame.number = (frame.number or 0) + (before.number or 0) + frames
+    frame.seconds = (frame.seconds or 0) + (before.seconds or 0) + seconds
+
+
+def _read_once(source: Path | str, stride: int) -> Iterator[Frame]:
     import certifi
 
     av = import_library("av")
@@ -73,61 +125,34 @@ def read_video(source: VideoSource) -> Generator[Frame, None, None]:
         stream: Any = container.streams.best("video")
         if stream is None or stream.codec_context is None:
             raise UserError(f"{name} holds no video that can be decoded.")
-        rate = stream.average_rate or stream.guessed_rate or _USUAL_RATE
+        rate = stream.average_rate or stream.guessed_rate or USUAL_RATE
         cut = isinstance(source, Path) and is_cut_short(source, container.format.name)
-        yield from _frames(stream, name, rate, cut)
+        # A file that is served over HTTP has an end: a length or, unless it is a playlist, a size.
+        is_served_file = container.size > 0 and container.format.name not in ("hls", "dash")
+        live = isinstance(source, str) and not (container.duration or is_served_file)
+        length = math.ceil(stream.frames / stride) or None
+        for number, seconds, image in _frames(stream, name, rate, cut, stride):
+            yield Frame(image, name, number, seconds, rate / stride, length, live=live)
 
 
-@contextmanager
-def video_writer(path: Path, rate: Fraction | None) -> Iterator[Callable[[Array, float], None]]:
-    """A function that adds an RGB frame at a time in seconds. However it ends, the file plays."""
-    import av
-
-    with _naming_failure(path), ExitStack() as stack:
-        container = av.open(f"file:{path}", "w", format="mp4", container_options=_SURVIVES_A_KILL)
-        stack.enter_context(container)
-        stream = container.add_stream("libx264", rate or _USUAL_RATE, _ENCODING, time_base=_TICK)
-        stream.codec_context.colorspace = _BT601
-        last_tick = -1
-
-        def add(image: Array, seconds: float) -> None:
-            nonlocal last_tick
-            # The colour format that every player knows needs even sides.
-            image = np.pad(image, [(0, side % 2) for side in image.shape[:2]] + [(0, 0)], "edge")
-            if last_tick < 0:
-                stream.height, stream.width = image.shape[:2]
-                stack.callback(lambda: container.mux(stream.encode(None)))
-            frame = av.VideoFrame.from_ndarray(image)
-            frame.pts = last_tick = max(last_tick + 1, round(seconds / _TICK))
-            frame.time_base = _TICK
-            container.mux(stream.encode(frame))
-
-        yield add
-
-
-@contextmanager
-def _naming_failure(path: Path) -> Iterator[None]:
-    import av
-
-    try:
-        yield
-    except av.FFmpegError as error:
-        raise UserError(f"{path} cannot be written ({error.strerror}).") from None
-
-
-def _frames(stream: Any, name: str, rate: Fraction, cut: bool) -> Iterator[Frame]:
-    """Upright, with square pixels, as a player shows them."""
+def _frames(
+    stream: Any, name: str, rate: Fraction, cut: bool, stride: int
+) -> Iterator[tuple[int, float, Array]]:
+    """Numbers, times and images: upright, with square pixels, as a player shows them."""
     start, seconds = None, -1 / float(rate)
+    converter = import_library("av").video.reformatter.VideoReformatter()  # slow to set up
     for number, frame in enumerate(_decoded(stream, name, cut)):
         if number == 0:
             matrix = frame.side_data.get("DISPLAYMATRIX")
         start = frame.time if start is None else start
         stamped = start is not None and frame.time is not None and frame.time - start > seconds
         seconds = frame.time - start if stamped else seconds + 1 / float(rate)
+        if number % stride:
+            continue
         width = round(frame.width * (stream.sample_aspect_ratio or 1))
-        image = frame.to_ndarray(format="rgb24", width=width)
+        image = converter.reformat(frame, width, format="rgb24").to_ndarray()
         image = image if matrix is None else _displayed(image, bytes(matrix))
-        yield Frame(np.ascontiguousarray(image), name, number, seconds, rate, stream.frames or None)
+        yield number, seconds, np.ascontiguousarray(image)
 
 
 def _displayed(image: Array, matrix: bytes) -> Array:
@@ -172,13 +197,13 @@ def _read_camera(index: int) -> Iterator[Frame]:
             raise UserError(
                 f"Camera {index} cannot be opened. Is it there, allowed, and not in use?"
             )
-        start, rate = None, Fraction(max(0, round(camera.get(cv2.CAP_PROP_FPS)))) or _USUAL_RATE
+        start, rate = None, Fraction(max(0, round(camera.get(cv2.CAP_PROP_FPS)))) or USUAL_RATE
         for number in count():
             working, image = camera.read()
             if not working:
                 raise UserError(f"Camera {index} stopped after {number:,} frames.")
             start = start or time.monotonic()
             image = cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
-            yield Frame(image, shown_name(index), number, time.monotonic() - start, rate)
+            yield Frame(image, shown_name(index), number, time.monotonic() - start, rate, live=True)
     finally:
         camera.release()

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -78,6 +78,13 @@ def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
         # A file's name may not be Unicode. JSON reads these escapes back as that name.
         partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
+
+
+def write_texts(texts: Mapping[Path, str]) -> None:
+    """Write many UTF-8 files quickly, into a folder that nobody sees until it is whole."""
+    for path, text in texts.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8", newline="\n")
 
 
 def write_new(path: Path, text: str) -> bool:

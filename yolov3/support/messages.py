@@ -6,6 +6,7 @@
 import difflib
 import logging
 import sys
+from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from itertools import islice
@@ -53,6 +54,11 @@ def count(number: int, noun: str) -> str:
     """`1 box`, `2 boxes`."""
     ending = "" if number == 1 else "es" if noun.endswith(("s", "x")) else "s"
     return f"{number:,} {noun}{ending}"
+
+
+def tally(counts: Counter[str]) -> str:
+    """`3 car, 1 dog`."""
+    return ", ".join(f"{times:,} {name}" for name, times in counts.most_common())
 
 
 def some(items: Collection[object], limit: int = 5, separator: str = ", ") -> str:

@@ -2,9 +2,9 @@
 
 import sys
 import threading
-from collections.abc import Generator
+from collections import deque
+from collections.abc import Callable, Generator
 from contextlib import closing
-from queue import SimpleQueue
 from typing import NamedTuple, TypeVar
 
 Item = TypeVar("Item")
@@ -17,29 +17,52 @@ class _Raised(NamedTuple):
     error: BaseException
 
 
-def prefetch(items: Generator[Item, None, None]) -> Generator[Item, None, None]:
-    """The same items and errors. Closing this closes `items` and ends the thread."""
-    wanted: SimpleQueue[bool] = SimpleQueue()
-    ready: SimpleQueue[Item | _Raised] = SimpleQueue()
+def prefetch(
+    items: Generator[Item, None, None], is_perishable: Callable[[Item], bool] = lambda _: False
+) -> Generator[Item, None, None]:
+    """The same items and errors. Closing this closes `items` and ends the thread.
+
+    A perishable item does not hold the thread up, and is dropped if the next comes before its turn.
+    """
+    waiting: deque[Item | _Raised] = deque()
+    changed, closed = threading.Condition(), False
+
+    def gives_way() -> bool:
+        return bool(waiting) and not isinstance(old := waiting[-1], _Raised) and is_perishable(old)
 
     def produce() -> None:
         with closing(items):
             try:
-                while wanted.get():
-                    ready.put(next(items))
+                while not closed:
+                    item = next(items)
+                    with changed:
+                        if is_perishable(item) and gives_way():
+                            waiting.pop()
+                        waiting.append(item)
+                        changed.notify()
+                        changed.wait_for(lambda: closed or not waiting or gives_way())
             except BaseException as error:  # StopIteration too
-                ready.put(_Raised(error))
+                with changed:
+                    waiting.append(_Raised(error))
+                    changed.notify()
 
     thread = threading.Thread(target=produce, name="yolov3 prefetch", daemon=True)
     thread.start()
     try:
-        wanted.put(True)
-        while not isinstance(item := ready.get(), _Raised):
-            wanted.put(True)
-            yield item
-        if not isinstance(item.error, StopIteration):
-            raise item.error
+        while True:
+            with changed:
+                changed.wait_for(lambda: waiting)
+                item = waiting.popleft()
+                changed.notify()
+            if not isinstance(item, _Raised):
+                yield item
+            elif isinstance(item.error, StopIteration):
+                return
+            else:
+                raise item.error
     finally:
-        wanted.put(False)
+        with changed:
+            closed = True
+            changed.notify()
         if not sys.is_finalizing():
             thread.join(_PATIENCE_SECONDS)

@@ -7,6 +7,7 @@ import numpy as np
 
 from utils.boxes import Array, Size
 from yolov3.data.checks.anchor_fit import box_sides, coverage
+from yolov3.data.checks.class_balance import class_notes
 from yolov3.data.checks.duplicates import fingerprints, leak_warning
 from yolov3.data.dataset import Dataset
 from yolov3.support.messages import count, table
@@ -19,6 +20,8 @@ def describe(dataset: Dataset, size: Size, anchors: dict[str, Array]) -> Iterato
     yield dataset.count_table()
     if not len(boxes := box_sides(dataset.samples, size)):
         return
+    if notes := "\n".join(class_notes(dataset)):
+        yield notes
     quantiles = np.percentile(boxes, [0, 10, 50, 90, 100], axis=0).round().astype(int).T
     header = [f"Box sides at {size[0]}x{size[1]}", "least", "10%", "median", "90%", "most"]
     yield table([header, ["  width", *quantiles[0]], ["  height", *quantiles[1]]])

@@ -9,8 +9,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from yolov3.data.annotations import Annotation, Box, ImageRecord, RawDataset
+from yolov3.data.dataset import UNSPLIT
 from yolov3.data.formats import shapes
-from yolov3.data.formats.base import Format
+from yolov3.data.formats.base import Format, Writer
 from yolov3.data.formats.checksums import CHECKSUM_KEY, annotations_checksum
 from yolov3.data.formats.merging import join_files
 from yolov3.data.formats.parsing import read_json, start_of_json_object
@@ -18,6 +19,7 @@ from yolov3.data.layout.folder import DataFolder
 from yolov3.data.layout.paths import folded
 from yolov3.data.limits import MAX_INDEX_BYTES
 from yolov3.support.errors import UserError
+from yolov3.support.files import write_texts
 from yolov3.support.name_files import clean_name
 
 PRELABEL_FILE = Path("model-labels.json")
@@ -83,23 +85,48 @@ def read_ids(file: Path, images: Collection[Path]) -> tuple[dict[Path, Any], dic
     return image_ids, categories
 
 
-def prelabel_text(records: Sequence[ImageRecord], classes: Sequence[str], folder: Path) -> str:
-    """A model's labels with their checksums, as a file in `folder`."""
+def write(records: Sequence[ImageRecord], classes: Sequence[str], folder: Path) -> list[str]:
+    for split in {record.split for record in records}:
+        members = [record for record in records if record.split == split]
+        name = f"instances_{split}.json" if split else "instances.json"
+        write_texts(
+            {folder / "annotations" / name: json_text(members, classes, members[0].image.parent)}
+        )
+    hard = sum(each.difficult and not each.crowd for r in records for each in r.annotations)
+    return (
+        [f"COCO has no difficult objects: wrote {hard:,} as crowds, which also go unscored."]
+        if hard
+        else []
+    )
+
+
+WRITER = Writer(lambda split: "images" if split == UNSPLIT else f"images/{split}", write)
+
+
+def json_text(records: Sequence[ImageRecord], classes: Sequence[str], folder: Path) -> str:
+    """Labels for images below a folder. Those of a model get their checksums."""
     category_ids = {name: number for number, name in enumerate(classes, 1)}
     images, annotations = [], list[dict[str, Any]]()
     for image_id, record in enumerate(records, 1):
         image = {"id": image_id, "file_name": record.image.relative_to(folder).as_posix()}
         image |= zip(("width", "height"), record.declared_size or (), strict=True)
-        images.append(image | {CHECKSUM_KEY: annotations_checksum(record.annotations)})
+        as_read = []
         for annotation in record.annotations:
             x1, y1, x2, y2 = annotation.box
+            width, height, ignored = round(x2 - x1, 6), round(y2 - y1, 6), not annotation.counted
+            as_read.append(
+                Annotation(annotation.name, (x1, y1, x1 + width, y1 + height), crowd=ignored)
+            )
             ids = {"image_id": image_id, "category_id": category_ids[annotation.name]}
             shape = {
-                "bbox": [x1, y1, x2 - x1, y2 - y1],
-                "area": (x2 - x1) * (y2 - y1),
-                "iscrowd": 0,
+                "bbox": [x1, y1, width, height],
+                "area": round(width * height, 3),
+                "iscrowd": int(ignored),
             }
             annotations.append({"id": len(annotations) + 1, **ids, **shape})
+        images.append(
+            image | ({CHECKSUM_KEY: annotations_checksum(as_read)} if record.model_labelled else {})
+        )
     categories = [{"id": number, "name": name} for name, number in category_ids.items()]
     document = {"info": {}, "images": images, "annotations": annotations, "categories": categories}
     return json.dumps(document, indent=1) + "\n"

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, TypeAlias, get_args
+from typing import get_args
 
 from utils.boxes import Size
 from yolov3.data.annotations import Annotation, ImageRecord, RawDataset
 from yolov3.data.formats import coco, lists, voc, yolo_config, yolo_text
 from yolov3.data.formats.parsing import mentions
 from yolov3.data.formats.recognise import NoLabels, format_of, read_labels
+from yolov3.data.formats.writing import LabelFormat
 from yolov3.data.layout.class_files import class_files_in, classes_in
 from yolov3.data.layout.paths import PathFinder, folded
 from yolov3.data.split_names import split_mentioned
@@ -21,8 +22,6 @@ from yolov3.support.files import numbered, write_new
 from yolov3.support.messages import log, some
 from yolov3.support.name_files import write_classes
 from yolov3.support.outputs import OUTPUT_MARK
-
-LabelFormat: TypeAlias = Literal["voc", "yolo", "coco"]
 
 _IMAGE_FOLDERS = ("images", "jpegimages")
 _SUFFIXES = {"voc": ".xml", "yolo": ".txt"}
@@ -112,7 +111,13 @@ class PrelabelWriter:
         """Write a model's labels for an image. Returns whether that could be done."""
         if self._format == "coco":
             self._for_coco.append(
-                ImageRecord(_absolute(image), self.root, annotations, declared_size=size)
+                ImageRecord(
+                    _absolute(image),
+                    self.root,
+                    annotations,
+                    declared_size=size,
+                    model_labelled=True,
+                )
             )
             return True
         if self._has_namesake(image):
@@ -125,12 +130,14 @@ class PrelabelWriter:
         if lacking := {annotation.name for annotation in annotations}.difference(numbering):
             log.warning(f"{image} gets no label: its folder's class list lacks {some(lacking)}.")
             return False
-        return write_new(path, yolo_text.prelabel_text(size, annotations, numbering))
+        return write_new(
+            path, yolo_text.label_text(size, annotations, numbering, with_checksum=True)
+        )
 
     def finish(self) -> None:
         """Write the file of a format that has one for all images."""
         if self._for_coco:
-            text = coco.prelabel_text(self._for_coco, self.classes, self.root)
+            text = coco.json_text(self._for_coco, self.classes, self.root)
             next(p for p in numbered(self.root / coco.PRELABEL_FILE) if write_new(p, text))
 
     def _numbering(self, folder: Path) -> Sequence[str]:

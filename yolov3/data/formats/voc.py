@@ -11,15 +11,16 @@ from lxml.builder import E
 from utils.boxes import Size
 from yolov3.data.annotations import Annotation, ImageRecord, RawDataset, location
 from yolov3.data.formats import cvat, shapes
-from yolov3.data.formats.base import Format
+from yolov3.data.formats.base import Format, Writer
 from yolov3.data.formats.checksums import CHECKSUM_KEY, annotations_checksum
 from yolov3.data.formats.parsing import malformed_xml, parse_number, refuse_entities
 from yolov3.data.layout.folder import DataFolder
+from yolov3.data.layout.image_sets import SPLIT_FOLDER
 from yolov3.data.layout.pairing import read_pairs
 from yolov3.data.limits import MAX_LABEL_BYTES
 from yolov3.support.errors import UserError
-from yolov3.support.files import read_bytes
-from yolov3.support.name_files import clean_name
+from yolov3.support.files import read_bytes, write_texts
+from yolov3.support.name_files import classes_text, clean_name
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -40,6 +41,25 @@ def read(files: Sequence[Path], folder: DataFolder) -> RawDataset:
 FORMAT = Format("VOC XML", find, read)
 
 
+def write(records: Sequence[ImageRecord], classes: Sequence[str], folder: Path) -> list[str]:
+    texts, crowds = {folder / "classes.txt": classes_text(classes)}, 0
+    for record in records:
+        assert record.declared_size
+        crowds += sum(each.crowd for each in record.annotations)
+        annotations = [e._replace(difficult=not e.counted, crowd=False) for e in record.annotations]
+        texts[folder / "Annotations" / f"{record.image.stem}.xml"] = xml_text(
+            record.image, record.declared_size, annotations, record.model_labelled
+        )
+    for split in {record.split for record in records} - {None}:
+        stems = [f"{record.image.stem}\n" for record in records if record.split == split]
+        texts[folder / SPLIT_FOLDER / f"{split}.txt"] = "".join(stems)
+    write_texts(texts)
+    return [f"VOC has no crowd regions: wrote {crowds:,} as difficult objects."] if crowds else []
+
+
+WRITER = Writer(lambda _: "JPEGImages", write)
+
+
 def xml_text(
     image: Path, size: Size, annotations: Sequence[Annotation], with_checksum: bool = False
 ) -> str:
@@ -49,7 +69,10 @@ def xml_text(
             E.name(annotation.name),
             E.difficult(str(int(annotation.difficult))),
             E.bndbox(
-                *(E(tag, f"{value:g}") for tag, value in zip(_CORNERS, annotation.box, strict=True))
+                *(
+                    E(tag, f"{value:.10g}")
+                    for tag, value in zip(_CORNERS, annotation.box, strict=True)
+                )
             ),
         )
         for annotation in annotations

@@ -10,7 +10,7 @@ import yaml
 
 from yolov3.data.annotations import ImageRecord, RawDataset, location
 from yolov3.data.formats import yolo_text
-from yolov3.data.formats.base import Format
+from yolov3.data.formats.base import Format, Writer
 from yolov3.data.formats.lists import read_list
 from yolov3.data.formats.parsing import mentions
 from yolov3.data.layout.class_files import apply_class_list, class_files_in, name_classes
@@ -20,7 +20,7 @@ from yolov3.data.layout.paths import PathFinder
 from yolov3.data.split_names import split_mentioned, split_of_list_name
 from yolov3.media.images import is_image
 from yolov3.support.errors import UserError
-from yolov3.support.files import MEGABYTE, read_bytes, read_lines
+from yolov3.support.files import MEGABYTE, read_bytes, read_lines, write_texts
 from yolov3.support.messages import count, some
 from yolov3.support.name_files import checked_classes, clean_name, read_classes
 from yolov3.support.scanning import is_hidden, walk
@@ -73,6 +73,32 @@ def read(files: Sequence[Path], folder: DataFolder) -> RawDataset:
 
 
 FORMAT = Format("YOLO text", find, read, accepts)
+
+
+def write(records: Sequence[ImageRecord], classes: Sequence[str], folder: Path) -> list[str]:
+    texts, ignored, unmarked = {}, 0, 0
+    for record in records:
+        assert record.declared_size
+        counted = [each for each in record.annotations if each.counted]
+        ignored += len(record.annotations) - len(counted)
+        unmarked += record.model_labelled and not counted
+        texts[folder / "labels" / str(record.split) / f"{record.image.stem}.txt"] = (
+            yolo_text.label_text(record.declared_size, counted, classes, record.model_labelled)
+        )
+    config = {record.split: f"images/{record.split}" for record in records}
+    text = yaml.safe_dump(
+        {**config, "names": dict(enumerate(classes))}, allow_unicode=True, sort_keys=False
+    )
+    write_texts(texts | {folder / "data.yaml": text})
+    losses = [f"YOLO has no difficult objects or crowds: {ignored:,} became background."] * (
+        ignored > 0
+    )
+    return losses + [
+        f"An empty YOLO label cannot say that a model wrote it: {unmarked:,} lost that."
+    ] * (unmarked > 0)
+
+
+WRITER = Writer(lambda split: f"images/{split}", write)
 
 
 class _Config:

@@ -84,8 +84,10 @@ def read_records(pairs: Iterable[tuple[Path, Path]], keypoint_values: int = 0) -
     return records
 
 
-def prelabel_text(size: Size, annotations: Sequence[Annotation], classes: Sequence[str]) -> str:
-    """A model's labels for one image, with their checksum."""
+def label_text(
+    size: Size, annotations: Sequence[Annotation], classes: Sequence[str], with_checksum: bool
+) -> str:
+    """One image's labels. A checksum tells that they are a model's."""
     words = []
     for annotation in annotations:
         box = np.divide(annotation.box, size * 2)
@@ -93,7 +95,7 @@ def prelabel_text(size: Size, annotations: Sequence[Annotation], classes: Sequen
             str(classes.index(annotation.name)),
             *(f"{v:.6f}" for v in (*centres(box), *sides(box))),
         ]
-    words = _with_checksum(words)
+    words = _with_checksum(words) if with_checksum and words else words
     return "".join(" ".join(words[start : start + 5]) + "\n" for start in range(0, len(words), 5))
 
 

@@ -16,7 +16,7 @@ from yolov3.data.layout.class_files import CLASSES_FILE, RECORD_FILE
 from yolov3.data.layout.image_sets import as_id, image_id
 from yolov3.data.layout.paths import relative
 from yolov3.data.split_names import split_mentioned
-from yolov3.data.splits.assign import assign_splits
+from yolov3.data.splits.assign import assign_splits, warn_of_absent_classes
 from yolov3.data.splits.earlier_lists import EarlierLists
 from yolov3.data.splits.split_files import SplitFiles
 from yolov3.data.validation import require_usable, verify, without_unchecked_held_out
@@ -94,6 +94,7 @@ def split_and_list(data: Path, options: AnnotateOptions) -> Dataset:
 
     splits = {name: [s for s in dataset.samples if entries[s.image].is_in(name)] for name in SPLITS}
     dataset = without_unchecked_held_out(replace(dataset, splits=splits))
+    warn_of_absent_classes(dataset)
     lists = {}
     if mode != _SPLIT_ONLY:
         lists = {

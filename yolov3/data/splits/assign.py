@@ -1,9 +1,10 @@
-"""Assigns images to splits: seeded, near-duplicates together, every class left to train on."""
+"""Assigns images to splits: seeded, near-duplicates together, every class in each split."""
 
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from utils.boxes import Array
 from yolov3.data.checks.duplicates import NEARLY_SAME, fingerprints, group_alike
 from yolov3.data.dataset import UNSPLIT, Dataset, Sample
 from yolov3.support.errors import UserError
-from yolov3.support.messages import count, log
+from yolov3.support.messages import count, log, some
 
 
 def held_out_share(split: str, images: int) -> int:
@@ -43,6 +44,16 @@ def assign_splits(
             " scores will be too high. Add more varied images."
         )
     return splits
+
+
+def warn_of_absent_classes(dataset: Dataset) -> None:
+    """Name the classes that have boxes, but none in some split."""
+    counts = {split: dataset.box_counts(split) for split in dataset.splits if dataset.splits[split]}
+    for split, boxes in counts.items():
+        if absent := list(compress(dataset.classes, (boxes == 0) & (sum(counts.values()) > 0))):
+            log.warning(
+                f"The {split} split has no boxes of: {some(absent, 20)}. Label more of them."
+            )
 
 
 def _seeded_validation(samples: Sequence[Sample]) -> list[str]:
@@ -136,5 +147,16 @@ def _assign_groups(
                     splits[i] = split
                 vacancies -= len(members)
                 covered.update(classes)
+                to_train_on.subtract(classes)
+        # A split that is full already still takes its share of a class that it lacks.
+        lacking = to_train_on.keys() - covered if held_out_share(split, checked) else ()
+        wanted = Counter({c: max(1, held_out_share(split, to_train_on[c])) for c in lacking})
+        for members in free if wanted else ():
+            classes = classes_in(members)
+            spare = all(to_train_on[c] >= 2 * images for c, images in classes.items())
+            if spare and splits[members[0]] == "train" and wanted & classes:
+                for i in members:
+                    splits[i] = split
+                wanted -= classes
                 to_train_on.subtract(classes)
     return splits

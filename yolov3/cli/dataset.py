@@ -1,0 +1,15 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from yolov3.apps.dataset import DatasetOptions, make_dataset
+
+
+def dataset(*data: Path, options: Annotated[DatasetOptions, Parameter(name="*")]) -> None:
+    """Write one or several data sets as a new one: convert, merge, and rename or pick classes.
+
+    Args:
+        data: Each data set's folder, or its label, list or YAML file.
+    """
+    print(make_dataset(data, options).count_table(), options.out, sep="\n")

@@ -1,0 +1,49 @@
+"""Counting lines and zones, with their running totals, on an image."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from utils.regions import Point
+from yolov3.media.captions import Caption, text_extent
+from yolov3.media.drawing import write_caption
+
+_LINE_COLOUR, _ZONE_COLOUR = (255, 255, 255), (0, 229, 255)
+
+
+class Region(NamedTuple):
+    """A line or a zone, and its caption."""
+
+    points: Sequence[Point]
+    text: str
+    forward: Point | None = None
+    """For a line, the unit vector of a forward crossing."""
+
+
+def draw_regions(canvas: Image.Image, regions: Sequence[Region]) -> Image.Image:
+    """Draw on the image itself, and return it. An arrow on a line points forward."""
+    pen, font_size = ImageDraw.Draw(canvas), max(12, round(math.sqrt(math.prod(canvas.size)) / 36))
+    width = max(2, font_size // 7)
+    for points, text, forward in regions:
+        strokes, colour = [[*points, points[0]]], _LINE_COLOUR if forward else _ZONE_COLOUR
+        if forward:
+            middle, step = np.mean(points, axis=0), np.multiply(forward, font_size)
+            side, tip = step[::-1] * (0.4, -0.4), middle + 1.5 * step
+            arrow = middle, tip, tip - 0.6 * step + side, tip, tip - 0.6 * step - side
+            strokes.append([(x, y) for x, y in arrow])
+        for ink, thickness in ((0, 0, 0), width + 2), (colour, width):  # seen on any ground
+            for stroke in strokes:
+                pen.line(stroke, ink, thickness)
+        extent = np.minimum(text_extent(text, font_size), canvas.size)
+        corner = np.clip(min(points, key=sum) - extent * (0, 1), 0, canvas.size - extent).astype(
+            int
+        )
+        write_caption(
+            canvas,
+            Caption(0, text, font_size, (*corner.tolist(), *(corner + extent).tolist())),
+            colour,
+        )
+    return canvas
