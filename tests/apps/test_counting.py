@@ -1,6 +1,7 @@
 """Tracking and counting, from a video to the files, with a detector that finds white squares."""
 
 import csv
+import gc
 import json
 import tracemalloc
 from dataclasses import replace
@@ -162,6 +163,7 @@ def test_a_counter_holds_nothing_of_tracks_that_have_ended():
             counter.update(
                 replace(found, origin=origin, track_ids=np.array([track]), trails={track: ()})
             )
+        gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()

@@ -21,7 +21,7 @@ STEMS = ["a b", "classes", "train", "ä.1", "[x]", *map(str, range(7))]
 
 def random_set(seed):
     rng, splits = np.random.default_rng(seed), {}
-    write("source/classes.txt", "\n".join(CLASSES))
+    write("source/ImageSets/classes.txt", "\n".join(CLASSES))
     for number, stem in enumerate(STEMS):
         width, height = rng.integers(40, 300, 2).tolist()
         turned = number == 1

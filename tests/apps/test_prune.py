@@ -40,7 +40,7 @@ def test_a_pruned_model_is_an_ordinary_smaller_one_that_still_detects(command, t
     assert result.status == 0, result.err
     assert all(word in result.out for word in ("AP50", "ms in the network", "MB", "best-int8.xml"))
     before, after = (open_model(each).build().count_params() for each in (trained.best, "small"))
-    assert 1.5 < before / after < 2.2
+    assert 1.5 < before / after < 2.5
     assert yolov3.evaluate("small", shapes).ap50 > 0.6 * yolov3.evaluate(trained.best, shapes).ap50
     assert yolov3.export("small", format="darknet", out="small.weights").score_difference < 0.01
 

@@ -26,12 +26,12 @@ def test_a_resample_scores_as_the_repeated_images_would():
 
 @pytest.mark.slow
 def test_a_real_difference_is_told_from_none(command, trained, renamed, shapes):
-    wrong = renamed("<b>", "circle", "square")
+    wrong = renamed("<b>", "triangle", "square")
     models = ["--model", trained.best, "--model", trained.folder, "--model", wrong]
     result = command("evaluate", shapes, *models, "--out", "out", "--json", "scores.json")
     first, same, worse = json.loads(Path("scores.json").read_text())["models"]
     assert (
-        list(first["scores"]["classes"]) == list(worse["scores"]["classes"]) == ["circle", "square"]
+        list(first["scores"]["classes"]) == list(worse["scores"]["classes"]) == ["square", "triangle"]
     )
     assert same["ap_difference"] == [0, 0, 0]
     assert worse["ap_difference"][1] < worse["ap_difference"][0] < worse["ap_difference"][2] < 0

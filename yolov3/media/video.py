@@ -128,7 +128,7 @@ def _read_once(source: Path | str, stride: int) -> Iterator[Frame]:
         rate = stream.average_rate or stream.guessed_rate or USUAL_RATE
         cut = isinstance(source, Path) and is_cut_short(source, container.format.name)
         # A file that is served over HTTP has an end: a length or, unless it is a playlist, a size.
-        is_served_file = container.size > 0 and container.format.name not in ("hls", "dash")
+        is_served_file = (container.size or 0) > 0 and container.format.name not in ("hls", "dash")
         live = isinstance(source, str) and not (container.duration or is_served_file)
         length = math.ceil(stream.frames / stride) or None
         for number, seconds, image in _frames(stream, name, rate, cut, stride):

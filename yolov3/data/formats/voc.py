@@ -20,8 +20,10 @@ from yolov3.data.layout.pairing import read_pairs
 from yolov3.data.limits import MAX_LABEL_BYTES
 from yolov3.support.errors import UserError
 from yolov3.support.files import read_bytes, write_texts
-from yolov3.support.name_files import classes_text, clean_name
+from yolov3.support.name_files import classes_text, clean_name, read_classes
 
+# Not beside the labels, where labelImg leaves a list of its own sample classes.
+_CLASS_ORDER = Path("ImageSets/classes.txt")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 _PARSER = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True)
@@ -35,14 +37,17 @@ def find(files: Sequence[Path], folder: DataFolder) -> list[Path]:
 
 
 def read(files: Sequence[Path], folder: DataFolder) -> RawDataset:
-    return read_pairs(files, folder, lambda pairs: starmap(_record, pairs), _named_image)
+    raw_dataset = read_pairs(files, folder, lambda pairs: starmap(_record, pairs), _named_image)
+    if (folder.path / _CLASS_ORDER).is_file():
+        raw_dataset.declared_classes = read_classes(folder.path / _CLASS_ORDER)
+    return raw_dataset
 
 
 FORMAT = Format("VOC XML", find, read)
 
 
 def write(records: Sequence[ImageRecord], classes: Sequence[str], folder: Path) -> list[str]:
-    texts, crowds = {folder / "classes.txt": classes_text(classes)}, 0
+    texts, crowds = {folder / _CLASS_ORDER: classes_text(classes)}, 0
     for record in records:
         assert record.declared_size
         crowds += sum(each.crowd for each in record.annotations)
