@@ -40,14 +40,17 @@ class Letterbox:
         if letterbox:
             scale = min(canvas[0] / image[0], canvas[1] / image[1])
             scaled = max(1, round(image[0] * scale)), max(1, round(image[1] * scale))
-        offset = (canvas[0] - scaled[0]) // 2, (canvas[1] - scaled[1]) // 2
-        return cls(image, scaled, offset, canvas)
+        return cls(image, scaled, (0, 0), scaled).centred_on(canvas)
 
     def with_minimal_padding(self, multiple: int) -> Self:
         """The same scale, with only the padding that makes each side a multiple of a number."""
         width, height = (-(-side // multiple) * multiple for side in self.scaled)
-        offset = (width - self.scaled[0]) // 2, (height - self.scaled[1]) // 2
-        return replace(self, offset=offset, canvas=(width, height))
+        return self.centred_on((width, height))
+
+    def centred_on(self, canvas: Size) -> Self:
+        """The same scale, in the middle of another canvas."""
+        offset = (canvas[0] - self.scaled[0]) // 2, (canvas[1] - self.scaled[1]) // 2
+        return replace(self, offset=offset, canvas=canvas)
 
     def apply(self, image: Array) -> Array:
         """The image, resized, on a grey canvas. Whatever overhangs the canvas is cut off."""

@@ -31,7 +31,9 @@ def test_a_real_difference_is_told_from_none(command, trained, renamed, shapes):
     result = command("evaluate", shapes, *models, "--out", "out", "--json", "scores.json")
     first, same, worse = json.loads(Path("scores.json").read_text())["models"]
     assert (
-        list(first["scores"]["classes"]) == list(worse["scores"]["classes"]) == ["square", "triangle"]
+        list(first["scores"]["classes"])
+        == list(worse["scores"]["classes"])
+        == ["square", "triangle"]
     )
     assert same["ap_difference"] == [0, 0, 0]
     assert worse["ap_difference"][1] < worse["ap_difference"][0] < worse["ap_difference"][2] < 0

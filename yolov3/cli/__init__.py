@@ -44,7 +44,10 @@ def run(arguments: Sequence[str], command: str | None = None) -> int:
     """The exit status of a command line. A user's mistake is a sentence, not a traceback."""
     try:
         with stops_as_interrupts():
-            return _app(command)(list(arguments), print_error=False, exit_on_error=False) or 0
+            return (
+                _app(command, arguments)(list(arguments), print_error=False, exit_on_error=False)
+                or 0
+            )
     except CycloptsError as error:
         log.error(f"Error: {error} See --help.")
         return _MISUSED
@@ -65,7 +68,7 @@ def run(arguments: Sequence[str], command: str | None = None) -> int:
     return _FAILED
 
 
-def _app(command: str | None) -> App:
+def _app(command: str | None, arguments: Sequence[str]) -> App:
     app = App(
         name=Path(sys.argv[0]).name if command else "yolov3",
         help=None if command else "YOLOv3, from labelled images to detections.",
@@ -75,7 +78,8 @@ def _app(command: str | None) -> App:
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
-    for order, name in enumerate([command] if command else COMMANDS):
+    named = [name for name in arguments[:1] if name in COMMANDS]  # the others need not load
+    for order, name in enumerate([command] if command else named or COMMANDS):
         function = getattr(importlib.import_module(f"{__name__}.{name}"), name)
         if command:
             app.default(function)

@@ -1,5 +1,6 @@
 """A model, ready to find objects: read, letterbox, run the engine, post-process."""
 
+import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -32,6 +33,7 @@ from yolov3.media.video import VideoOptions
 from yolov3.models.info import ModelInfo
 from yolov3.support.errors import UserError
 from yolov3.support.options import require_between
+from yolov3.support.threads import map_ahead
 
 if TYPE_CHECKING:
     import keras
@@ -155,7 +157,9 @@ class Detector:
         fitted = Letterbox.fit(size_of(image), self.size, self.info.letterbox)
         if self.full_padding:
             return fitted
-        return fitted.with_minimal_padding(self.info.coarsest_stride)
+        step = math.lcm(self.info.coarsest_stride, self.engine.side_step)
+        padded = fitted.with_minimal_padding(step).canvas
+        return fitted.centred_on((min(padded[0], self.size[0]), min(padded[1], self.size[1])))
 
     def views(self, image: Size) -> Array:
         """The parts of an image that the network sees, (N, 4): any tiles, and last the whole."""
@@ -182,7 +186,11 @@ class Detector:
             yield replace(found[passed], near_misses=found[~passed], origin=frame)
 
     def _detect(self, images: Sequence[Array], post: PostProcessor) -> Iterator[Detections]:
-        """Neighbours of one input shape share a batch."""
+        """Neighbours of one input shape share a batch, unless the engine takes images side by side."""
+        if len(images) > 1 and (engine := self.engine.concurrent(len(images))):
+            alone = replace(self, engine=engine)
+            yield from map_ahead(lambda image: next(alone._detect([image], post)), images)
+            return
         for start in range(0, len(images), BATCH_SIZE):
             pairs = [(self.letterbox(image), image) for image in images[start : start + BATCH_SIZE]]
             for _, same_shape in groupby(pairs, lambda pair: pair[0].canvas):

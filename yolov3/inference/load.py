@@ -52,7 +52,7 @@ class ModelOptions(ImportOptions):
     precision: Precision = "auto"
     """auto is bf16 on a processor that has it, fp16 on a GPU, else fp32."""
     engine: EngineName = "auto"
-    """auto is Keras on a GPU, else OpenVINO; for an exported file, its own runtime."""
+    """auto is ONNX Runtime or Keras on a GPU, else OpenVINO; for an export, its own runtime."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import IO, NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
@@ -208,6 +208,21 @@ def boxes_upright(boxes: Array, header: Header) -> Array:
     return np.column_stack([x1, y1, x2, y2])
 
 
+def _open(file: IO[bytes]) -> Image.Image:
+    _configure_pillow()
+    with suppress(UnidentifiedImageError):  # loading every other decoder takes a tenth of a second
+        return Image.open(file, formats=_FORMATS[:2])
+    return Image.open(file, formats=_readable_formats())
+
+
+@functools.cache
+def _configure_pillow() -> None:
+    # Pillow warns from 89 megapixels, which phones pass; `_opened` holds our own limit.
+    if Image.MAX_IMAGE_PIXELS:
+        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+    warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")  # about invalid EXIF
+
+
 @functools.cache
 def _readable_formats() -> tuple[str, ...]:
     with suppress(ImportError):
@@ -215,10 +230,6 @@ def _readable_formats() -> tuple[str, ...]:
 
         pillow_heif.register_heif_opener()
     Image.init()
-    # Pillow warns from 89 megapixels, which phones pass; `_opened` holds our own limit.
-    if Image.MAX_IMAGE_PIXELS:
-        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-    warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")  # about invalid EXIF
     return tuple(name for name in _FORMATS if name in Image.OPEN)
 
 
@@ -229,7 +240,7 @@ def _opened(path: ImageFile) -> Iterator[Image.Image]:
         if (path.stat().st_size if isinstance(path, Path) else len(path.content)) > MAX_BYTES:
             raise UserError(too_large)
         # Given a name, Pillow maps an uncompressed TIFF into memory, and garbles a rotated one.
-        with path.open("rb") as file, Image.open(file, formats=_readable_formats()) as image:
+        with path.open("rb") as file, _open(file) as image:
             yield _within_limit(image)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise UserError(too_large) from error

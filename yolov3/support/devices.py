@@ -14,10 +14,15 @@ from yolov3.support.resources import usable_cores
 from yolov3.support.runtimes import MissingLibrary, cpu_has, load_keras
 
 
+def has_driver() -> bool:
+    """Whether NVIDIA's driver is installed."""
+    return bool(shutil.which("nvidia-smi"))
+
+
 @functools.cache
 def has_gpu() -> bool:
     """Whether Keras can use a GPU. It is loaded only if a driver and cuDNN are there."""
-    if not (shutil.which("nvidia-smi") and _has_cudnn()):
+    if not (has_driver() and _has_cudnn()):
         return False
     try:
         load_keras()

@@ -5,6 +5,7 @@ import importlib.util
 import logging
 import os
 import platform
+import shutil
 import sys
 import threading
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from yolov3.support.errors import UserError
+from yolov3.support.files import cache_folder
 
 _NO_USAGE_REPORTS = {
     "onnxruntime": "ORT_DISABLE_TELEMETRY",
@@ -104,6 +106,10 @@ def load_keras() -> None:
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if shutil.which("nvidia-smi"):  # on a GPU, XLA compiles for each shape, in every process
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder := cache_folder() / "xla"))
+        if " " not in str(folder):  # which would end the flag
+            os.environ.setdefault("TF_XLA_FLAGS", f"--tf_xla_persistent_cache_directory={folder}")
     with silenced():
         import_library("keras")
     # Images come in several shapes, so a few traces are no mistake.

@@ -1,5 +1,6 @@
 """Chooses the runtime for a model."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -7,12 +8,12 @@ from utils.boxes import Size
 from yolov3.inference.engines.engine import Engine
 from yolov3.inference.engines.keras import build_keras
 from yolov3.inference.engines.litert import open_litert
-from yolov3.inference.engines.onnx_runtime import build_onnx, open_onnx
+from yolov3.inference.engines.onnx_runtime import build_onnx, build_onnx_on_gpu, open_onnx
 from yolov3.inference.engines.openvino import build_openvino, open_openvino
 from yolov3.models.formats.exported import SUFFIXES, ExportInfo
 from yolov3.models.graph import UnsupportedLayer
 from yolov3.models.info import StoredModel
-from yolov3.support.devices import device_name, has_gpu, warn_of_unused_gpu
+from yolov3.support.devices import device_name, has_driver, has_gpu, warn_of_unused_gpu
 from yolov3.support.errors import UserError
 from yolov3.support.messages import log
 from yolov3.support.options import Precision
@@ -24,7 +25,12 @@ EngineName: TypeAlias = Literal["auto", "openvino", "keras"]
 def make_engine(
     stored: StoredModel, fixed_size: Size | None, name: EngineName, precision: Precision
 ) -> Engine:
-    """Keras on a GPU, else OpenVINO, or ONNX Runtime without that, unless `name` chooses."""
+    """ONNX Runtime or Keras on a GPU, and OpenVINO or ONNX Runtime on a CPU; or as `name` says."""
+    if name == "auto" and precision in ("auto", "fp32") and has_driver():
+        with suppress(UnsupportedLayer):
+            if engine := build_onnx_on_gpu(stored):
+                log.info(f"Running on {device_name(on_gpu=True)}, in ONNX Runtime.")
+                return engine
     on_gpu = name != "openvino" and has_gpu()
     log.info(f"Running on {device_name(on_gpu)}.")
     if name != "openvino":

@@ -10,6 +10,8 @@ import numpy as np
 from utils.boxes import Array
 from yolov3.models.formats.exported import ExportInfo
 
+GPU_SIDE_STEP = 128
+
 
 class Output(Enum):
     """What an engine returns. Boxes are x1, y1, x2, y2 in pixels of its input."""
@@ -34,6 +36,10 @@ class Engine:
 
     run: Callable[[Array], Sequence[Array]]
     output: Output
+    concurrent: Callable[[int], "Engine | None"] = lambda images: None
+    """Told of more images to come, an engine that is faster with one on each thread, if any."""
+    side_step: int = 1
+    """If it compiles for each shape: sides are padded to multiples of this, to make them few."""
 
     def __call__(self, images: Array) -> Sequence[Array]:
         return self.run(images)

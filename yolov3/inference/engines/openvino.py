@@ -1,5 +1,7 @@
 """OpenVINO: the engine for a CPU, and for `.xml` exports."""
 
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,11 @@ from yolov3.models.info import StoredModel
 from yolov3.support.messages import log
 from yolov3.support.options import Precision
 from yolov3.support.runtimes import cpu_has, openvino_core
+from yolov3.support.threads import THREADS
 
 _TYPES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
+# Images. The cores work better on one each than all on one, but that takes a second compilation.
+_WORTH_COMPILING = 32
 
 
 def openvino_engine(graph: Any, precision: Precision, output: Output = Output.LOGITS) -> Engine:
@@ -22,12 +27,25 @@ def openvino_engine(graph: Any, precision: Precision, output: Output = Output.LO
     elif not cpu_has(precision):
         log.warning(f"This processor has no {precision}: computing in fp32.")
         precision = "fp32"
-    settings = {"INFERENCE_PRECISION_HINT": _TYPES[precision], "PERFORMANCE_HINT": "LATENCY"}
-    compiled = openvino_core().compile_model(graph, "CPU", settings)
-    # A request of its own for each call, so that threads can share the engine.
-    return Engine.unbatched(
-        lambda image: compiled.create_infer_request().infer([image]).to_tuple(), output
-    )
+    batched = 0
+
+    @cache
+    def engine(streams: int) -> Engine:
+        settings = {"INFERENCE_PRECISION_HINT": _TYPES[precision], "PERFORMANCE_HINT": "LATENCY"}
+        if streams > 1:
+            settings |= {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": str(streams)}
+        compiled = openvino_core().compile_model(graph, "CPU", settings)
+        # A request of its own for each call, so that threads can share the engine.
+        return Engine.unbatched(
+            lambda image: compiled.create_infer_request().infer([image], True).to_tuple(), output
+        )
+
+    def concurrent(images: int) -> Engine | None:
+        nonlocal batched
+        batched += images
+        return engine(THREADS) if THREADS > 1 and batched > _WORTH_COMPILING else None
+
+    return replace(engine(1), concurrent=concurrent)
 
 
 def build_openvino(stored: StoredModel, fixed_size: Size | None, precision: Precision) -> Engine:

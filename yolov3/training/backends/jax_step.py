@@ -25,7 +25,7 @@ class JaxStep(Step):
         ]
         self._compiled_gradients = jax.jit(self._gradients)
         self._compiled_total = jax.jit(lambda tree: sum(map(jax.numpy.sum, jax.tree.leaves(tree))))
-        self._compiled_apply = jax.jit(self._apply)
+        self._compiled_apply = jax.jit(self._apply, donate_argnums=0)  # updated in place
 
     def is_out_of_memory(self, error: Exception) -> bool:
         return isinstance(error, jax.errors.JaxRuntimeError) and "RESOURCE_EXHAUSTED" in str(error)

@@ -1,0 +1,77 @@
+"""What makes prediction faster must not change it. A GPU is only simulated here."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import yolov3
+from tests.helpers import blotches, save_image
+from tests.inference.test_stream import DETECTOR
+from yolov3.inference.engines import choose, onnx_runtime, openvino
+from yolov3.inference.engines.engine import GPU_SIDE_STEP
+from yolov3.media.images import read_image, read_reduced
+from yolov3.support.runtimes import import_library
+
+
+def test_images_side_by_side_give_what_they_give_alone(trained, shapes, monkeypatch):
+    monkeypatch.setattr(openvino, "THREADS", 2)
+    detector, paths = yolov3.load(trained.best, precision="fp32"), sorted(shapes.rglob("*.jpg"))
+    assert detector.engine.concurrent(0) is None
+    for together, path in zip(detector.predict(paths), paths, strict=True):
+        np.testing.assert_allclose(together.boxes, detector.predict(path).boxes, atol=0.01)
+    assert detector.engine.concurrent(0)
+
+
+@pytest.mark.parametrize(
+    ("size", "orientation", "factor"),
+    [
+        ((640, 480), None, 8),
+        ((640, 480), 6, 8),
+        ((300, 200), None, 4),
+        ((301, 200), None, 1),
+        ((120, 80), None, 1),
+    ],
+)
+def test_a_jpeg_is_decoded_no_larger_than_needed(size, orientation, factor):
+    path = save_image("a.jpg", size, orientation=orientation)
+    assert DETECTOR.reading().file(path)[1] == factor
+    for source in (path, path.read_bytes()):
+        found, expected = DETECTOR.predict(source), DETECTOR.predict(read_image(path))
+        np.testing.assert_allclose(found.boxes, expected.boxes, atol=1e-3)
+        np.testing.assert_allclose(found.scores, expected.scores, atol=0.01)
+        assert (found.image_size, found.image.tolist()) == (
+            expected.image_size,
+            expected.image.tolist(),
+        )
+    assert replace(DETECTOR, tile=(64, 64)).reading().file(path)[1] == 1
+    Image.open(path).save("a.png")
+    assert read_reduced(path.with_suffix(".png"), lambda _: (1, 1))[1] == 1
+
+
+def test_an_engine_that_compiles_for_each_shape_gets_few():
+    engine = replace(DETECTOR.engine, side_step=GPU_SIDE_STEP)
+    detector = replace(DETECTOR, engine=engine, size=(416, 416))
+    images = [np.zeros((height, 500, 3), np.uint8) for height in range(20, 4000, 20)]
+    assert len({detector.letterbox(image).canvas for image in images}) == 7
+
+
+@pytest.mark.parametrize("reaches_cuda", [True, False])
+def test_onnx_runtime_is_used_where_it_reaches_cuda(trained, monkeypatch, capsys, reaches_cuda):
+    def session(graph, providers):
+        real = import_library("onnxruntime").InferenceSession(graph)
+        return SimpleNamespace(run=real.run, get_providers=lambda: [providers[0][0]] * reaches_cuda)
+
+    expected = yolov3.load(trained.best, precision="fp32").predict(blotches(), 0.01)
+    runtime = SimpleNamespace(
+        get_available_providers=lambda: ["CUDAExecutionProvider"],
+        preload_dlls=lambda: None,
+        InferenceSession=session,
+    )
+    monkeypatch.setattr(onnx_runtime, "import_library", lambda _: runtime)
+    monkeypatch.setattr(choose, "has_driver", lambda: True)
+    found = yolov3.load(trained.best, precision="fp32").predict(blotches(), 0.01)
+    assert ("in ONNX Runtime" in capsys.readouterr().err) == reaches_cuda
+    np.testing.assert_allclose(found.scores[:3], expected.scores[:3], atol=1e-4)
