@@ -9,11 +9,15 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
-from yolov3.support.messages import table
+import numpy as np
+
+from yolov3.support.messages import count, table
 from yolov3.support.runtimes import cpu_has, openvino_core
+from yolov3.support.threads import CORES
 
 Result = TypeVar("Result")
 
+ROUNDS = 3
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = Path(os.environ.get("YOLOV3_TEST_DATA", ROOT.parent / "shared")).resolve()
 
@@ -22,6 +26,16 @@ def in_own_process(function: Callable[..., Result], *arguments: object) -> Resul
     """Call a function where no other library's threads or memory are in its way."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def median_seconds(*works: Callable[[], object]) -> list[float]:
+    """Each function's time, taking turns so that a noisy moment falls on all alike."""
+    times = []
+    for work in works * ROUNDS:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return np.median(np.reshape(times, (ROUNDS, -1)), axis=0).tolist()
 
 
 def seconds_and_megabytes(*command: str | Path) -> tuple[float, float]:
@@ -38,9 +52,18 @@ def _watch(command: Sequence[str | Path]) -> tuple[float, float]:
     return time.monotonic() - start, usage.ru_maxrss / 1024
 
 
+def has_vnni() -> bool:
+    """On Linux, whether the processor has the instructions that make int8 fastest."""
+    return (flags := Path("/proc/cpuinfo")).is_file() and "vnni" in flags.read_text()
+
+
 def report(header: Sequence[str], rows: Sequence[Sequence[object]], met: bool) -> NoReturn:
     """Print the figures and the processor, and fail if a target was missed."""
     processor = openvino_core().get_property("CPU", "FULL_DEVICE_NAME")
-    print(f"{processor}, {os.cpu_count()} cores, {'with' if cpu_has('bf16') else 'no'} bfloat16")
+    features = [
+        f"{'with' if has else 'no'} {name}"
+        for name, has in (("bfloat16", cpu_has("bf16")), ("VNNI", has_vnni()))
+    ]
+    print(processor, count(CORES, "core"), *features, sep=", ")
     print(table([header, *rows]))
     raise SystemExit(None if met else "A target was missed.")

@@ -1,10 +1,8 @@
 """From JPEG files to boxes, beside OpenCV 4, ONNX Runtime and PyTorch on the same cores."""
 
+import math
 import sys
 import tempfile
-import time
-from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +11,27 @@ import numpy as np
 
 import yolov3
 from benchmarks import opencv_yolo
-from benchmarks.common import ROOT, SHARED, in_own_process, report, seconds_and_megabytes
+from benchmarks.common import (
+    ROOT,
+    ROUNDS,
+    SHARED,
+    in_own_process,
+    median_seconds,
+    report,
+    seconds_and_megabytes,
+)
 from benchmarks.seeded import write_seeded_yolov3
 from utils.anchors import decode
 from utils.boxes import Array, sides
 from yolov3.inference.engines.cache import cached_graph
 from yolov3.inference.engines.openvino import openvino_engine
+from yolov3.media.images import read_image
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.load import open_model
 from yolov3.support.messages import table
 from yolov3.support.runtimes import cpu_has, import_library, prefer_onednn
 
-SIDE, ROUNDS = opencv_yolo.SIDE, 3
+SIDE = opencv_yolo.SIDE
 IMAGES = {"yolov3": 12, "yolov3-tiny": 48}
 PEERS = ("OpenCV 4 DNN", "ONNX Runtime fp32", "PyTorch")
 SQUARE, DEFAULT, INT8, LOW = (
@@ -38,19 +45,10 @@ TARGETS = {
     (SQUARE, PEERS[0]): 4.5,
     (SQUARE, PEERS[1]): 1.8,
     (DEFAULT, PEERS[0]): 5.5,
-    (INT8, PEERS[0]): 8,
+    (INT8, PEERS[0]): 9,
 }
 MAX_OUTSIDE_NETWORK, MAX_MEGABYTES = 0.1, 1000
-
-
-def median_seconds(*works: Callable[[], object]) -> list[float]:
-    """Each function's time, taking turns so that a noisy moment falls on all alike."""
-    times = []
-    for work in works * ROUNDS:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return np.median(np.reshape(times, (ROUNDS, -1)), axis=0).tolist()
+_WARM_UP = 36  # images, after which the engine takes them side by side
 
 
 def time_ours(name: str, weights: Path, paths: list[Path]) -> tuple[float, float, float]:
@@ -58,14 +56,8 @@ def time_ours(name: str, weights: Path, paths: list[Path]) -> tuple[float, float
     model = weights.with_suffix(".xml") if name == INT8 else weights
     confidence = 0.001 if name == LOW else None
     detector = yolov3.load(model, size=SIDE, full_padding=name == SQUARE, confidence=confidence)
-    inputs = []
-
-    def recording(images: Array) -> list[Array]:
-        inputs.append(images)
-        return list(detector.engine(images))
-
-    recorded = replace(detector, engine=replace(detector.engine, run=recording))
-    boxes = [len(found) for found in recorded.stream(paths)]
+    inputs = [detector.letterbox(image).apply(image)[None] for image in map(read_image, paths)]
+    boxes = [len(found) for found in detector.stream(paths * math.ceil(_WARM_UP / len(paths)))]
     whole, network = median_seconds(
         lambda: [None for _ in detector.stream(paths)],
         lambda: [None for _ in map(detector.engine, inputs)],
@@ -100,7 +92,9 @@ def peer_network(name: str, weights: Path) -> opencv_yolo.Network:
 
     def run(square: Array) -> tuple[Array, Array]:
         outputs = zip(model(torch.from_numpy(square[None])), cfg.yolos, strict=True)
-        decoded = [decode(x.numpy(), yolo.head, opencv_yolo.CONFIDENCE)[1:] for x, yolo in outputs]
+        decoded = [
+            decode(x.cpu().numpy(), yolo.head, opencv_yolo.CONFIDENCE)[1:] for x, yolo in outputs
+        ]
         return with_sides(*map(np.concatenate, zip(*decoded, strict=True)))
 
     return run
@@ -204,7 +198,7 @@ def main(*models: str) -> None:
         rows.append(
             [model, *(f"{seconds:.2f} s, {size:,.0f} MB" for seconds, size in (ours, peer))]
         )
-        met &= model != "yolov3" or (ours[0] <= peer[0] and ours[1] < MAX_MEGABYTES)
+        met &= ours[0] <= peer[0] and ours[1] < MAX_MEGABYTES
     report(["One image, whole process", "predict.py", "OpenCV script"], rows, met)
 
 

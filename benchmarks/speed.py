@@ -5,7 +5,14 @@ import sys
 
 from benchmarks.common import ROOT
 
-TABLES = ("prediction_speed", "export_accuracy", "training_speed", "training_memory")
+TABLES = (
+    "prediction_speed",
+    "pruning",
+    "commands",
+    "export_accuracy",
+    "training_speed",
+    "training_memory",
+)
 
 
 def main() -> None:

@@ -14,15 +14,17 @@ from yolov3.models.formats.darknet_cfg import Cfg
 from yolov3.models.formats.darknet_weights import read_units
 from yolov3.support.runtimes import cpu_has
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
 
 class TorchYolo(nn.Module):
     """Takes uint8 images and gives logits, channels-last, in bfloat16 where that is native."""
 
     def __init__(self, layout: Sequence[sections.Section]) -> None:
         super().__init__()
-        self.layout, self.in_bfloat16 = layout, cpu_has("bf16")
+        self.layout, self.in_bfloat16 = layout, DEVICE == "cuda" or cpu_has("bf16")
         self.blocks = nn.ModuleList(map(_block, layout))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
+        self.to(DEVICE, memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
 
     @classmethod
     def for_prediction(cls, cfg: Cfg, weights: Path) -> "TorchYolo":
@@ -41,8 +43,8 @@ class TorchYolo(nn.Module):
         return model.to(torch.bfloat16) if model.in_bfloat16 else model
 
     def forward(self, images: torch.Tensor) -> list[torch.Tensor]:
-        x, earlier, outputs = images.permute(0, 3, 1, 2) / 255, list[torch.Tensor](), []
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.in_bfloat16):
+        x, earlier, outputs = images.to(DEVICE).permute(0, 3, 1, 2) / 255, list[torch.Tensor](), []
+        with torch.autocast(DEVICE, torch.bfloat16, enabled=self.in_bfloat16):
             for section, block in zip(self.layout, self.blocks, strict=True):
                 match section:
                     case sections.Shortcut(sources):
@@ -50,7 +52,7 @@ class TorchYolo(nn.Module):
                     case sections.Route(sources):
                         x = torch.cat([earlier[place] for place in sources], 1)
                     case sections.MaxPool(size, 1):
-                        x = block(functional.pad(x, (0, size - 1, 0, size - 1), "replicate"))
+                        x = block(functional.pad(x, ((size - 1) // 2, size // 2) * 2, "replicate"))
                     case sections.Yolo():
                         outputs.append(x.permute(0, 2, 3, 1).float())
                     case _:
@@ -62,8 +64,11 @@ class TorchYolo(nn.Module):
 def _block(section: sections.Section) -> nn.Module:
     match section:
         case sections.Convolution(channels, filters, size, stride, padding, batch_norm=normed):
-            convolution = nn.Conv2d(channels, filters, size, stride, padding, bias=not normed)
-            rest = [nn.BatchNorm2d(filters), nn.LeakyReLU(0.1, inplace=True)] if normed else []
+            convolution = nn.Conv2d(
+                channels, filters, size, stride, padding, groups=section.groups, bias=not normed
+            )
+            rest: list[nn.Module] = [nn.BatchNorm2d(filters)] if normed else []
+            rest += [nn.LeakyReLU(0.1, inplace=True)] if section.activation == "leaky" else []
             return nn.Sequential(convolution, *rest)
         case sections.MaxPool(size, stride):
             return nn.MaxPool2d(size, stride)

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from yolov3.models.info import ModelInfo
     from yolov3.training.data.loader import Batch
 
-STEPS = {"yolov3-tiny": 12, "yolov3": 3}
-WARM_UP, SIZE = 2, "416"
+STEPS = {"yolov3-tiny": 12, "yolo-fastest-xl": 8, "yolov3": 3}
+WARM_UP, SIZE = 3, "416"
 
 
 def measure(model: str, library: str, steps: int) -> float:
@@ -77,18 +77,18 @@ def torch_step(model: str, info: "ModelInfo") -> Callable[["Batch"], None]:
     optimizer = torch.optim.AdamW(network.parameters(), 1e-4)
 
     def step(batch: "Batch") -> None:
-        loss = torch.zeros(())
-        for output in network(torch.from_numpy(batch.images)):
-            loss += cross_entropy(output, torch.zeros_like(output))
+        outputs = network(torch.from_numpy(batch.images))
+        loss = torch.stack([cross_entropy(each, torch.zeros_like(each)) for each in outputs]).sum()
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
+        loss.item()  # which waits for a GPU
 
     return step
 
 
 def main(*models: str) -> None:
-    """Time yolov3-tiny, yolov3, or by default both."""
+    """Time yolov3-tiny, yolo-fastest-xl or yolov3; by default all."""
     rows, met = [], True
     for model in models or STEPS:
         ours, peer = (

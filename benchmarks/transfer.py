@@ -61,7 +61,9 @@ def main(
     earlier = checkout(EARLIER, out)
 
     def mean_scores(tree: Path, name: str, label: str, *options: str) -> np.ndarray:
-        runs = {seed: out / f"{name}-{label}-{seed}" for seed in seeds.split(",")}
+        runs = {
+            k: out / f"{name}-{label}-{k}" for k in seeds.split(",")[: 1 if name == HOUR else None]
+        }
         return np.mean(
             [trained_scores(tree, name, runs[k], split, "--seed", k, *options) for k in runs], 0
         )
@@ -77,11 +79,19 @@ def main(
             if name == "thermal":
                 least[1] = before[1] + _MIN_THERMAL_GAIN
         met &= bool((now >= least).all())
-        rows.append([name, MINUTES[name], *map(_pair, (now, before, least))])
+        steps = [_mean_steps(out, name, label) for label in ("now", EARLIER)[: 1 + (name in SETS)]]
+        rows.append([name, MINUTES[name], *map(_pair, (now, before, least)), " / ".join(steps)])
     if len(gains) == len(SETS):
         met &= bool(np.mean(gains) >= _MIN_MEAN_GAIN)
-        rows.append(["mean gain in AP", "", f"{np.mean(gains):+.3f}", "", f"{_MIN_MEAN_GAIN:+}"])
-    report(["Data", "Minutes", "AP / AP50", EARLIER, "Target"], rows, met)
+        rows.append(
+            ["mean gain in AP", "", f"{np.mean(gains):+.3f}", "", f"{_MIN_MEAN_GAIN:+}", ""]
+        )
+    report(["Data", "Minutes", "AP / AP50", EARLIER, "Target", "Steps, now / then"], rows, met)
+
+
+def _mean_steps(out: Path, name: str, label: str) -> str:
+    records = (yolov3.Run(run).read_record() for run in out.glob(f"{name}-{label}-*/"))
+    return f"{np.mean([record['schedule']['steps'] for record in records]):,.0f}"
 
 
 def _pair(scores: np.ndarray | None) -> str:

@@ -1,6 +1,11 @@
-"""The examples of docs/python-prediction.md, run as they stand."""
+"""The examples of the pages on prediction and counting, run as they stand."""
 
+import json
 import re
+import threading
+from contextlib import closing
+from http.client import HTTPConnection
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +16,36 @@ from tests.media.test_video import save_video
 from yolov3.media.images import read_image
 
 
+def post(port, body):
+    with closing(HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("POST", "/", body)
+        response = connection.getresponse()
+        return response.status, json.load(response)
+
+
 @pytest.mark.slow
 def test_every_example_runs(renamed, photos, capsys):
     street = write("street.jpg", (photos / "a.jpg").read_bytes())
     (photos / "more/a.jpg").rename(photos / "park.jpg")
     write(photos / "broken.jpg", "not an image")
     save_video("clip.mp4", range(3), scene=read_image(street))
-    page = (ROOT / "docs/python-prediction.md").read_text()
+    page = (ROOT / "docs/python-prediction.md").read_text() + (
+        ROOT / "docs/counting.md"
+    ).read_text()
     page = page.replace("yolov3-tiny", renamed("person", "car", "bus"))
-    names = {}
-    for example in re.findall(r"(?s)```python\n(.*?)```", page):
+    *examples, counting = re.findall(r"(?s)```python\n(.*?)```", page)
+    names, counted = {"__name__": "examples"}, {}
+    for example in examples:
         exec(example, names)
+    exec(counting, counted)
+    assert counted["counts"]["lines"][0]["line"] == [0, 40, 90, 40]
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), names["Detect"]) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        answers = [post(server.server_port, body) for body in (street.read_bytes(), b"no image")]
+        server.shutdown()
+    assert answers[0] == (200, names["first"].to_dicts())
+    assert answers[1][0] == 400
 
     assert "clip.mp4 0 0.0 [" in capsys.readouterr().out
     assert (len(names["results"]), len(names["errors"])) == (3, 1)

@@ -25,7 +25,7 @@ from yolov3.training.options import RecipeOption, TrainOptions
 from yolov3.training.record import require_no_run
 from yolov3.training.train import Data, describe, start_run, training_splits
 
-_COMPARING_SHARE = 0.03  # of the minutes
+_COMPARING_SHARE = 0.05  # of the minutes
 
 
 @dataclass(frozen=True, kw_only=True)

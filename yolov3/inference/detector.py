@@ -186,7 +186,7 @@ class Detector:
             yield replace(found[passed], near_misses=found[~passed], origin=frame)
 
     def _detect(self, images: Sequence[Array], post: PostProcessor) -> Iterator[Detections]:
-        """Neighbours of one input shape share a batch, unless the engine takes images side by side."""
+        """Neighbours of one shape share a batch, unless the engine runs them side by side."""
         if len(images) > 1 and (engine := self.engine.concurrent(len(images))):
             alone = replace(self, engine=engine)
             yield from map_ahead(lambda image: next(alone._detect([image], post)), images)
