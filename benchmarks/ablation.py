@@ -1,7 +1,6 @@
 """Validation AP after a short run from tiny, with one setting of the recipe changed at a time."""
 
 import tempfile
-import time
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +17,6 @@ CHANGES: dict[str, list[dict[str, Any]]] = {
         {"top_k": 1},
         {"learning_rate": 1e-3},
         {"objectness_weight": 1},
-        {"frozen_share": 1},
     ],
     "raccoon-16": [{}, {"frozen_share": 0.1}, {"zoom": 1.35}],
 }
@@ -42,7 +40,7 @@ def main(*names: str) -> None:
     for name in names or CHANGES:
         training, scored = data(name)
         for change in CHANGES[name]:
-            start, tiny = time.monotonic(), SHARED / "darknet/yolov3-tiny.weights"
+            tiny = SHARED / "darknet/yolov3-tiny.weights"
             with tempfile.TemporaryDirectory() as out:
                 run = yolov3.train(
                     training,
@@ -51,10 +49,10 @@ def main(*names: str) -> None:
                     recipe=yolov3.Recipe(**change),
                     out=out,
                 )
-                seconds, scores = time.monotonic() - start, yolov3.evaluate(run.last, scored)
+                scores = yolov3.evaluate(run.last, scored)
             setting = ", ".join(f"{key}: {value}" for key, value in change.items()) or "the default"
-            rows.append([name, setting, f"{scores.ap:.3f} / {scores.ap50:.3f}", f"{seconds:.0f}"])
-    report(["Data", "Recipe", "AP / AP50", "Seconds"], rows, met=True)
+            rows.append([name, setting, f"{scores.ap:.3f} / {scores.ap50:.3f}"])
+    report(["Data", "Recipe", "AP / AP50"], rows, met=True)
 
 
 if __name__ == "__main__":

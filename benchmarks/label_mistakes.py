@@ -11,8 +11,7 @@ from benchmarks.common import SHARED, report
 from utils.boxes import Array, iou
 from yolov3.data.dataset import Sample
 from yolov3.data.merge import with_class_ids
-from yolov3.evaluation.evaluate import evaluate_samples
-from yolov3.evaluation.label_mistakes import likely_mistakes
+from yolov3.evaluation.label_mistakes import likely_mistakes, second_opinions
 
 SEEDS, MIN_SHARE = 20, 0.8
 
@@ -42,7 +41,7 @@ def damaged(
 def main(model: Path) -> None:
     """With a model that was trained on cards, such as that of benchmarks.transfer."""
     dataset = yolov3.load_dataset(SHARED / "data/cards")
-    found = evaluate_samples(yolov3.load(model), dataset.splits["val"], dataset.classes).found
+    found = second_opinions(yolov3.load(model), dataset.splits["val"], dataset.classes).found
     shares = []
     for seed in range(SEEDS):
         samples, wanted = damaged(dataset.splits["val"], len(dataset.classes), seed)

@@ -54,7 +54,7 @@ def command(*_, **__):
 {}
 
 signal.signal(signal.SIGHUP, signal.{})
-cli._app = lambda _: command
+cli._app = lambda *_: command
 cli.main()
 """
 

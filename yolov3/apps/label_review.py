@@ -6,8 +6,7 @@ from pathlib import Path
 from yolov3.apps.result_writers import spreadsheet
 from yolov3.data.class_names import require_shared_class
 from yolov3.data.dataset import Dataset
-from yolov3.evaluation.evaluate import evaluate_samples
-from yolov3.evaluation.label_mistakes import likely_mistakes
+from yolov3.evaluation.label_mistakes import likely_mistakes, second_opinions
 from yolov3.inference.detector import Detector
 from yolov3.support.messages import log, some
 from yolov3.support.outputs import own_file
@@ -24,7 +23,7 @@ def review_labels(dataset: Dataset, detector: Detector, folder: Path) -> str:
         log.warning(f"Not judged, since the model has no such class: {some(unknown, 20)}")
     splits = {sample.image: name for name, samples in dataset.splits.items() for sample in samples}
     samples = list({sample.image: sample for sample in dataset.samples}.values())
-    results = evaluate_samples(detector, samples, dataset.classes)
+    results = second_opinions(detector, samples, dataset.classes)
     mistakes = [
         each
         for each in likely_mistakes(results.samples, results.found)

@@ -1,5 +1,6 @@
 """The loop of `predict.py`: each result is counted, drawn, saved, written and shown."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -37,8 +38,8 @@ _FAILURES = (UserError, OSError, MemoryError)
 
 class _Result(NamedTuple):
     found: Detections
-    image: Array
-    """Held here, since the stream frees it as it moves on."""
+    image: Array | None
+    """Held here, since the stream frees it as it moves on. None if it was decoded reduced."""
     name: Path
     regions: Sequence[Region] = ()
     notes: Sequence[str] = ()
@@ -54,7 +55,7 @@ class PredictionLoop:
 
     detector: Detector
     writers: list[Writer]
-    draw: Callable[[Detections, Array], Image.Image]
+    draw: Callable[[Detections, Array | None], Image.Image]
     folder: ResultFolder | None
     crops: bool
     window: Window | None
@@ -122,10 +123,10 @@ class PredictionLoop:
                     with self._carrying_on(source := str(found.source)):
                         name = names[Path(source)]
                         file = self.folder.image_path(name, found) if self.folder else None
-                        yield counted(_Result(found, self._pixels(found), name, file=file))
+                        yield counted(_Result(found, _whole_pixels(found), name, file=file))
 
         waiting = self._until_stopped(prepared())
-        for result in map_ahead(self._draw_and_save, waiting, lambda each: each.image.nbytes):
+        for result in map_ahead(self._draw_and_save, waiting, _drawn_bytes):
             self._write(result)
             yield result
 
@@ -174,6 +175,8 @@ class PredictionLoop:
             line = f"{found}, tracked over {length}" if self.track else f"{found}, over {length}"
             if frames:
                 self.summarise("\n".join([line, *region_summary(totals)]))
+            if totals.objects and not self.track:
+                log.info("That adds up every frame's boxes. --track counts each object once.")
 
         with ExitStack() as stack:
             stack.callback(summarise)
@@ -191,11 +194,7 @@ class PredictionLoop:
 
     @property
     def _reading(self) -> Reading:
-        reading = Reading() if self.folder or self.window else self.detector.reading()
-        return replace(reading, video=self.video, interrupted=self.interrupted)
-
-    def _pixels(self, found: Detections) -> Array:
-        return found.image if self.folder or self.window else np.zeros(0)
+        return replace(self.detector.reading(), video=self.video, interrupted=self.interrupted)
 
     def _drawn(self, result: _Result) -> Image.Image:
         drawn = self.draw(result.found, result.image)
@@ -211,6 +210,8 @@ class PredictionLoop:
         if not (self.folder or self.window):
             return result
         try:
+            if result.image is None:
+                result = result._replace(image=result.found.image)
             drawn = self._drawn(result)
             if self.folder and result.file:
                 self.folder.save(drawn, result.file)
@@ -227,7 +228,7 @@ class PredictionLoop:
         for write in self.writers:
             with self._carrying_on(source):
                 write(found)
-        if self.folder and self.crops:
+        if self.folder and self.crops and result.image is not None:
             with self._carrying_on(source):
                 for path, crop in self.folder.crops(result.name, found, result.image):
                     self.folder.save(crop, path, one_run=True)
@@ -249,6 +250,14 @@ class PredictionLoop:
         elif source not in self.failed:
             log.warning(f"A result for {source} could not be saved: {error}")
         self.failed.add(source)
+
+
+def _whole_pixels(found: Detections) -> Array | None:
+    return found.image if found.origin and found.origin.reduction == 1 else None
+
+
+def _drawn_bytes(result: _Result) -> int:
+    return 3 * math.prod(result.found.image_size)
 
 
 def _title(found: Detections) -> str:

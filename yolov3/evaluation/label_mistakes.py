@@ -1,17 +1,26 @@
 """Ranks the places where a model most firmly disagrees with the labels."""
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from utils.boxes import Array, area, intersection, iou
 from yolov3.data.dataset import Sample
+from utils.nms import nms
+from yolov3.evaluation.evaluate import evaluate_samples
+from yolov3.evaluation.scores import Results
+from yolov3.inference.detector import Detector
 from yolov3.media.detections import Detections
 
 MIN_SUSPICION = 0.1
 _SAME_OBJECT_IOU, _TIGHT_IOU, _NEAR_IOU = 0.5, 0.6, 0.3
 _INSIDE = 0.8
+_SCALES = (1, 0.8, 1.25)
+# Even a hundredth of the score for the label's class shows that the model is unsure.
+_SUPPORT_POWER = 0.25
 
 
 class Mistake(NamedTuple):
@@ -26,6 +35,41 @@ class Mistake(NamedTuple):
     class_id: int
     """The model's, like `box`."""
     box: Array
+
+
+def second_opinions(
+    detector: Detector, samples: Sequence[Sample], classes: Sequence[str]
+) -> Results:
+    """Every class's score for each object, as a mean over a few input sizes.
+
+    A model's own mistakes seldom survive a change of scale, and a label's do.
+    """
+    step, runs = detector.info.coarsest_stride, list[Results]()
+    every_class = replace(detector, info=replace(detector.info, multi_label=True))
+    is_fixed = detector.full_padding or not detector.info.letterbox
+    for scale in _SCALES[: 1 if is_fixed else None]:
+        width, height = (math.ceil(side * scale / step) * step for side in detector.size)
+        runs.append(evaluate_samples(replace(every_class, size=(width, height)), samples, classes))
+        samples = runs[-1].samples  # those that can be read
+    return replace(
+        runs[0], found=list(map(_averaged, zip(*(each.found for each in runs), strict=True)))
+    )
+
+
+def _averaged(views: Sequence[Detections]) -> Detections:
+    boxes, scores, class_ids = (
+        np.concatenate([getattr(each, name) for each in views])
+        for name in ("boxes", "scores", "class_ids")
+    )
+    kept = nms(boxes, scores, class_ids, _SAME_OBJECT_IOU, max(map(len, views)))
+    agreeing = [
+        each.scores
+        * (iou(boxes[kept], each.boxes) >= _SAME_OBJECT_IOU)
+        * (class_ids[kept, None] == each.class_ids)
+        for each in views
+    ]
+    means = np.mean([each.max(axis=1, initial=0) for each in agreeing], axis=0)
+    return Detections(boxes[kept], means, class_ids[kept], views[0].classes)
 
 
 def likely_mistakes(samples: Sequence[Sample], found: Sequence[Detections]) -> list[Mistake]:
@@ -56,7 +100,13 @@ def _in_image(sample: Sample, found: Detections) -> Iterator[Mistake]:
             claimed.add(int(own.argmax()))
             continue
         if overlaps[row, label] >= _SAME_OBJECT_IOU and not same_class[row, label]:
-            mistake = Mistake(score - float(support[label]), "wrong class", sample, label, *guess)
+            mistake = Mistake(
+                score * (1 - (float(support[label]) / score) ** _SUPPORT_POWER),
+                "wrong class",
+                sample,
+                label,
+                *guess,
+            )
         elif own.max() >= _NEAR_IOU and tight[label := int(own.argmax())] < score / 2:
             doubt = (score - tight[label]) * min(1, 2 * (1 - own.max() / _TIGHT_IOU) + 0.25)
             mistake = Mistake(float(doubt), "loose", sample, label, *guess)

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw
 
 from utils.boxes import Array, clip
+from utils.regions import Point
 from yolov3.media.captions import Caption, lay_out, line_widths
 from yolov3.media.fonts import font_for
 
@@ -50,13 +51,16 @@ def draw_detections(
         [f"#{t} {each}" for t, each in zip(tracks, column, strict=True)]
         for column in (names, texts)
     )
-    canvas = draw_boxes(
-        image, found.boxes, found.track_ids - 1, names if captions else None, texts, line_width
+    trails = [found.trails.get(track, ()) for track in tracks]
+    return draw_boxes(
+        image,
+        found.boxes,
+        found.track_ids - 1,
+        names if captions else None,
+        texts,
+        line_width,
+        trails,
     )
-    pen = ImageDraw.Draw(canvas)
-    for track, width in zip(tracks, line_widths(found.boxes, canvas.size).tolist(), strict=True):
-        pen.line(found.trails.get(track, ()), class_colour(track - 1), line_width or width)
-    return canvas
 
 
 def draw_boxes(
@@ -66,6 +70,7 @@ def draw_boxes(
     names: Sequence[str] | None,
     texts: Sequence[str] | None = None,
     line_width: int | None = None,
+    trails: Sequence[Sequence[Point]] = (),
 ) -> Image.Image:
     """A copy of an RGB image with boxes (N, 4) in their classes' colours, the first on top.
 
@@ -75,6 +80,8 @@ def draw_boxes(
     pen, boxes = ImageDraw.Draw(canvas), clip(boxes, canvas.size).round()
     colours = [class_colour(class_id) for class_id in class_ids.tolist()]
     widths = line_widths(boxes, canvas.size).tolist()
+    for trail, colour, width in zip(trails, colours, widths, strict=False):
+        pen.line(trail, colour, line_width or width)
     for (x1, y1, x2, y2), colour, width in [*zip(boxes.tolist(), colours, widths, strict=True)][
         ::-1
     ]:

@@ -1,5 +1,6 @@
 """Reads a file's image again, so that a kept result need not hold its pixels."""
 
+import atexit
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -64,5 +65,9 @@ class _Playhead:
             self._position = file, frames, frame
             return frame.image
 
+    def close(self) -> None:
+        self._position = None
+
 
 _playhead = _Playhead()
+atexit.register(_playhead.close)  # while its decoder's modules are still there
