@@ -1,6 +1,7 @@
 """Chooses the channels to keep: those that carry the most, until the network is fast enough."""
 
 import time
+import timeit
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -129,9 +130,9 @@ def _runner(network: Graph, image: Array) -> Callable[[], object]:
 
 
 def _times_faster(one: Callable[[], object], other: Callable[[], object]) -> float:
-    """They take turns, so that a busy moment falls on both."""
-    ratios, end = list[float](), time.perf_counter() + _TIMED_SECONDS
-    while len(ratios) < _MIN_ROUNDS or time.perf_counter() < end:
-        start, _, middle, _ = time.perf_counter(), one(), time.perf_counter(), other()
-        ratios.append((time.perf_counter() - middle) / (middle - start))
-    return float(np.median(ratios))
+    """By the best time of each, which other programs disturb least. They take turns."""
+    times, end = list[list[float]](), time.perf_counter() + _TIMED_SECONDS
+    while len(times) < _MIN_ROUNDS or time.perf_counter() < end:
+        times.append([timeit.timeit(each, number=1) for each in (one, other)])
+    own, others = np.min(times, axis=0)
+    return float(others / own)
