@@ -90,7 +90,7 @@ class Tracker:
         tracks["evidence"][seen] += scores[rows]
         needed = min(_EVIDENCE * self._confidence, _MAX_EVIDENCE)
         proven = (earlier > 0) & (tracks["evidence"][seen] >= needed)
-        proven |= is_first & (2 * scores[rows] >= needed)  # what is there at the start
+        proven |= is_first  # what is there at the start
         for index in seen[proven & (tracks["id"][seen] == 0)]:
             tracks["id"][index] = next(self._ids)
         rows, seen = rows[tracks["id"][seen] > 0], seen[tracks["id"][seen] > 0]

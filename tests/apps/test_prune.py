@@ -44,6 +44,8 @@ def test_a_pruned_model_is_an_ordinary_smaller_one_that_still_detects(command, t
     assert yolov3.evaluate("small", shapes).ap50 > 0.6 * yolov3.evaluate(trained.best, shapes).ap50
     assert yolov3.export("small", format="darknet", out="small.weights").score_difference < 0.01
 
+    original, pruned = open_model(trained.best).info, open_model("small").info
+    assert replace(pruned, threshold=original.threshold, box_voting=original.box_voting) == original
     record = (run := yolov3.Run(Path("small"))).read_record()
     assert (record["options"]["teacher"], record["schedule"]["frozen_steps"]) == (
         str(trained.best),

@@ -158,7 +158,6 @@ class PredictionLoop:
     @contextmanager
     def _following(self, source: str, name: Path) -> Iterator[Callable[[_Result], _Result]]:
         """A function that counts each frame of a video. At the end comes its summary."""
-
         frames, write_mot = 0, None
 
         def follow(result: _Result) -> _Result:

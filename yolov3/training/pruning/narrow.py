@@ -39,5 +39,5 @@ def narrowed_network(dataset: Dataset, options: TrainOptions, speedup: float) ->
     )
     network = to_keras(slimmed(graph, statistics, fit.apply(read_image(typical.image)), speedup))
     log.info(f"Keeping {network.count_params():,} of {original.count_params():,} weights.")
-    network.name = described_name(original.name, info)
+    network.name = described_name(original.name, info, with_hashes=True)
     return network
