@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from utils.boxes import Array, area, intersection, iou
-from yolov3.data.dataset import Sample
 from utils.nms import nms
+from yolov3.data.dataset import Sample
 from yolov3.evaluation.evaluate import evaluate_samples
 from yolov3.evaluation.scores import Results
 from yolov3.inference.detector import Detector
