@@ -15,7 +15,8 @@ import pytest
 
 from tests.helpers import write
 from tests.inference.test_stream import DETECTOR
-from tests.media.test_video import SCENE
+from tests.media.test_video import SCENE, lines, played
+from yolov3 import ObjectCounter
 from yolov3.support.errors import UserError
 from yolov3.support.prefetch import prefetch
 
@@ -98,6 +99,20 @@ def test_a_dropped_stream_is_taken_up_again_and_in_the_end_given_up(camera, caps
     assert np.all(np.diff([each.frame for each in seen]) > 0)
     assert 0 < min(gaps := np.diff([each.seconds for each in seen])) < 0.5 <= max(gaps)
     assert capsys.readouterr().err.count("has stopped. Waiting 4 s") == 2
+
+
+@pytest.mark.slow
+def test_a_stream_is_tracked_and_recorded_until_it_ends(camera, predict, monkeypatch):
+    def stop_at_the_tenth(counter, found):
+        update(counter, found)
+        if next(calls) == 10:
+            camera.stop()
+
+    update, calls = ObjectCounter.update, count(1)
+    monkeypatch.setattr(ObjectCounter, "update", stop_at_the_tenth)
+    result = predict(camera.address, "--line", "0,30,90,30", "--reconnect", 0, "--out", "out")
+    assert f"tracked over {len(lines())} frames" in result.out
+    assert len(played("out/stream.mp4")[0]) == len(lines()) >= 10
 
 
 def test_only_perishable_items_give_way():

@@ -13,6 +13,7 @@ import pytest
 import yolov3
 from tests.helpers import ROOT, python
 from tests.training.runs import history
+from yolov3.media.images import read_image
 from yolov3.training.checkpoint import load_checkpoint
 
 RELEASE = "a0a5568"
@@ -62,7 +63,8 @@ def test_its_model_predicts_the_same_and_its_checkpoint_resumes(release, devkit,
     whole = yolov3.Run(Path("whole"))
 
     boxes, scores, labels = json.loads(written.out.splitlines()[-1])
-    found = yolov3.load(whole.last, precision="fp32").predict(image, confidence=0.02)
+    pixels = read_image(image)  # whole, as that release decoded it
+    found = yolov3.load(whole.last, precision="fp32").predict(pixels, confidence=0.02)
     assert found.labels.tolist() == labels != []
     np.testing.assert_allclose(found.scores, scores, atol=1e-5)
     np.testing.assert_allclose(found.boxes, boxes, atol=0.01)

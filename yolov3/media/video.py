@@ -73,7 +73,7 @@ def read_video(
         yield from islice(_read_camera(source), 0, None, options.stride)
         return
     last: Frame | None = None
-    last_at, failure = 0.0, None
+    last_at, deadline, failure = 0.0, 0.0, None
     while True:
         before, gap = last, 0.0
         try:
@@ -86,7 +86,7 @@ def read_video(
         except UserError as error:
             failure = failure if last and last is before else error  # what began the silence
         is_live = last is not None and last.live
-        if is_live and last is not before:
+        if is_live and last is not before and options.reconnect:
             deadline = time.monotonic() + options.reconnect
             log.warning(
                 f"{shown_name(source)} has stopped. Waiting {options.reconnect:g} s for it."
