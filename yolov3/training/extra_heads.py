@@ -13,7 +13,7 @@ from yolov3.models.backbone import ancestors
 from yolov3.models.graph import Convolution, Graph, Layer
 from yolov3.models.info import ModelInfo
 
-_NEVER = -15.0  # a logit
+_NEVER, _RARELY = -15.0, -5.3  # logits
 
 
 def with_extra_heads(
@@ -48,11 +48,11 @@ def with_extra_heads(
         if layer.name in heads:
             assert isinstance(layer, Convolution)
             head = heads[layer.name]
-            same_centres = [head.scale_x_y / scale_x_y] * 2 + [1] * 3
+            same_boxes = [head.scale_x_y / scale_x_y] * 2 + [1] * 2
             kept = _with_rows(layer, head, [1] * (5 + old), [_NEVER] * new)
-            copy = _with_rows(
-                layer, head, same_centres, [_NEVER] * old + [-np.log(new - 0.99)] * new
-            )
+            # Objectness starts afresh: the old one fires on things that the new images never show.
+            priors = [_RARELY] + [_NEVER] * old + [-np.log(new - 0.99)] * new
+            copy = _with_rows(layer, head, same_boxes, priors)
         layers.append(kept)
         if layer.name in private:
             is_convolution = isinstance(layer, Convolution)
