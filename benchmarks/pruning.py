@@ -72,10 +72,9 @@ def beside_yolo11n(model: Path, paths: list[Path]) -> list[list[float]]:
         from ultralytics import YOLO
         from ultralytics.nn.tasks import DetectionModel
 
-        (network := YOLO("yolo11n.yaml")).model = DetectionModel(
-            "yolo11n.yaml", nc=len(detector.classes), verbose=False
-        )
-        network.model.args, network.model.task = {}, "detect"
+        classes, own = len(detector.classes), (network := YOLO("yolo11n.yaml")).model
+        network.model = DetectionModel("yolo11n.yaml", nc=classes, verbose=False)
+        network.model.args, network.model.task = own.args, own.task
         # For the very shape that ours takes; its default square would be slower.
         width, height = detector.letterbox(read_image(paths[0])).canvas
         peer = YOLO(network.export(format="openvino", imgsz=(height, width)), task="detect")

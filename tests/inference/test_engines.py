@@ -17,7 +17,7 @@ from yolov3.support.runtimes import import_library
 
 
 def test_images_side_by_side_give_what_they_give_alone(trained, shapes, monkeypatch):
-    monkeypatch.setattr(openvino, "THREADS", 2)
+    monkeypatch.setattr(openvino, "THREADS", 8)
     detector, paths = yolov3.load(trained.best, precision="fp32"), sorted(shapes.rglob("*.jpg"))
     assert detector.engine.concurrent(0) is None
     for together, path in zip(detector.predict(paths), paths, strict=True):

@@ -16,8 +16,9 @@ from yolov3.support.runtimes import cpu_has, openvino_core
 from yolov3.support.threads import THREADS
 
 _TYPES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
-# Images. The cores work better on one each than all on one, but that takes a second compilation.
-_WORTH_COMPILING = 32
+# Many cores work better on an image each than all on one; two were a sixth slower.
+_MIN_STREAMS = 8
+_WORTH_COMPILING = 32  # images
 
 
 def openvino_engine(graph: Any, precision: Precision, output: Output = Output.LOGITS) -> Engine:
@@ -43,7 +44,7 @@ def openvino_engine(graph: Any, precision: Precision, output: Output = Output.LO
     def concurrent(images: int) -> Engine | None:
         nonlocal batched
         batched += images
-        return engine(THREADS) if THREADS > 1 and batched > _WORTH_COMPILING else None
+        return engine(THREADS) if THREADS >= _MIN_STREAMS and batched > _WORTH_COMPILING else None
 
     return replace(engine(1), concurrent=concurrent)
 
