@@ -30,7 +30,7 @@ def main(run: Path | None = None) -> None:
         before.scores.ap50 - after.scores.ap50,
         after.milliseconds / before.milliseconds,
     )
-    rows = [
+    rows: list[list[object]] = [
         ["coco206 AP50", f"{before.scores.ap50:.3f} to {after.scores.ap50:.3f}", f"-{MAX_LOSS}"],
         ["raccoon test AP50", f"{new:.3f}", MIN_NEW_AP50],
         ["times as slow", f"{slowdown:.2f}", MAX_SLOWDOWN],
