@@ -97,13 +97,9 @@ class Tracker:
         return Tracked(rows, tracks["id"][seen], tracks["class_id"][seen])
 
     def _end_lost(self, seconds: float) -> None:
-        misses, recent = (
-            self._tracks["misses"],
-            seconds - self._tracks["seen_at"] <= MAX_LOST_SECONDS,
-        )
-        kept = np.where(
-            self._tracks["id"] > 0, recent | (misses < MAX_LOST_FRAMES), misses < MAX_LOST_FRAMES
-        )
+        tracks = self._tracks
+        recent = seconds - tracks["seen_at"] <= MAX_LOST_SECONDS
+        kept = (tracks["misses"] < MAX_LOST_FRAMES) | (recent & (tracks["id"] > 0))
         if not kept.all():
             self._tracks, self._votes = self._tracks[kept], list(compress(self._votes, kept))
 

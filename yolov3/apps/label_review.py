@@ -8,7 +8,7 @@ from yolov3.data.class_names import require_shared_class
 from yolov3.data.dataset import Dataset
 from yolov3.evaluation.label_mistakes import likely_mistakes, second_opinions
 from yolov3.inference.detector import Detector
-from yolov3.support.messages import log, some
+from yolov3.support.messages import log, some, tally
 from yolov3.support.outputs import own_file
 
 _HEADER = "suspicion kind image split label x1 y1 x2 y2 model model_x1 model_y1 model_x2 model_y2"
@@ -44,6 +44,5 @@ def review_labels(dataset: Dataset, detector: Detector, folder: Path) -> str:
             add([round(suspicion, 3), kind, *place, *label, *guess])
     with own_file(folder / "label-mistakes.html") as path:
         write_label_mistakes(path, mistakes, dataset, splits)
-    kinds = Counter(each.kind for each in mistakes).most_common()
-    tally = ", ".join(f"{times:,} {kind}" for kind, times in kinds) or "none"
-    return f"Labels that the model doubts: {tally}. {path} shows the likeliest first."
+    kinds = tally(Counter(each.kind for each in mistakes)) or "none"
+    return f"Labels that the model doubts: {kinds}. {path} shows the likeliest first."

@@ -53,6 +53,7 @@ def differing_images(results: Sequence[Results]) -> dict[int, dict[str, Any]]:
     matches = [Matches.of(each.samples, each.found, each.scores.confidence) for each in results]
     errors = np.transpose([each.errors_by_image() for each in matches])
     samples, spread, images = results[0].samples, np.ptp(errors, axis=1), {}
+    folder = _common_folder(samples)
     for index in np.argsort(-spread, kind="stable")[
         : min(_IMAGES, np.count_nonzero(spread))
     ].tolist():
@@ -60,9 +61,7 @@ def differing_images(results: Sequence[Results]) -> dict[int, dict[str, Any]]:
         for number, pair in enumerate(zip(results, matches, strict=True)):
             labels, found = _boxes(*pair, index)
             views[f"model{number}"] = found + [box for box in labels if box.kind == "missed"]
-        images[index] = _image(samples[index], _common_folder(samples), views) | {
-            "errors": errors[index]
-        }
+        images[index] = _image(samples[index], folder, views) | {"errors": errors[index]}
     return images
 
 

@@ -90,12 +90,14 @@ def write(records: Sequence[ImageRecord], classes: Sequence[str], folder: Path) 
         {**config, "names": dict(enumerate(classes))}, allow_unicode=True, sort_keys=False
     )
     write_texts(texts | {folder / "data.yaml": text})
-    losses = [f"YOLO has no difficult objects or crowds: {ignored:,} became background."] * (
-        ignored > 0
-    )
-    return losses + [
-        f"An empty YOLO label cannot say that a model wrote it: {unmarked:,} lost that."
-    ] * (unmarked > 0)
+    losses = []
+    if ignored:
+        losses.append(f"YOLO has no difficult objects or crowds: {ignored:,} became background.")
+    if unmarked:
+        losses.append(
+            f"An empty YOLO label cannot say that a model wrote it: {unmarked:,} lost that."
+        )
+    return losses
 
 
 WRITER = Writer(lambda split: f"images/{split}", write)
