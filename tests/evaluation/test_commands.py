@@ -32,7 +32,7 @@ def test_evaluate_gives_what_training_measured(command, trained, shapes):
     )
     scores = json.loads(result.out)
     best = history(trained)["val_ap"][-1]  # on so few images, no earlier epoch is clearly better
-    assert (scores["ap"], scores["images"]) == (pytest.approx(best, abs=2e-3), 8)
+    assert (scores["ap"], scores["images"]) == (pytest.approx(best, abs=1e-4), 8)
     assert {"ap50", "voc07", "voc12"} < scores["classes"]["circle"].keys()
 
 

@@ -61,7 +61,7 @@ class Trainer:
     """Until then, the seconds of each `step`, `frozen_step` and `validation`."""
 
     def __post_init__(self) -> None:
-        self._val_images = ImageCache(self.info.size, exact=True)
+        self._val_images = ImageCache(self.info.size, exact=True, letterbox=self.info.letterbox)
         self._saved_at = time.monotonic()
 
     def fit(self, schedule: Schedule, callbacks: Sequence[Callback]) -> None:
