@@ -42,15 +42,15 @@ def decode(output: Array, head: Head, min_objectness: float = 0.0) -> tuple[Arra
     batch (N,), its box in network-input pixels (N, 4), and its scores (N, classes), which are
     objectness times class probability.
     """
-    logits = output.reshape(*output.shape[:3], len(head.anchors), -1)
-    image, row, column, anchor = np.nonzero(_sigmoid(logits[..., 4]) >= min_objectness)
-    logits = logits[image, row, column, anchor]
+    logits = output.reshape(-1, output.shape[3] // len(head.anchors))
+    (slots,) = (_sigmoid(logits[:, 4]) >= min_objectness).nonzero()
+    image, row, column, anchor = np.unravel_index(slots, (*output.shape[:3], len(head.anchors)))
+    chances = _sigmoid(logits := logits[slots])
 
-    offset = head.scale_x_y * _sigmoid(logits[:, :2]) - (head.scale_x_y - 1) / 2
-    centre = (np.column_stack([column, row]) + offset) * head.stride
+    offset = head.scale_x_y * chances[:, :2] - (head.scale_x_y - 1) / 2
+    centre = (np.array([column, row]).T + offset) * head.stride
     size = np.exp(np.minimum(logits[:, 2:4], MAX_LOG_SIZE)) * np.array(head.anchors)[anchor]
-    scores = _sigmoid(logits[:, 4:5]) * _sigmoid(logits[:, 5:])
-    return image, from_centres(centre, size).astype(np.float32), scores
+    return image, from_centres(centre, size).astype(np.float32), chances[:, 4:5] * chances[:, 5:]
 
 
 def _sigmoid(logits: Array) -> Array:

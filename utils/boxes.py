@@ -33,7 +33,8 @@ def from_centres(centre: Array, size: Array) -> Array:
 
 def area(boxes: Array) -> Array:
     """The area of each box; 0 for an inverted one."""
-    return np.maximum(sides(boxes), 0).prod(axis=-1)
+    lengths = np.maximum(sides(boxes), 0)
+    return lengths[..., 0] * lengths[..., 1]
 
 
 def clip(boxes: Array, size: Size) -> Array:

@@ -18,7 +18,7 @@ def size_of(image: Array) -> Size:
 
 def resize(image: Array, size: Size) -> Array:
     """Resize bilinearly, averaging first where that alone would skip most pixels."""
-    while min(np.divide(size_of(image), size)) > 2:
+    while image.shape[1] > 2 * size[0] and image.shape[0] > 2 * size[1]:
         half = (image.shape[1] // 2, image.shape[0] // 2)
         image = cv2.resize(image, half, interpolation=cv2.INTER_LINEAR)
     return cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)

@@ -1,22 +1,23 @@
 """Non-maximum suppression.
 
-`cv2.dnn.NMSBoxesBatched` keeps the same boxes, but compares all pairs and cannot stop at a limit.
-It took 90 times as long to keep 300 of 10,000 boxes, and 11 s against 0.5 s for the 50,000 boxes
-of a tiled 100-megapixel image.
+OpenCV's is the fastest for a few hundred boxes, but compares all pairs and cannot stop at a limit.
+Alone, it took 90 times as long to keep 300 of 10,000 boxes, and 11 s against 0.5 s for the 50,000
+boxes of a tiled 100-megapixel image.
 """
 
 import math
 from collections.abc import Iterator
 
+import cv2
 import numpy as np
 
-from utils.boxes import Array, iou
+from utils.boxes import Array, area, iou, sides
 
 VOTING_IOU = 0.7
 # A fixed floor, so that no box depends on the confidence threshold.
 MIN_VOTING_SCORE = 0.01
-_BLOCK = 256
-_PAIRS_AT_ONCE = 2**14
+_BLOCK = 512
+_PAIRS_AT_ONCE = 2**15
 
 
 def nms(
@@ -34,7 +35,7 @@ def nms(
     time, so those past the limit cost only their sorting.
     """
     order = np.argsort(-scores, kind="stable")
-    kept, visited, unlimited = order[:0], 0, np.sum(scores > unlimited_over)
+    kept, visited, unlimited = order[:0], 0, np.count_nonzero(scores > unlimited_over)
     while visited < len(order) and (len(kept) < limit or visited < unlimited):
         block = order[visited : visited + max(_BLOCK, len(kept))]
         visited += len(block)
@@ -42,16 +43,10 @@ def nms(
             block = np.delete(
                 block, _overlapping_pairs(boxes, class_ids, kept, block, iou_threshold)[1]
             )
-        pairs, alive = (
-            _overlapping_pairs(boxes, class_ids, block, block, iou_threshold),
-            [True] * len(block),
-        )
-        pairs = pairs[:, pairs[0] < pairs[1]]
-        for better, worse in zip(*pairs[:, pairs[0].argsort()].tolist(), strict=True):
-            if alive[better]:
-                alive[worse] = False
+        survivors = _survivors_of_few if len(block) <= _BLOCK else _survivors_of_many
+        alive = survivors(boxes[block], class_ids[block], iou_threshold)
         kept = np.concatenate([kept, block[alive]])
-    return kept[: max(limit, np.sum(scores[kept] > unlimited_over))]
+    return kept[: max(limit, np.count_nonzero(scores[kept] > unlimited_over))]
 
 
 def vote(
@@ -67,6 +62,29 @@ def vote(
     return voted
 
 
+def _survivors_of_few(boxes: Array, class_ids: Array, iou_threshold: float) -> Array:
+    """Which of some boxes NMS keeps, (N,). They are in order, best first."""
+    # OpenCV takes any two empty boxes for the same, and mixes classes at negative coordinates.
+    alive = ~(area(boxes) > 0)
+    if len(rows := np.flatnonzero(~alive)):
+        boxes = boxes[rows].astype(float) - boxes[rows].min()
+        boxes[:, 2:] = sides(boxes)
+        scores, ids = [1.0] * len(rows), class_ids[rows].tolist()  # its sort is stable
+        alive[rows[cv2.dnn.NMSBoxesBatched(boxes.tolist(), scores, ids, 0, iou_threshold)]] = True
+    return alive
+
+
+def _survivors_of_many(boxes: Array, class_ids: Array, iou_threshold: float) -> Array:
+    """The same, comparing only boxes that lie close together."""
+    every, alive = np.arange(len(boxes)), [True] * len(boxes)
+    pairs = _overlapping_pairs(boxes, class_ids, every, every, iou_threshold)
+    pairs = pairs[:, pairs[0] < pairs[1]]
+    for better, worse in zip(*pairs[:, pairs[0].argsort()].tolist(), strict=True):
+        if alive[better]:
+            alive[worse] = False
+    return np.array(alive)
+
+
 def _overlapping_pairs(
     boxes: Array, class_ids: Array, first: Array, second: Array, iou_threshold: float
 ) -> Array:
@@ -75,9 +93,10 @@ def _overlapping_pairs(
     for rows, columns in _neighbourhoods(boxes, class_ids, first, second):
         ones, others = first[rows], second[columns]
         overlapping = iou(boxes[ones], boxes[others]) > iou_threshold
-        row, column = np.nonzero(overlapping & (class_ids[ones, None] == class_ids[others]))
-        pairs.append(np.stack([rows[row], columns[column]]))
-    return np.hstack(pairs)
+        row, column = np.divmod(np.flatnonzero(overlapping), len(others))
+        same_class = class_ids[ones[row]] == class_ids[others[column]]
+        pairs.append(np.array([rows[row], columns[column]])[:, same_class])
+    return np.concatenate(pairs, axis=1)
 
 
 def _neighbourhoods(

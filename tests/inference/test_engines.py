@@ -1,5 +1,6 @@
 """What makes prediction faster must not change it. A GPU is only simulated here."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -23,6 +24,22 @@ def test_images_side_by_side_give_what_they_give_alone(trained, shapes, monkeypa
     for together, path in zip(detector.predict(paths), paths, strict=True):
         np.testing.assert_allclose(together.boxes, detector.predict(path).boxes, atol=0.01)
     assert detector.engine.concurrent(0)
+
+
+def test_a_shape_that_keeps_coming_is_compiled_for_and_gives_the_same(trained, monkeypatch):
+    compiled, compile_model = [], openvino._Compiled
+    monkeypatch.setattr(openvino, "_WORTH_FIXING", 3)
+    monkeypatch.setattr(
+        openvino, "_Compiled", lambda *given: compiled.append(given[0]) or compile_model(*given)
+    )
+    engine, rng = yolov3.load(trained.best).engine, np.random.default_rng(0)
+    images = [rng.integers(0, 256, (1, 32 * rows, 64, 3), np.uint8) for rows in range(1, 8)]
+    first = list(map(engine, images))
+    with ThreadPoolExecutor(4) as pool:
+        for outputs, expected in zip(pool.map(engine, images * 5), first * 5, strict=True):
+            for each, wanted in zip(outputs, expected, strict=True):
+                np.testing.assert_allclose(each, wanted, atol=1e-5)
+    assert [graph.is_dynamic() for graph in compiled] == [True, False, False, False, False]
 
 
 @pytest.mark.parametrize(

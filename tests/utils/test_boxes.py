@@ -47,6 +47,19 @@ def test_nms_equals_opencv(count, spread):
     assert nms(boxes, scores, class_ids, 0.45, 0, unlimited_over=0.5).tolist() == confident
 
 
+@pytest.mark.parametrize("count", [2, 60, 500, 2500])
+def test_nms_is_greedy_with_ties_empty_boxes_and_negative_corners(count):
+    rng = np.random.default_rng(count)
+    corners = rng.integers(-60, 20, (count, 2))
+    boxes = as_boxes(np.hstack([corners, corners + rng.integers(0, 5, (count, 2)) * 12]))
+    scores, class_ids = rng.integers(1, 20, count) / 20, rng.integers(0, 3, count)
+    rivals, expected = (iou(boxes, boxes) > 0.47) & (class_ids[:, None] == class_ids), []
+    for index in np.argsort(-scores, kind="stable"):
+        if not rivals[index, expected].any():
+            expected.append(index)
+    assert nms(boxes, scores, class_ids, 0.47, count).tolist() == expected
+
+
 def test_detections_filter_together():
     found = detections([[0, 0, 1, 1], [2, 2, 3, 3]], [0.9, 0.5], [2, 0])
     assert found[found.scores > 0.8].labels.tolist() == ["c"]

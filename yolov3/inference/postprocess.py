@@ -43,10 +43,12 @@ def candidates(
         boxes, scores, class_ids = outputs
     else:
         boxes, scores = _decoded(outputs, info, min_score) if output is Output.LOGITS else outputs
-        if info.multi_label:
-            rows, class_ids = np.nonzero(scores > min_score)
-            return Candidates(boxes[rows], scores[rows, class_ids], class_ids)
-        scores, class_ids = scores.max(axis=1), scores.argmax(axis=1)
+        # Flat, since NumPy is slow along a short axis.
+        rows, class_ids = np.divmod(np.flatnonzero(scores > min_score), scores.shape[1])
+        if not info.multi_label:
+            rows = np.flatnonzero(np.bincount(rows))
+            class_ids = scores[rows].argmax(axis=1)
+        return Candidates(boxes[rows], scores[rows, class_ids], class_ids)
     rows = np.flatnonzero(scores > min_score)
     return Candidates(boxes[rows], scores[rows], class_ids[rows].astype(int))
 
@@ -131,8 +133,8 @@ class PostProcessor:
                 kept = survivors(kept, class_ids, self.iou, most)
             kept = survivors(kept, np.zeros_like(class_ids), self._cross_class_iou, most)
             kept = kept[wanted[kept]]
-        kept, cut = np.split(kept, [max(limit, int(np.sum(scores[kept] > unlimited_over)))])
-        truncated = bool(np.any(scores[cut] > self.confidence))
+        end = max(limit, np.count_nonzero(scores[kept] > unlimited_over))
+        kept, truncated = kept[:end], bool((scores[kept[end:]] > self.confidence).any())
         return Detections(
             boxes[kept], scores[kept], class_ids[kept], self.info.classes, truncated=truncated
         )

@@ -49,6 +49,8 @@ class Engine:
         """From a function that takes a batch of one, which on a CPU is as fast as any other."""
 
         def run(images: Array) -> list[Array]:
+            if len(images) == 1:
+                return list(run_one(images))
             results = [run_one(image[None]) for image in images]
             return [np.concatenate(arrays) for arrays in zip(*results, strict=True)]
 
