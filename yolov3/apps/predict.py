@@ -12,7 +12,6 @@ from cyclopts import Parameter
 
 from yolov3.apps.count_files import CountFiles
 from yolov3.apps.prediction_loop import PredictionLoop
-from yolov3.apps.prelabel import Prelabeller
 from yolov3.apps.result_folder import ResultFolder
 from yolov3.apps.result_writers import CocoResults, Writer, WriterFactory, csv_rows, json_lines
 from yolov3.data.formats.writing import LabelFormat
@@ -119,6 +118,8 @@ def predict_sources(
         )
     inputs, files = sources.files, count_files.writers
     if options.labels:
+        from yolov3.apps.prelabel import Prelabeller  # it loads every label format
+
         if detector.max_detections:
             log.warning(
                 "--max-detections does not apply with --labels: a label holds every object."

@@ -1,5 +1,6 @@
 """The command line: one module a command, each of which parses, calls the library and prints."""
 
+import gc
 import importlib
 import os
 import sys
@@ -30,6 +31,8 @@ COMMANDS = (
 )
 
 _FAILED, _MISUSED, _INTERRUPTED = 1, 2, 130
+# OpenVINO imports this if it can. No command needs it, and it takes longer than all the rest.
+_OPENVINO_CONVERTER = "openvino.tools.ovc"
 
 
 def main(command: str | None = None) -> NoReturn:
@@ -37,7 +40,10 @@ def main(command: str | None = None) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):  # a name that the console cannot show is no failure
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     prefer_onednn()
-    sys.exit(run(sys.argv[1:], command))
+    sys.modules.setdefault(_OPENVINO_CONVERTER, None)  # type: ignore[arg-type]
+    status = run(sys.argv[1:], command)
+    gc.freeze()  # or leaving Python searches every module for garbage, for a tenth of a second
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str], command: str | None = None) -> int:
