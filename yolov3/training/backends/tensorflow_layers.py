@@ -10,6 +10,8 @@ from yolov3.support.devices import has_gpu
 
 # With fewer channels on either side, copying the shifted maps costs more than the products save.
 _MIN_CHANNELS = 128
+# With fewer, oneDNN's batch norm is several times slower.
+_MIN_NORMED_CHANNELS = 16
 
 
 def substitutes() -> Substitutes:
@@ -26,19 +28,26 @@ class FusedBatchNorm(keras.layers.BatchNormalization):
     def call(self, inputs: tf.Tensor, training: bool | None = None, mask: Any = None) -> tf.Tensor:
         if not (self.scale and self.center and len(inputs.shape) == 4):
             return super().call(inputs, training, mask)
-        learning = bool(training and self.trainable)
+        learning, channels = bool(training and self.trainable), inputs.shape[-1]
+
+        def padded(x: tf.Tensor) -> tf.Tensor:
+            missing = 0 if has_gpu() else max(0, _MIN_NORMED_CHANNELS - channels)
+            return tf.pad(x, [(0, 0)] * (len(x.shape) - 1) + [(0, missing)]) if missing else x
+
         statistics = self.moving_mean, self.moving_variance
-        outputs, *seen = tf.compat.v1.nn.fused_batch_norm(
-            tf.cast(inputs, self.compute_dtype),
-            self.gamma.value,
-            self.beta.value,
-            *(() if learning else (each.value for each in statistics)),
+        weights = self.gamma, self.beta, *(() if learning else statistics)
+        results = tf.compat.v1.nn.fused_batch_norm(
+            padded(tf.cast(inputs, self.compute_dtype)),
+            *(padded(each.value) for each in weights),
             epsilon=self.epsilon,
             is_training=learning,
         )
+        outputs, *seen = results
+        if outputs.shape[-1] > channels:
+            outputs = tf.slice(outputs, [0] * 4, [-1, -1, -1, channels])
         if learning:
             for moving, batch in zip(statistics, seen, strict=True):
-                moving.assign(batch + self.momentum * (moving - batch))
+                moving.assign(self.momentum * moving + (1 - self.momentum) * batch[:channels])
         return outputs
 
 
