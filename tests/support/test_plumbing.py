@@ -1,6 +1,7 @@
 import os
 import pty
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -96,3 +97,9 @@ def test_work_is_saved_after_the_terminal_has_closed():
         said += os.read(window, 99)
     os.close(window)
     assert (process.wait(60), Path("saved").read_text()) == (0, "True")
+
+
+def test_a_log_level_that_was_set_before_the_first_call_holds():
+    code = "import logging, yolov3; logging.getLogger('yolov3').setLevel(30); yolov3.load"
+    code += "; assert logging.getLogger('yolov3').level == 30"
+    assert subprocess.run([sys.executable, "-c", code], env=child_environment()).returncode == 0

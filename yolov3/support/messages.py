@@ -24,7 +24,7 @@ class _AboveProgressBars(logging.Handler):
 
 
 log.addHandler(_AboveProgressBars())
-log.setLevel(logging.INFO)
+log.setLevel(log.level or logging.INFO)  # this module loads late, maybe after a user has set one
 log.propagate = False
 
 
