@@ -11,7 +11,7 @@ from benchmarks import training_speed
 from benchmarks.common import SHARED, in_own_process, median_seconds, report
 from benchmarks.prediction_speed import SIDE, time_peer
 from benchmarks.seeded import write_seeded_yolov3
-from yolov3.support.devices import has_driver
+from yolov3.support.runtimes import has_driver
 
 
 def time_ours(weights: Path, paths: list[Path], engine: str) -> tuple[float, float]:

@@ -15,6 +15,7 @@ from benchmarks.common import (
     ROOT,
     ROUNDS,
     SHARED,
+    WARM_UP_IMAGES,
     in_own_process,
     median_seconds,
     report,
@@ -48,7 +49,6 @@ TARGETS = {
     (INT8, PEERS[0]): 9,
 }
 MAX_OUTSIDE_NETWORK, MAX_MEGABYTES = 0.1, 1000
-_WARM_UP = 36  # images, after which the engine takes them side by side
 
 
 def time_ours(name: str, weights: Path, paths: list[Path]) -> tuple[float, float, float]:
@@ -57,7 +57,9 @@ def time_ours(name: str, weights: Path, paths: list[Path]) -> tuple[float, float
     confidence = 0.001 if name == LOW else None
     detector = yolov3.load(model, size=SIDE, full_padding=name == SQUARE, confidence=confidence)
     inputs = [detector.letterbox(image).apply(image)[None] for image in map(read_image, paths)]
-    boxes = [len(found) for found in detector.stream(paths * math.ceil(_WARM_UP / len(paths)))]
+    boxes = [
+        len(found) for found in detector.stream(paths * math.ceil(WARM_UP_IMAGES / len(paths)))
+    ]
     whole, network = median_seconds(
         lambda: [None for _ in detector.stream(paths)],
         lambda: [None for _ in map(detector.engine, inputs)],

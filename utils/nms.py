@@ -13,6 +13,8 @@ import numpy as np
 
 from utils.boxes import Array, area, iou, sides
 
+# Boxes of two classes that overlap by more than this are two labels for one object.
+SAME_OBJECT_IOU = 0.65
 VOTING_IOU = 0.7
 # A fixed floor, so that no box depends on the confidence threshold.
 MIN_VOTING_SCORE = 0.01

@@ -8,6 +8,7 @@ import lap
 import numpy as np
 
 from utils.boxes import Array, centres, from_centres, iou, sides
+from utils.nms import SAME_OBJECT_IOU
 
 MAX_LOST_SECONDS = 1.5
 """A track ends when no box has matched it for this long, and for at least a few frames."""
@@ -20,7 +21,7 @@ _NOISE = np.array([0.08, 0.08, 0.16, 0.16])
 _FIRST_SPEED = np.array([3, 3, 0.3, 0.3])
 _ACCELERATION = np.array([0.3, 0.3, 0.1, 0.1])
 _DRIFT = np.array([0.1, 0.1, 0.25, 0.25])
-_MIN_IOU, _MIN_FAINT_IOU, _SAME_BOX_IOU = 0.25, 0.4, 0.65
+_MIN_IOU, _MIN_FAINT_IOU = 0.25, 0.4
 _MAX_REACH = 1.5  # in sides
 _OTHER_CLASS, _PER_LOST_SECOND = 0.85, 0.7
 # A track is reported once it has two boxes, and their scores add up to this many thresholds.
@@ -154,7 +155,7 @@ def _distinct(boxes: Array, scores: Array, class_ids: Array, min_score: float) -
         return rows
     rank = (-scores[rows]).argsort(kind="stable").argsort()
     rivals = (class_ids[rows, None] != class_ids[rows]) & (rank[:, None] > rank)
-    return rows[~(rivals & (iou(boxes[rows], boxes[rows]) > _SAME_BOX_IOU)).any(axis=1)]
+    return rows[~(rivals & (iou(boxes[rows], boxes[rows]) > SAME_OBJECT_IOU)).any(axis=1)]
 
 
 def _widened_iou(boxes: Array, tracks: Array) -> Array:

@@ -59,9 +59,9 @@ def make_dataset(sources: Sequence[Path], options: DatasetOptions) -> Dataset:
     dataset = _with_copies_together(_with_each_file_once(dataset), parts)
     if options.format == "yolo":  # a data.yaml must name a validation split
         dataset = _with_splits(dataset, {"val"})
-    if partly := sorted({index for sample in dataset.samples for index in sample.unlabelled}):
+    if partly := dataset.partly_labelled:
         log.warning(
-            f"Not every set labels {some([dataset.classes[i] for i in partly])}. In the merged set,"
+            f"Not every set labels {some(partly)}. In the merged set,"
             " such an object with no label is background; 'train.py A B' keeps the sets apart."
         )
     warn_of_absent_classes(dataset)

@@ -70,6 +70,12 @@ class Dataset:
             [path.resolve() for path in {s.image.parent for s in self.samples}]
         )
 
+    @property
+    def partly_labelled(self) -> list[str]:
+        """The classes that some images have no labels for, since their own set lacks them."""
+        ids = {index for sample in self.samples for index in sample.unlabelled}
+        return [self.classes[index] for index in sorted(ids)]
+
     def box_counts(self, split: str) -> Array:
         """How many objects of each class a detector must find in a split."""
         ids = [sample.class_ids[sample.counted] for sample in self.splits[split]]

@@ -13,15 +13,20 @@ from utils.boxes import Array
 from yolov3.data.class_names import match_classes
 from yolov3.data.dataset import Dataset, Sample
 from yolov3.evaluation.bootstrap import middle_95, resampled_ap
-from yolov3.evaluation.evaluate import EvaluateOptions, Model, open_models, scored, shown_path
-from yolov3.evaluation.scores import Results, Scores
+from yolov3.evaluation.evaluate import (
+    EvaluateOptions,
+    Model,
+    open_models,
+    results_page,
+    scored,
+    shown_path,
+)
+from yolov3.evaluation.scores import Scores
 from yolov3.inference.detector import Detector
 from yolov3.models.runs import Run
 from yolov3.support.errors import UserError
-from yolov3.support.files import write_text
 from yolov3.support.messages import count, some, table
 from yolov3.support.options import arguments_of
-from yolov3.support.outputs import own_file
 
 _TIMED_IMAGES, _TIMED_SECONDS, _MIN_ROUNDS = 8, 2, 2
 _FEW_IMAGES = 20
@@ -128,7 +133,10 @@ def compare(models: Sequence[Model], data: str | Path | Dataset, **options: Any)
         contenders.append(contender)
     comparison = Comparison(tuple(contenders))
     if out := options.get("out"):
-        _write(Path(out), comparison, results, dataset)
+        from yolov3.evaluation.report import write_comparison
+
+        with results_page(Path(out), comparison.to_json()) as path:
+            write_comparison(path, comparison, results, dataset)
     return comparison
 
 
@@ -179,10 +187,8 @@ def _milliseconds(detectors: Sequence[Detector], samples: Sequence[Sample]) -> l
             in_network.append(time.perf_counter() - start)
             return outputs
 
-        watched, in_network = (
-            replace(detector, engine=replace(detector.engine, run=timed)),
-            list[float](),
-        )
+        engine = replace(detector.engine, run=timed, concurrent=lambda _: None)
+        watched, in_network = replace(detector, engine=engine), list[float]()
         start = time.perf_counter()
         for sample in samples:
             watched.predict(sample.image)
@@ -192,12 +198,3 @@ def _milliseconds(detectors: Sequence[Detector], samples: Sequence[Sample]) -> l
     while len(rounds) < _MIN_ROUNDS or (time.perf_counter() < end and len(rounds) < 9):
         rounds.append(list(map(seconds, detectors)))
     return list((1000 * np.median(rounds, axis=0) / len(samples)).tolist())
-
-
-def _write(out: Path, comparison: Comparison, results: Sequence[Results], dataset: Dataset) -> None:
-    from yolov3.evaluation.report import write_comparison
-
-    with own_file(out / "scores.json") as path:
-        write_text(path, comparison.to_json() + "\n")
-    with own_file(out / "report.html") as path:
-        write_comparison(path, comparison, results, dataset)

@@ -1,7 +1,7 @@
 """Runs a detector over labelled images and scores it."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
@@ -77,11 +77,16 @@ def evaluate(model: Model | None, data: str | Path | Dataset, **options: Any) ->
         from yolov3.evaluation.report import write_report
 
         (split,) = dataset.splits
-        with own_file(out / "scores.json") as path:
-            write_text(path, results.scores.to_json() + "\n")
-        with own_file(out / "report.html") as path:
+        with results_page(out, results.scores.to_json()) as path:
             write_report(path, results, shown_path(model), dataset.path, split)
     return results.scores
+
+
+def results_page(out: Path, scores_json: str) -> AbstractContextManager[Path]:
+    """Write the scores into a folder, and give the path for the page that explains them."""
+    with own_file(out / "scores.json") as path:
+        write_text(path, scores_json + "\n")
+    return own_file(out / "report.html")
 
 
 def open_models(

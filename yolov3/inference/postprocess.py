@@ -11,7 +11,7 @@ import numpy as np
 from utils.anchors import decode
 from utils.boxes import Array, area, clip
 from utils.letterbox import Letterbox
-from utils.nms import nms, vote
+from utils.nms import SAME_OBJECT_IOU, nms, vote
 from utils.tiles import merge_views
 from yolov3.inference.engines.engine import Output
 from yolov3.media.detections import Detections
@@ -23,8 +23,6 @@ DEFAULT_MAX_DETECTIONS = 300
 """Where a limit is needed: for near misses, for scoring, and inside an exported graph."""
 NEAR_MISS_FLOOR = 0.01
 """A near miss is a box that scores over this, but not over the confidence threshold."""
-# Boxes of two classes that overlap by more than this are two labels for one object.
-_SAME_BOX_IOU = 0.65
 
 
 class Candidates(NamedTuple):
@@ -104,21 +102,28 @@ class PostProcessor:
         """The IoU over which a box suppresses one of another class, if it ever does."""
         if self.agnostic_nms:
             return self.iou
-        return None if self.info.multi_label else max(self.iou, _SAME_BOX_IOU)
+        return None if self.info.multi_label else max(self.iou, SAME_OBJECT_IOU)
+
+    @property
+    def _limit(self) -> int:
+        return self.max_detections or DEFAULT_MAX_DETECTIONS
+
+    @property
+    def _unlimited_over(self) -> float:
+        """The score over which the limit cuts nothing."""
+        return math.inf if self.max_detections else self.confidence
 
     def _voted(self, found: Candidates) -> Candidates:
         """What NMS within each class keeps, after box voting, as an export with NMS gives it."""
         if self.only and self._cross_class_iou is None:
             found = Candidates(*(each[np.isin(found.class_ids, self.only)] for each in found))
-        most = (self.max_detections or DEFAULT_MAX_DETECTIONS) + DEFAULT_MAX_DETECTIONS
-        kept = nms(*found, self.iou, most, math.inf if self.max_detections else self.confidence)
+        kept = nms(*found, self.iou, self._limit + DEFAULT_MAX_DETECTIONS, self._unlimited_over)
         return Candidates(vote(*found, kept), found.scores[kept], found.class_ids[kept])
 
     def _suppress(self, found: Candidates, views: int = 1) -> Detections:
         """NMS, the class filter, and a limit that by default cuts only near misses."""
         boxes, scores, class_ids = found
-        limit = views * (self.max_detections or DEFAULT_MAX_DETECTIONS)
-        unlimited_over = math.inf if self.max_detections else self.confidence
+        limit, unlimited_over = views * self._limit, self._unlimited_over
         wanted = np.isin(class_ids, self.only) if self.only else np.ones(len(scores), bool)
 
         def survivors(rows: Array, groups: Array, iou: float, most: int) -> Array:

@@ -11,12 +11,7 @@ import sys
 from utils.boxes import Array
 from yolov3.support.messages import count, log
 from yolov3.support.resources import usable_cores
-from yolov3.support.runtimes import MissingLibrary, cpu_has, load_keras
-
-
-def has_driver() -> bool:
-    """Whether NVIDIA's driver is installed."""
-    return bool(shutil.which("nvidia-smi"))
+from yolov3.support.runtimes import MissingLibrary, cpu_has, has_driver, load_keras
 
 
 @functools.cache

@@ -100,13 +100,18 @@ class _Silence:
 silenced = _Silence()
 
 
+def has_driver() -> bool:
+    """Whether NVIDIA's driver is installed."""
+    return bool(shutil.which("nvidia-smi"))
+
+
 @functools.cache
 def load_keras() -> None:
     """Import Keras, quietly. It takes a GPU's memory as it is needed, not all at once."""
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    if shutil.which("nvidia-smi"):  # on a GPU, XLA compiles for each shape, in every process
+    if has_driver():  # on a GPU, XLA compiles for each shape, in every process
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder := cache_folder() / "xla"))
         if " " not in str(folder):  # which would end the flag
             os.environ.setdefault("TF_XLA_FLAGS", f"--tf_xla_persistent_cache_directory={folder}")

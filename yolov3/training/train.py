@@ -121,8 +121,8 @@ def training_splits(data: Data | None, options: TrainOptions) -> Dataset:
     if len(datasets) == 1:
         return datasets[0]
     merged = merge([with_validation(each) for each in datasets])
-    if partly := sorted({i for sample in merged.samples for i in sample.unlabelled}):
-        names = some([merged.classes[i] for i in partly])
+    if merged.partly_labelled:
+        names = some(merged.partly_labelled)
         log.info(f"Not every set labels {names}. One that does not is no background for them.")
     return merged
 

@@ -13,11 +13,11 @@ from yolov3.inference.engines.openvino import build_openvino, open_openvino
 from yolov3.models.formats.exported import SUFFIXES, ExportInfo
 from yolov3.models.graph import UnsupportedLayer
 from yolov3.models.info import StoredModel
-from yolov3.support.devices import device_name, has_driver, has_gpu, warn_of_unused_gpu
+from yolov3.support.devices import device_name, has_gpu, warn_of_unused_gpu
 from yolov3.support.errors import UserError
 from yolov3.support.messages import log
 from yolov3.support.options import Precision
-from yolov3.support.runtimes import MissingLibrary
+from yolov3.support.runtimes import MissingLibrary, has_driver
 
 EngineName: TypeAlias = Literal["auto", "openvino", "keras"]
 
