@@ -6,7 +6,6 @@ PyTorch gets our batches, a cheaper loss and no weight average, so it has less t
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 import cyclopts
@@ -51,7 +50,10 @@ def measure(model: str, library: str, steps: int) -> float:
         learner = Learner(
             network, info, recipe, keras_policy("auto"), join_cluster(), loader.batch_size
         )
-        step = partial(learner.step, rates=Rates(1e-4, 1e-4, 0.9), frozen=False)
+
+        def step(batch: "Batch") -> object:
+            return learner.step(batch, Rates(1e-4, 1e-4, 0.9), frozen=False)()
+
     times = []
     for batch in loader.batches(0, WARM_UP + steps + THREADS):
         step(batch)

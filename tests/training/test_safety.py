@@ -9,13 +9,15 @@ import tensorflow as tf
 
 import yolov3
 from tests.helpers import python, sample, write
-from tests.training.runs import history
+from tests.training.runs import changed_layers, history, weights
 from yolov3.data.splits import assign
 from yolov3.models.load import open_model
 from yolov3.support.locks import locked
 from yolov3.training import learner, trainer
 from yolov3.training.backends.cluster import join_cluster
 from yolov3.training.backends.tensorflow_step import TensorFlowStep
+from yolov3.training.data.loader import Loader
+from yolov3.training.options import TrainOptions
 from yolov3.training.schedule import Rates
 from yolov3.training.start import has_shared_boxes
 
@@ -101,13 +103,13 @@ def test_the_float16_loss_scale_rises_again(trained, monkeypatch):
     class Overflowing:
         """A step whose gradients overflow when it is told that they do."""
 
-        norm = 1.0
+        finite = True
 
         def total(self, _):
-            return np.ones(4), self.norm
+            return np.ones(4), self.finite
 
         def apply(self, *_):
-            subject._groups[0][1].iterations.assign_add(1)
+            pass
 
     stored, step = open_model(trained.best), Overflowing()
     subject = learner.Learner(
@@ -122,14 +124,43 @@ def test_the_float16_loss_scale_rises_again(trained, monkeypatch):
     monkeypatch.setattr(subject, "_accumulate", lambda *_: None)
     first = subject.state()[0]
     for number in range(1500):
-        step.norm = np.inf if number % 100 == 0 else 1
-        subject.step(None, Rates(0, 0, 1), False)
+        step.finite = number % 100 != 0
+        subject.step(None, Rates(0, 0, 1), False)()
     assert subject.state()[0] == first
 
-    step.norm = np.inf
+    step.finite = False
     with pytest.raises(FloatingPointError):
         for _ in range(100):
-            subject.step(None, Rates(0, 0, 1), False)
+            subject.step(None, Rates(0, 0, 1), False)()
+
+
+@pytest.mark.slow
+def test_a_step_whose_gradients_overflow_leaves_the_weights(trained, shapes):
+    stored, recipe = open_model(trained.best), yolov3.Recipe().for_start(False)
+    samples, cluster = yolov3.load_dataset(shapes).samples, join_cluster()
+    batch = Loader(samples, stored.info, TrainOptions(batch_size=2), cluster).batch(0)
+    subject = learner.Learner(stored.build(), stored.info, recipe, "float32", cluster, 2)
+
+    def kernels():
+        return np.concatenate([np.ravel(each) for each in subject.average.trainable_weights])
+
+    subject.step(batch, Rates(0.01, 0.01, 0), False)()  # which leaves momentum behind
+    before, state = kernels(), subject.state()
+    subject.restore([np.array(np.inf), *state[1:]])
+    with pytest.raises(FloatingPointError):
+        subject.step(batch, Rates(0.01, 0.01, 0), False)()
+    np.testing.assert_array_equal(kernels(), before)
+    assert all(np.isfinite(each).all() for each in subject.state()[1:])
+
+
+@pytest.mark.slow
+def test_running_ahead_of_a_gpu_changes_nothing(shapes, micro_cfg, monkeypatch):
+    options = {"model": micro_cfg, "from_scratch": True, "epochs": 2, "precision": "fp32"}
+    waiting = yolov3.train(shapes, out="waiting", **options)
+    monkeypatch.setattr(trainer, "has_gpu", lambda: True)
+    ahead = yolov3.train(shapes, out="ahead", **options)
+    assert ahead.history.read_text() == waiting.history.read_text()
+    assert not changed_layers(weights(ahead.last), weights(waiting.last))
 
 
 @pytest.mark.parametrize(

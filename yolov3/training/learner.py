@@ -6,6 +6,7 @@ from functools import partial
 
 import keras
 import numpy as np
+from keras import ops
 
 from utils.boxes import Array
 from utils.letterbox import size_of
@@ -70,7 +71,8 @@ class Learner:
         self._steps: dict[bool, Step] = {}
         self._frozen = False
         self._in_float16 = policy == "mixed_float16"
-        self._loss_scale = _MAX_LOSS_SCALE if self._in_float16 else 1.0
+        self._loss_scale = ops.array(_MAX_LOSS_SCALE if self._in_float16 else 1, "float32")
+        self._steps_done = 0
 
     def fit_in_memory(self, batch: Batch, wanted: int | None, frozen: bool) -> None:
         """Choose `accumulation_steps`, and try the largest step now, not at unfreezing."""
@@ -95,20 +97,31 @@ class Learner:
         if self.accumulation_steps > 1:
             log.info(f"To save memory, a batch is split into {self.accumulation_steps} parts.")
 
-    def step(self, batch: Batch, rates: Rates, frozen: bool) -> Array:
-        """Learn from this worker's part of a batch, and return the whole batch's four losses."""
-        step = self._step(frozen)
+    def step(self, batch: Batch, rates: Rates, frozen: bool) -> Callable[[], Array]:
+        """Start to learn from this worker's part of a batch. Nothing here waits for the device.
+
+        The result waits, and gives the whole batch's four losses, or raises `FloatingPointError`.
+        """
+        step, scale = self._step(frozen), self._loss_scale
         accumulated = self._accumulate(step, batch)
-        losses, norm = step.total(accumulated)
-        if np.isfinite([*losses, norm]).all():
-            step.apply(accumulated, rates)
-            if self._in_float16 and self._loss_scale < _MAX_LOSS_SCALE and self._rise_is_due():
-                self._loss_scale *= 2
-        elif self._in_float16 and self._loss_scale > _MIN_LOSS_SCALE and np.isfinite(losses).all():
-            self._loss_scale /= 2  # a gradient overflowed: skip the step
-        else:
-            raise FloatingPointError
-        return losses
+        losses, finite = step.total(accumulated)
+        step.apply(accumulated, rates, finite)
+        self._steps_done += 1
+        if self._in_float16:
+            rise = 1 if self._steps_done % _STEPS_BETWEEN_RISES else 2
+            self._loss_scale = ops.minimum(
+                ops.where(finite, scale * rise, scale / 2), _MAX_LOSS_SCALE
+            )
+
+        def checked_losses() -> Array:
+            only_overflowed = self._in_float16 and float(scale) > _MIN_LOSS_SCALE
+            if not (
+                np.isfinite(values := np.asarray(losses)).all() and (finite or only_overflowed)
+            ):
+                raise FloatingPointError
+            return values
+
+        return checked_losses
 
     def kernel_gradients(self, batch: Batch) -> dict[str, Array]:
         """By layer, the loss's gradient for each kernel. It takes no step."""
@@ -128,13 +141,10 @@ class Learner:
 
     def restore(self, state: Sequence[Array]) -> None:
         """The inverse of `state`."""
-        self._loss_scale = float(state[0])
+        self._loss_scale = ops.array(state[0], "float32")
         for variable, value in zip(self._variables(), state[1:], strict=True):
             variable.assign(value)
-
-    def _rise_is_due(self) -> bool:
-        _, optimizer = self._groups[0]
-        return int(optimizer.iterations.numpy()) % _STEPS_BETWEEN_RISES == 0
+        self._steps_done = int(self._groups[0][1].iterations.numpy())
 
     def _step(self, frozen: bool) -> Step:
         if frozen != self._frozen:

@@ -113,7 +113,7 @@ def _step_seconds(trainer: Trainer, frozen: bool) -> float:
     """With batches made ahead, as they are in the run."""
     ends: list[float] = []
     for batch in trainer.loader.batches(0, _MAX_STEPS):
-        trainer.learner.step(batch, Rates(0, 0, 1), frozen)
+        trainer.learner.step(batch, Rates(0, 0, 1), frozen)()
         ends.append(time.monotonic())  # the first step compiles
         enough = len(ends) > _MIN_TIMED_STEPS and ends[-1] - ends[0] > _TIMED_SECONDS
         if trainer.cluster.gather(enough).any():

@@ -3,7 +3,7 @@
 import math
 import shutil
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from nets.loss import LOSS_NAMES
+from utils.boxes import Array
 from yolov3.data.dataset import Dataset, Sample
 from yolov3.evaluation.evaluate import Results, evaluate_samples
 from yolov3.evaluation.report import write_report
@@ -24,6 +25,7 @@ from yolov3.models.formats.keras_file import save_model
 from yolov3.models.info import ModelInfo
 from yolov3.models.load import open_model
 from yolov3.models.runs import Run
+from yolov3.support.devices import has_gpu
 from yolov3.support.errors import UserError
 from yolov3.support.files import replacing
 from yolov3.support.messages import log
@@ -63,6 +65,8 @@ class Trainer:
     def __post_init__(self) -> None:
         self._val_images = ImageCache(self.info.size, exact=True, letterbox=self.info.letterbox)
         self._saved_at = time.monotonic()
+        self._running: deque[tuple[int, Callable[[], Array]]] = deque()
+        self._losses: dict[str, float] = {}
 
     def fit(self, schedule: Schedule, callbacks: Sequence[Callback]) -> None:
         """Train to the end of the schedule, then write the report."""
@@ -91,6 +95,7 @@ class Trainer:
         return evaluate_samples(detector, shrunk, classes, self._val_images.read).scores
 
     def save_checkpoint(self) -> None:
+        self._await_steps()
         if self.cluster.is_chief:
             save_checkpoint(self.run.checkpoint, self.position, self.learner.state())
         self._saved_at = time.monotonic()
@@ -139,18 +144,28 @@ class Trainer:
 
     def _step(self, batch: Batch, state: TrainingState) -> None:
         rates, frozen = state.schedule.rates(state.step), state.schedule.is_frozen(state.step)
-        try:
-            losses = self.learner.step(batch, rates, frozen)
-        except FloatingPointError:
-            raise UserError(
-                f"The loss stopped being finite at step {state.step + 1}. The files in"
-                f" {self.run.folder} are from before that. Try a lower --learning-rate."
-            ) from None
         state.step = self.position.step = self.position.step + 1
-        state.losses = dict(zip(LOSS_NAMES, losses.tolist(), strict=True))
-        self.position.loss_sums = np.add(self.position.loss_sums, losses).tolist()
+        self._running.append((state.step, self.learner.step(batch, rates, frozen)))
+        # A GPU works on this step while the host makes the next ready.
+        self._await_steps(leave=1 if self._losses and has_gpu() else 0)
+        state.losses = self._losses
+
+    def _await_steps(self, leave: int = 0) -> None:
+        """Take the losses of steps that were started. Nothing is saved until they are known."""
+        while len(self._running) > leave:
+            step, awaited = self._running.popleft()
+            try:
+                losses = awaited()
+            except FloatingPointError:
+                raise UserError(
+                    f"The loss stopped being finite at step {step}. The files in"
+                    f" {self.run.folder} are from before that. Try a lower --learning-rate."
+                ) from None
+            self._losses = dict(zip(LOSS_NAMES, losses.tolist(), strict=True))
+            self.position.loss_sums = np.add(self.position.loss_sums, losses).tolist()
 
     def _end_epoch(self, state: TrainingState, callbacks: Sequence[Callback]) -> None:
+        self._await_steps()
         if not self.cluster.is_chief:
             return
         scores, epoch = self.validate(self.dataset.splits["val"]), state.epoch or 1

@@ -7,7 +7,6 @@ import jax
 import keras
 import numpy as np
 
-from utils.boxes import Array
 from yolov3.training.backends.step import Accumulated, MicroBatch, Step
 from yolov3.training.schedule import Rates
 
@@ -24,7 +23,7 @@ class JaxStep(Step):
             *(variable for _, optimizer in self._groups for variable in optimizer.variables),
         ]
         self._compiled_gradients = jax.jit(self._gradients)
-        self._compiled_total = jax.jit(lambda tree: sum(map(jax.numpy.sum, jax.tree.leaves(tree))))
+        self._compiled_check = jax.jit(_all_finite)
         self._compiled_apply = jax.jit(self._apply, donate_argnums=0)  # updated in place
 
     def is_out_of_memory(self, error: Exception) -> bool:
@@ -34,7 +33,7 @@ class JaxStep(Step):
         self,
         accumulated: Accumulated | None,
         micro_batches: Sequence[MicroBatch],
-        loss_scale: float,
+        loss_scale: Any,
     ) -> Accumulated:
         (micro_batch,) = micro_batches
         more, statistics = self._compiled_gradients(
@@ -43,12 +42,12 @@ class JaxStep(Step):
         _assign(self._statistics, statistics)
         return more if accumulated is None else jax.tree.map(jax.numpy.add, accumulated, more)
 
-    def total(self, accumulated: Accumulated) -> tuple[Array, float]:
-        return np.asarray(accumulated.losses), float(self._compiled_total(accumulated.gradients))
+    def total(self, accumulated: Accumulated) -> tuple[Any, Any]:
+        return accumulated.losses, self._compiled_check(accumulated.gradients)
 
-    def apply(self, accumulated: Accumulated, rates: Rates) -> None:
+    def apply(self, accumulated: Accumulated, rates: Rates, finite: Any) -> None:
         values = self._compiled_apply(
-            _values(self._variables), accumulated.gradients, np.array(rates)
+            _values(self._variables), accumulated.gradients, np.array(rates), finite
         )
         _assign(self._variables, values)
 
@@ -70,12 +69,16 @@ class JaxStep(Step):
             losses, jax.tree.map(lambda each: each / loss_scale, gradients)
         ), statistics
 
-    def _apply(self, values: list[Any], gradients: Any, rates: Any) -> list[Any]:
+    def _apply(self, values: list[Any], gradients: Any, rates: Any, finite: Any) -> list[Any]:
         with keras.StatelessScope(list(zip(self._variables, values, strict=True))) as scope:
-            self._set_rates(rates)
-            self._descend(gradients)
+            self._set_rates(rates, finite)
+            self._descend(self._usable(gradients, finite))
             self._update_average(rates[2])
         return _current(scope, self._variables)
+
+
+def _all_finite(arrays: Any) -> Any:
+    return jax.numpy.isfinite(sum(map(jax.numpy.sum, jax.tree.leaves(arrays))))
 
 
 def _values(variables: Sequence[keras.Variable]) -> list[Any]:

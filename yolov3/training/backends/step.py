@@ -66,21 +66,21 @@ class Step(ABC):
         self,
         accumulated: Accumulated | None,
         micro_batches: Sequence[MicroBatch],
-        loss_scale: float,
+        loss_scale: Tensor,
     ) -> Accumulated:
         """Add a micro-batch from each of this worker's devices. It waits for no other worker."""
 
     @abstractmethod
-    def total(self, accumulated: Accumulated) -> tuple[Array, float]:
-        """The losses over all devices, and a number that is finite if the gradients are."""
+    def total(self, accumulated: Accumulated) -> tuple[Tensor, Tensor]:
+        """The losses over all devices, and whether the gradients are finite."""
 
     def gradients(self, accumulated: Accumulated) -> list[list[Array]]:
         """Each group's gradients, over all devices."""
         return list(keras.tree.map_structure(np.asarray, accumulated.gradients))
 
     @abstractmethod
-    def apply(self, accumulated: Accumulated, rates: Rates) -> None:
-        """Update the weights, then their average."""
+    def apply(self, accumulated: Accumulated, rates: Rates, finite: Tensor) -> None:
+        """Update the weights, unless the gradients are not `finite`, then their average."""
 
     def _loss(self, micro_batch: MicroBatch) -> Tensor:
         images, truth, ignored, labelled, teacher = micro_batch.batch
@@ -104,9 +104,13 @@ class Step(ABC):
         weights = recipe.box_weight, *[recipe.objectness_weight] * 2, recipe.class_weight
         return ops.mean(losses, axis=0) * ops.array(weights, "float32") * micro_batch.fraction
 
-    def _set_rates(self, rates: Tensor) -> None:
+    def _set_rates(self, rates: Tensor, finite: Tensor) -> None:
         for index, (_, optimizer) in enumerate(self._groups):
-            optimizer.learning_rate = rates[index]
+            optimizer.learning_rate = ops.where(finite, rates[index], 0.0)
+
+    def _usable(self, gradients: Any, finite: Tensor) -> Any:
+        """Chosen on the device, so that the host can run ahead."""
+        return keras.tree.map_structure(lambda each: ops.where(finite, each, 0.0), gradients)
 
     def _descend(self, gradients: Any) -> None:
         for each, (variables, optimizer) in zip(gradients, self._groups, strict=True):

@@ -43,7 +43,7 @@ class TensorFlowStep(Step):
         self,
         accumulated: Accumulated | None,
         micro_batches: Sequence[MicroBatch],
-        loss_scale: float,
+        loss_scale: tf.Tensor,
     ) -> Accumulated:
         if self._compiled_gradients is None:
             signature = [
@@ -54,9 +54,9 @@ class TensorFlowStep(Step):
         more = self._compiled_gradients(list(micro_batches), loss_scale)
         return more if accumulated is None else self._compiled_add(accumulated, more)
 
-    def total(self, accumulated: Accumulated) -> tuple[Array, float]:
-        losses, norm = self._compiled_total(accumulated)
-        return losses.numpy(), float(norm)
+    def total(self, accumulated: Accumulated) -> tuple[tf.Tensor, tf.Tensor]:
+        losses, finite = self._compiled_total(accumulated)
+        return losses, finite
 
     def gradients(self, accumulated: Accumulated) -> list[list[Array]]:
         return [
@@ -64,8 +64,8 @@ class TensorFlowStep(Step):
             for group in accumulated.gradients
         ]
 
-    def apply(self, accumulated: Accumulated, rates: Rates) -> None:
-        self._compiled_apply(accumulated.gradients, tf.constant(rates, tf.float32))
+    def apply(self, accumulated: Accumulated, rates: Rates, finite: tf.Tensor) -> None:
+        self._compiled_apply(accumulated.gradients, tf.constant(rates, tf.float32), finite)
 
     def _gradients(self, micro_batches: list[MicroBatch], loss_scale: tf.Tensor) -> Accumulated:
         variables = [[variable.value for variable in group] for group, _ in self._groups]
@@ -90,13 +90,11 @@ class TensorFlowStep(Step):
         losses, norm = (
             self._strategy.reduce("SUM", each, None) for each in (accumulated.losses, norm)
         )
-        return losses, norm
+        return losses, tf.math.is_finite(norm)
 
-    def _apply(self, gradients: Any, rates: tf.Tensor) -> None:
-        self._set_rates(rates)
-        # The optimizer's all-reduce needs tensors that have a device, and arguments have none.
-        placed = self._strategy.run(tf.nest.map_structure, [tf.identity, gradients])
-        self._strategy.run(self._descend, [placed])
+    def _apply(self, gradients: Any, rates: tf.Tensor, finite: tf.Tensor) -> None:
+        self._set_rates(rates, finite)
+        self._strategy.run(self._descend, [self._strategy.run(self._usable, [gradients, finite])])
         if self._cluster.replicas > 1 and self._statistics:
             self._strategy.run(self._share_statistics)
         self._update_average(rates[2])

@@ -25,7 +25,7 @@ class TrainingState:
     history: list[dict[str, float]]
     """The rows of `history.csv`, one for each validated epoch."""
     losses: dict[str, float] = field(default_factory=dict)
-    """The last step's, by name."""
+    """The last step's, by name. On a GPU, which is still at that step, the one before's."""
     is_best: bool = False
     """Whether the last validated epoch is the one in `best.keras`."""
     finished: bool = False
