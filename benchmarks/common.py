@@ -18,7 +18,6 @@ from yolov3.support.threads import CORES
 Result = TypeVar("Result")
 
 ROUNDS = 3
-WARM_UP_IMAGES = 100  # by then an engine has compiled for their shape, and takes them side by side
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = Path(os.environ.get("YOLOV3_TEST_DATA", ROOT.parent / "shared")).resolve()
 

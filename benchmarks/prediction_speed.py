@@ -15,7 +15,6 @@ from benchmarks.common import (
     ROOT,
     ROUNDS,
     SHARED,
-    WARM_UP_IMAGES,
     in_own_process,
     median_seconds,
     report,
@@ -24,12 +23,15 @@ from benchmarks.common import (
 from benchmarks.seeded import write_seeded_yolov3
 from utils.anchors import decode
 from utils.boxes import Array, sides
+from yolov3.inference.engines import openvino_network
 from yolov3.inference.engines.cache import cached_graph
 from yolov3.inference.engines.openvino import openvino_engine
+from yolov3.inference.engines.openvino_network import WORTH_FIXING
 from yolov3.media.images import read_image
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.load import open_model
 from yolov3.support.messages import table
+from yolov3.support.options import Precision
 from yolov3.support.runtimes import cpu_has, import_library, prefer_onednn
 
 SIDE = opencv_yolo.SIDE
@@ -41,6 +43,7 @@ SQUARE, DEFAULT, INT8, LOW = (
     "Ours, int8",
     "Ours, threshold 0.001",
 )
+FP32, DIRECT = "Ours, fp32", "Ours, fp32 without Winograd"
 # With bfloat16: the times faster than a peer that YOLOv3 must be.
 TARGETS = {
     (SQUARE, PEERS[0]): 4.5,
@@ -55,11 +58,14 @@ def time_ours(name: str, weights: Path, paths: list[Path]) -> tuple[float, float
     """Seconds and boxes an image, and the share of the time that the network alone takes."""
     model = weights.with_suffix(".xml") if name == INT8 else weights
     confidence = 0.001 if name == LOW else None
-    detector = yolov3.load(model, size=SIDE, full_padding=name == SQUARE, confidence=confidence)
+    precision: Precision = "fp32" if name in (FP32, DIRECT) else "auto"
+    if name == DIRECT:
+        openvino_network.WORTH_FIXING = 0  # which no count reaches
+    detector = yolov3.load(
+        model, size=SIDE, full_padding=name == SQUARE, confidence=confidence, precision=precision
+    )
     inputs = [detector.letterbox(image).apply(image)[None] for image in map(read_image, paths)]
-    boxes = [
-        len(found) for found in detector.stream(paths * math.ceil(WARM_UP_IMAGES / len(paths)))
-    ]
+    boxes = [len(found) for found in detector.stream(paths * math.ceil(WORTH_FIXING / len(paths)))]
     whole, network = median_seconds(
         lambda: [None for _ in detector.stream(paths)],
         lambda: [None for _ in map(detector.engine, inputs)],
@@ -148,7 +154,7 @@ def compare_folders(model: str, weights: Path, paths: list[Path]) -> bool:
     results: dict[str, Any] = {
         name: in_own_process(time_peer, name, weights, paths) for name in PEERS
     }
-    for name in (SQUARE, DEFAULT, INT8, LOW):
+    for name in (SQUARE, DEFAULT, INT8, LOW, FP32, DIRECT):
         results[name] = in_own_process(time_ours, name, weights, paths)
 
     def ratio(name: str, peer: str) -> float:

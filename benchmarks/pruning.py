@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import chdir
 from pathlib import Path
+from typing import Any
 
 import cyclopts
 import numpy as np
@@ -17,6 +18,7 @@ import numpy as np
 import yolov3
 from benchmarks.common import ROOT, SHARED, in_own_process, median_seconds, report
 from benchmarks.transfer import trained_scores
+from yolov3.inference.engines.openvino_network import WORTH_FIXING
 from yolov3.media.images import read_image
 from yolov3.support.messages import table
 from yolov3.support.runtimes import import_library, prefer_onednn
@@ -50,14 +52,23 @@ def one_by_one(predict: Callable[[Path], object], paths: list[Path]) -> Callable
     return lambda: list(map(predict, paths))
 
 
+def warmed(model: Path, paths: list[Path], **options: Any) -> yolov3.Detector:
+    """A detector that has seen these images' shapes often enough to have compiled for them."""
+    detector = yolov3.load(model, **options)
+    inputs = [detector.letterbox(image).apply(image)[None] for image in map(read_image, paths)]
+    for each in [*{each.shape: each for each in inputs}.values()] * WORTH_FIXING:
+        detector.engine(each)
+    return detector
+
+
 def speedups(models: list[Path], paths: list[Path]) -> tuple[float, float]:
     """Of the pruned network by default, and of int8 over the original in float32, JPEG to boxes."""
-    before, after = map(yolov3.load, models[:2])
+    before, after = (warmed(model, paths) for model in models[:2])
     inputs = [before.letterbox(image).apply(image)[None] for image in map(read_image, paths)]
     slow, fast = median_seconds(
         lambda: list(map(before.engine, inputs)), lambda: list(map(after.engine, inputs))
     )
-    plain, int8 = yolov3.load(models[0], precision="fp32"), yolov3.load(models[2])
+    plain, int8 = warmed(models[0], paths, precision="fp32"), warmed(models[2], paths)
     whole = median_seconds(one_by_one(plain.predict, paths), one_by_one(int8.predict, paths))
     return slow / fast, whole[0] / whole[1]
 
@@ -66,7 +77,7 @@ def beside_yolo11n(model: Path, paths: list[Path]) -> list[list[float]]:
     """Milliseconds from JPEG to boxes, ours and theirs: one file a call, and all in one call."""
     os.environ |= {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "YOLO_VERBOSE": "0"}
     import_library("openvino")  # with its usage reports off
-    detector = yolov3.load(model)
+    detector = warmed(model, paths)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         os.environ["YOLO_CONFIG_DIR"] = folder
         from ultralytics import YOLO

@@ -11,7 +11,7 @@ from PIL import Image
 import yolov3
 from tests.helpers import blotches, save_image
 from tests.inference.test_stream import DETECTOR
-from yolov3.inference.engines import choose, onnx_runtime, openvino
+from yolov3.inference.engines import choose, onnx_runtime, openvino, openvino_network, winograd
 from yolov3.inference.engines.engine import GPU_SIDE_STEP
 from yolov3.media.images import read_image, read_reduced
 from yolov3.support.runtimes import import_library
@@ -27,10 +27,12 @@ def test_images_side_by_side_give_what_they_give_alone(trained, shapes, monkeypa
 
 
 def test_a_shape_that_keeps_coming_is_compiled_for_and_gives_the_same(trained, monkeypatch):
-    compiled, compile_model = [], openvino._Compiled
-    monkeypatch.setattr(openvino, "_WORTH_FIXING", 3)
+    compiled, compile_model = [], openvino_network._Compiled
+    monkeypatch.setattr(openvino_network, "WORTH_FIXING", 3)
     monkeypatch.setattr(
-        openvino, "_Compiled", lambda *given: compiled.append(given[0]) or compile_model(*given)
+        openvino_network,
+        "_Compiled",
+        lambda *given: compiled.append(given[0]) or compile_model(*given),
     )
     engine, rng = yolov3.load(trained.best).engine, np.random.default_rng(0)
     images = [rng.integers(0, 256, (1, 32 * rows, 64, 3), np.uint8) for rows in range(1, 8)]
@@ -40,6 +42,32 @@ def test_a_shape_that_keeps_coming_is_compiled_for_and_gives_the_same(trained, m
             for each, wanted in zip(outputs, expected, strict=True):
                 np.testing.assert_allclose(each, wanted, atol=1e-5)
     assert [graph.is_dynamic() for graph in compiled] == [True, False, False, False, False]
+
+
+@pytest.mark.parametrize(("height", "width"), [(1, 1), (13, 10), (16, 16), (17, 23), (2, 150)])
+def test_winograd_gives_what_the_convolution_does(height, width):
+    ops, rng = import_library("openvino.opset13"), np.random.default_rng(height)
+    x = first = ops.parameter([1, 128, height, width], np.float32)
+    for filters, side, stride in (136, 3, 1), (128, 3, 1), (128, 1, 1), (8, 3, 2):
+        kernel = rng.normal(0, 0.03, (filters, x.shape[1], side, side)).astype(np.float32)
+        x = ops.convolution(x, kernel, [stride] * 2, [side // 2] * 2, [side // 2] * 2, [1, 1])
+    graph = import_library("openvino").Model([x], [first])
+    assert len(winograd.wide_convolutions(graph)) == 2
+    winograd.rewrite(rewritten := graph.clone())
+    assert not winograd.wide_convolutions(rewritten)
+    image = rng.normal(size=(1, 128, height, width)).astype(np.float32)
+    found, expected = (openvino.openvino_engine(g, "fp32")(image)[0] for g in (rewritten, graph))
+    np.testing.assert_allclose(found, expected, atol=2e-5)
+
+
+def test_the_official_tiny_finds_the_same_by_winograd(shared, monkeypatch):
+    monkeypatch.setattr(openvino_network, "WORTH_FIXING", 2)
+    monkeypatch.setattr(openvino_network, "_MIN_WINOGRAD_GAIN", 0)
+    detector = yolov3.load(shared / "darknet/yolov3-tiny.weights", precision="fp32")
+    expected, found = detector.predict([shared / "reference/inputs/dog-416.png"] * 2)
+    assert not np.array_equal(found.boxes, expected.boxes)
+    np.testing.assert_allclose(found.boxes, expected.boxes, atol=0.005)
+    np.testing.assert_allclose(found.scores, expected.scores, atol=1e-5)
 
 
 @pytest.mark.parametrize(
