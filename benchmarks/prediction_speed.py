@@ -28,7 +28,6 @@ from yolov3.inference.engines.cache import cached_graph
 from yolov3.inference.engines.openvino import openvino_engine
 from yolov3.inference.engines.openvino_network import WORTH_FIXING
 from yolov3.media.images import read_image
-from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.load import open_model
 from yolov3.support.messages import table
 from yolov3.support.options import Precision
@@ -95,14 +94,12 @@ def peer_network(name: str, weights: Path) -> opencv_yolo.Network:
 
     from benchmarks.torch_yolo import TorchYolo
 
-    cfg = read_cfg(weights.with_suffix(".cfg"))
-    model = TorchYolo.for_prediction(cfg, weights)
+    stored = open_model(weights)
+    model = TorchYolo(stored.graph(), training=False)
 
     def run(square: Array) -> tuple[Array, Array]:
-        outputs = zip(model(torch.from_numpy(square[None])), cfg.yolos, strict=True)
-        decoded = [
-            decode(x.cpu().numpy(), yolo.head, opencv_yolo.CONFIDENCE)[1:] for x, yolo in outputs
-        ]
+        outputs = zip(model(torch.from_numpy(square[None])), stored.info.heads, strict=True)
+        decoded = [decode(x.cpu().numpy(), head, opencv_yolo.CONFIDENCE)[1:] for x, head in outputs]
         return with_sides(*map(np.concatenate, zip(*decoded, strict=True)))
 
     return run

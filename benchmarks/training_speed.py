@@ -5,16 +5,14 @@ PyTorch gets our batches, a cheaper loss and no weight average, so it has less t
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import cyclopts
 
 import yolov3
 from benchmarks.common import SHARED, in_own_process, report
-from yolov3.models.formats.darknet_cfg import read_cfg
-from yolov3.models.formats.darknet_sections import Convolution
-from yolov3.models.zoo import PRESETS
+from yolov3.models.formats.keras_graph import from_keras
+from yolov3.models.graph import Graph
 from yolov3.support.devices import keras_policy
 from yolov3.support.runtimes import load_keras, prefer_onednn
 from yolov3.support.threads import THREADS
@@ -22,10 +20,10 @@ from yolov3.training.options import TrainOptions
 from yolov3.training.schedule import Rates
 
 if TYPE_CHECKING:
-    from yolov3.models.info import ModelInfo
     from yolov3.training.data.loader import Batch
 
-STEPS = {"yolov3-tiny": 12, "yolo-fastest-xl": 8, "yolov3": 3}
+STEPS = {"yolov3-tiny": 24, "yolo-fastest-xl": 16, "yolov3-slim": 16, "yolov3-resnet18": 10}
+STEPS |= {"yolov3-resnet50": 4, "yolov3": 4, "yolov3-spp": 4}
 WARM_UP, SIZE = 3, "416"
 
 
@@ -44,7 +42,7 @@ def measure(model: str, library: str, steps: int) -> float:
     loader = Loader(dataset.splits["train"], info, options, join_cluster())
     step: Callable[[Batch], object]
     if library == "PyTorch":
-        step = torch_step(model, info)
+        step = torch_step(from_keras(network))
     else:
         recipe = yolov3.Recipe().for_start(new_heads=True)
         learner = Learner(
@@ -63,19 +61,13 @@ def measure(model: str, library: str, steps: int) -> float:
     return steps * loader.batch_size / (times[-1] - times[WARM_UP - 1])
 
 
-def torch_step(model: str, info: "ModelInfo") -> Callable[["Batch"], None]:
+def torch_step(graph: Graph) -> Callable[["Batch"], None]:
     import torch
     from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
     from benchmarks.torch_yolo import TorchYolo
 
-    layout = [
-        replace(each, filters=3 * (5 + len(info.classes)))
-        if isinstance(each, Convolution) and not each.batch_norm
-        else each
-        for each in read_cfg(PRESETS[model].cfg).sections
-    ]
-    network = TorchYolo(layout)
+    network = TorchYolo(graph, training=True)
     optimizer = torch.optim.AdamW(network.parameters(), 1e-4)
 
     def step(batch: "Batch") -> None:
@@ -90,7 +82,7 @@ def torch_step(model: str, info: "ModelInfo") -> Callable[["Batch"], None]:
 
 
 def main(*models: str) -> None:
-    """Time yolov3-tiny, yolo-fastest-xl or yolov3; by default all."""
+    """Time some presets; by default all."""
     rows, met = [], True
     for model in models or STEPS:
         ours, peer = (
