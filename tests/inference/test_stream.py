@@ -145,7 +145,8 @@ def test_an_endless_generator_may_reuse_its_buffer():
     with closing(DETECTOR.stream(camera())) as stream:
         assert not read
         results = list(islice(stream, 9))
-    assert (answers(results), len(read)) == (EXPECTED, 10)
+    assert answers(results) == EXPECTED
+    assert len(read) <= 10  # its thread reads one ahead, if it gets a turn before the stream closes
     np.testing.assert_array_equal([found.image for found in results], IMAGES)
 
 

@@ -61,8 +61,8 @@ def make_dataset(sources: Sequence[Path], options: DatasetOptions) -> Dataset:
         dataset = _with_splits(dataset, {"val"})
     if partly := dataset.partly_labelled:
         log.warning(
-            f"Not every set labels {some(partly)}. In the merged set,"
-            " such an object with no label is background; 'train.py A B' keeps the sets apart."
+            f"Not every set labels {some(partly)}. In the merged set, such an object with no label"
+            " is background; 'train.py A B' keeps the sets apart."
         )
     warn_of_absent_classes(dataset)
     write_dataset(dataset, options.format, options.out)

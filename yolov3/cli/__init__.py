@@ -42,7 +42,7 @@ def main(command: str | None = None) -> NoReturn:
     prefer_onednn()
     sys.modules.setdefault(_OPENVINO_CONVERTER, None)  # type: ignore[arg-type]
     status = run(sys.argv[1:], command)
-    gc.freeze()  # or leaving Python searches every module for garbage, for a tenth of a second
+    gc.freeze()  # or Python searches every module for garbage as it leaves
     sys.exit(status)
 
 

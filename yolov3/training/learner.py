@@ -114,10 +114,9 @@ class Learner:
             )
 
         def checked_losses() -> Array:
-            only_overflowed = self._in_float16 and float(scale) > _MIN_LOSS_SCALE
-            if not (
-                np.isfinite(values := np.asarray(losses)).all() and (finite or only_overflowed)
-            ):
+            values = np.asarray(losses)
+            may_overflow = self._in_float16 and float(scale) > _MIN_LOSS_SCALE
+            if not (np.isfinite(values).all() and (finite or may_overflow)):
                 raise FloatingPointError
             return values
 
