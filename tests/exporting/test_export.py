@@ -118,6 +118,7 @@ def test_tiny_gives_the_same_without_its_first_pool():
     np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
 
 
+@pytest.mark.slow
 def test_litert_needs_only_built_in_operations(trained):
     yolov3.export(trained.best, format="litert", out="m.tflite", nms=True)
     assert b"Flex" not in Path("m.tflite").read_bytes()
