@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.common import in_own_process, report
 from utils.boxes import as_boxes, from_centres
 from yolov3.data.dataset import Sample
+from yolov3.detections import Detections
 from yolov3.evaluation.scores import score
-from yolov3.media.detections import Detections
 
 # Classes, images, and the objects and detections in each.
 SETS = [(1200, 8000, 12, 300), (1, 100, 1000, 3000)]

@@ -10,8 +10,8 @@ from PIL import Image
 
 from utils.boxes import as_boxes
 from yolov3.data.dataset import Sample
+from yolov3.detections import Detections
 from yolov3.inference.engines.openvino import openvino_engine
-from yolov3.media.detections import Detections
 from yolov3.support.runtimes import openvino_core
 
 ROOT = Path(__file__).resolve().parents[1]

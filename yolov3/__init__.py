@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from yolov3.apps.prune import prune
     from yolov3.data.dataset import Dataset
     from yolov3.data.load import load_dataset
+    from yolov3.detections import Detections
     from yolov3.evaluation.compare import Comparison, compare
     from yolov3.evaluation.evaluate import evaluate
     from yolov3.evaluation.scores import Scores
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from yolov3.inference.counting import ObjectCounter
     from yolov3.inference.detector import Detector
     from yolov3.inference.load import load
-    from yolov3.media.detections import Detections
     from yolov3.models.runs import Run
     from yolov3.support.errors import UserError
     from yolov3.training.callbacks.callback import Callback, TrainingState
@@ -61,7 +61,7 @@ _MODULES = {
     "ObjectCounter": "inference.counting",
     "Detector": "inference.detector",
     "load": "inference.load",
-    "Detections": "media.detections",
+    "Detections": "detections",
     "Run": "models.runs",
     "UserError": "support.errors",
     "Callback": "training.callbacks.callback",

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from yolov3.apps.result_writers import Writer, spreadsheet
+from yolov3.detections import Detections
 from yolov3.inference.counting import Event, ObjectCounter, Totals
-from yolov3.media.detections import Detections
 from yolov3.support.files import write_text
 from yolov3.support.messages import tally
 

@@ -15,8 +15,8 @@ from yolov3.apps.prediction_loop import PredictionLoop
 from yolov3.apps.result_folder import ResultFolder
 from yolov3.apps.result_writers import CocoResults, Writer, WriterFactory, csv_rows, json_lines
 from yolov3.data.formats.writing import LabelFormat
+from yolov3.detections import Detections
 from yolov3.inference.load import LoadOptions, ModelOptions, open_detector
-from yolov3.media.detections import Detections
 from yolov3.media.sources import Sources, find_sources
 from yolov3.media.video import VideoOptions
 from yolov3.media.window import Window

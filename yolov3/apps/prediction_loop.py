@@ -16,10 +16,10 @@ from utils.boxes import Array
 from yolov3.apps.count_files import CountFiles, mot_lines, region_summary
 from yolov3.apps.result_folder import ResultFolder
 from yolov3.apps.result_writers import Writer
+from yolov3.detections import Detections
 from yolov3.inference.detector import Detector
 from yolov3.inference.postprocess import NEAR_MISS_FLOOR
 from yolov3.inference.tracking import tracked
-from yolov3.media.detections import Detections
 from yolov3.media.overlays import Region, draw_regions
 from yolov3.media.reading import Reading, image_batches, source_batches
 from yolov3.media.sources import Sources

@@ -13,8 +13,8 @@ from yolov3.data.annotations import Annotation
 from yolov3.data.class_names import require_shared_class, unmatched
 from yolov3.data.formats.prelabel_writer import PrelabelWriter, root_of
 from yolov3.data.formats.writing import LabelFormat
+from yolov3.detections import Detections
 from yolov3.inference.detector import Detector
-from yolov3.media.detections import Detections
 from yolov3.media.sources import Sources
 from yolov3.support.errors import UserError
 from yolov3.support.messages import count, log, some

@@ -11,7 +11,7 @@ from PIL import Image
 
 from utils.boxes import Array, Size
 from yolov3.data.layout.paths import folded
-from yolov3.media.detections import Detections
+from yolov3.detections import Detections
 from yolov3.support.errors import UserError
 from yolov3.support.outputs import OwnFiles
 

@@ -9,7 +9,7 @@ from typing import Any, TextIO, TypeAlias
 
 from yolov3.data.class_names import match_classes, unmatched
 from yolov3.data.formats.coco import read_ids
-from yolov3.media.detections import Detections
+from yolov3.detections import Detections
 from yolov3.support.errors import UserError
 from yolov3.support.files import write_text
 from yolov3.support.messages import count, log, some

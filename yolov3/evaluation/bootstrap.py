@@ -6,9 +6,9 @@ import numpy as np
 
 from utils.boxes import Array
 from yolov3.data.dataset import Sample
+from yolov3.detections import Detections
 from yolov3.evaluation.coco import IOUS, Matcher
 from yolov3.evaluation.voc import HUNDREDTHS, Ranking
-from yolov3.media.detections import Detections
 
 # Fewer for many images, where each costs more and the interval is narrow anyway.
 _MIN_RESAMPLES, _MAX_RESAMPLES, _DRAWS = 200, 1000, 500_000

@@ -6,6 +6,7 @@ import numpy as np
 
 from utils.boxes import Array, area, intersection, iou
 from yolov3.data.dataset import Sample
+from yolov3.detections import Detections
 from yolov3.evaluation.voc import (
     FALSE_POSITIVE,
     IGNORED,
@@ -13,7 +14,6 @@ from yolov3.evaluation.voc import (
     Ranking,
     best_first_by_class,
 )
-from yolov3.media.detections import Detections
 
 AREA_RANGES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, 1e10)}
 """COCO's sizes of object, in square pixels of the image."""

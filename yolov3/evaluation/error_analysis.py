@@ -10,10 +10,10 @@ import numpy as np
 
 from utils.boxes import Array, iou
 from yolov3.data.dataset import Sample
+from yolov3.detections import Detections
 from yolov3.evaluation import voc
 from yolov3.evaluation.coco import UNMATCHED, Matcher
 from yolov3.evaluation.voc import Ranking, best_first_by_class
-from yolov3.media.detections import Detections
 
 _MATCH_IOU, _BACKGROUND_IOU = 0.5, 0.1
 

@@ -10,10 +10,10 @@ import numpy as np
 from utils.boxes import Array, area, intersection, iou
 from utils.nms import nms
 from yolov3.data.dataset import Sample
+from yolov3.detections import Detections
 from yolov3.evaluation.evaluate import evaluate_samples
 from yolov3.evaluation.scores import Results
 from yolov3.inference.detector import Detector
-from yolov3.media.detections import Detections
 
 MIN_SUSPICION = 0.1
 _SAME_OBJECT_IOU, _TIGHT_IOU, _NEAR_IOU = 0.5, 0.6, 0.3

@@ -8,11 +8,11 @@ import numpy as np
 
 from utils.boxes import Array
 from yolov3.data.dataset import Sample
+from yolov3.detections import Detections
 from yolov3.evaluation.coco import Matcher
 from yolov3.evaluation.voc import HUNDREDTHS, Ranking, rank
 from yolov3.inference.detector import Detector
 from yolov3.inference.postprocess import DEFAULT_CONFIDENCE
-from yolov3.media.detections import Detections
 from yolov3.support.messages import table
 
 _THRESHOLDS = HUNDREDTHS[5:71]

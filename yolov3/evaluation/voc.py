@@ -7,7 +7,7 @@ import numpy as np
 
 from utils.boxes import Array, area, intersection, iou
 from yolov3.data.dataset import Sample
-from yolov3.media.detections import Detections
+from yolov3.detections import Detections
 
 TRUE_POSITIVE, FALSE_POSITIVE, IGNORED = 1, 0, -1
 HUNDREDTHS = np.linspace(0, 1, 101)

@@ -15,7 +15,7 @@ from PIL import Image
 
 from utils.boxes import Size
 from utils.regions import Line, Point, Zone
-from yolov3.media.detections import Detections
+from yolov3.detections import Detections
 from yolov3.media.overlays import Region, draw_regions
 from yolov3.support.errors import UserError
 from yolov3.support.messages import log

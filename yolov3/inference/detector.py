@@ -13,10 +13,10 @@ import numpy as np
 from utils.boxes import Array, Size
 from utils.letterbox import Letterbox, size_of
 from utils.tiles import tile_grid
+from yolov3.detections import Detections
 from yolov3.inference.engines.engine import Engine
 from yolov3.inference.postprocess import DEFAULT_CONFIDENCE, DEFAULT_IOU, PostProcessor
 from yolov3.inference.tracking import tracked
-from yolov3.media.detections import Detections
 from yolov3.media.frame import Frame
 from yolov3.media.images import ImageLike, read_reduced
 from yolov3.media.reading import (

@@ -13,8 +13,8 @@ from utils.boxes import Array, area, clip
 from utils.letterbox import Letterbox
 from utils.nms import SAME_OBJECT_IOU, nms, vote
 from utils.tiles import merge_views
+from yolov3.detections import Detections
 from yolov3.inference.engines.engine import Output
-from yolov3.media.detections import Detections
 from yolov3.models.info import ModelInfo
 from yolov3.support.messages import log
 

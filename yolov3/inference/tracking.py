@@ -10,7 +10,7 @@ import numpy as np
 from utils.boxes import centres
 from utils.regions import Point
 from utils.tracking import Tracker
-from yolov3.media.detections import Detections
+from yolov3.detections import Detections
 
 # For frames that have no times, such as arrays and image files.
 _USUAL_INTERVAL = 1 / 30

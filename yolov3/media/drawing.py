@@ -14,7 +14,7 @@ from yolov3.media.captions import Caption, lay_out, line_widths
 from yolov3.media.fonts import font_for
 
 if TYPE_CHECKING:
-    from yolov3.media.detections import Detections
+    from yolov3.detections import Detections
 
 Colour: TypeAlias = tuple[int, ...]
 
