@@ -3,7 +3,8 @@
 from keras import ops
 
 from nets.blocks import Tensor
-from utils.anchors import MAX_LOG_SIZE, Head
+from utils.anchors import MAX_LOG_SIZE
+from utils.heads import CENTRE, SIZE, Head
 
 
 def split_anchors(output: Tensor, head: Head) -> Tensor:
@@ -17,8 +18,8 @@ def decode_boxes(logits: Tensor, head: Head) -> Tensor:
     """Corner boxes in network-input pixels, (batch, rows, columns, anchors, 4)."""
     _, rows, columns, _, _ = ops.shape(logits)
     cells = ops.stack(ops.meshgrid(ops.arange(columns), ops.arange(rows)), axis=-1)
-    offset = head.scale_x_y * ops.sigmoid(logits[..., :2]) - (head.scale_x_y - 1) / 2
+    offset = head.scale_x_y * ops.sigmoid(logits[..., CENTRE]) - (head.scale_x_y - 1) / 2
     centre = (ops.cast(cells, "float32")[:, :, None] + offset) * head.stride
     anchors = ops.convert_to_tensor(head.anchors, "float32")
-    size = ops.exp(ops.minimum(logits[..., 2:4], MAX_LOG_SIZE)) * anchors
+    size = ops.exp(ops.minimum(logits[..., SIZE], MAX_LOG_SIZE)) * anchors
     return ops.concatenate([centre - size / 2, centre + size / 2], axis=-1)

@@ -7,6 +7,7 @@ import keras
 from nets.backbones.darknet import darknet53, darknet_tiny
 from nets.backbones.fastest import fastest_xl
 from nets.blocks import Blocks, Tensor
+from utils.heads import channel_count
 
 ANCHORS_PER_HEAD = 3
 
@@ -75,10 +76,10 @@ def _merge(net: Blocks, coarse: Tensor, fine: Tensor, filters: int) -> Tensor:
 
 
 def _head(net: Blocks, x: Tensor, filters: int, classes: int) -> Tensor:
-    return net.convolution(net.conv(x, filters, 3), ANCHORS_PER_HEAD * (5 + classes), 1)
+    return net.convolution(net.conv(x, filters, 3), channel_count(ANCHORS_PER_HEAD, classes), 1)
 
 
 def _separable_head(net: Blocks, x: Tensor, classes: int) -> Tensor:
     for _ in range(2):
         x = net.separable(x, x.shape[-1], 5)
-    return net.convolution(x, ANCHORS_PER_HEAD * (5 + classes), 1)
+    return net.convolution(x, channel_count(ANCHORS_PER_HEAD, classes), 1)

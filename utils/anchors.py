@@ -2,23 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from utils.boxes import Array, from_centres
+from utils.heads import CENTRE, CLASSES, OBJECTNESS, SIZE
+from utils.heads import Head as Head
 
 # e**10 anchors is wider than any image; the cap only keeps exp() finite.
 MAX_LOG_SIZE = 10.0
-
-
-@dataclass(frozen=True)
-class Head:
-    """One output of the network. Anchors are (width, height) in network-input pixels."""
-
-    stride: int
-    anchors: tuple[tuple[float, float], ...]
-    scale_x_y: float = 1.0
 
 
 def all_anchors(heads: Sequence[Head]) -> Array:
@@ -43,14 +36,16 @@ def decode(output: Array, head: Head, min_objectness: float = 0.0) -> tuple[Arra
     objectness times class probability.
     """
     logits = output.reshape(-1, output.shape[3] // len(head.anchors))
-    (slots,) = (_sigmoid(logits[:, 4]) >= min_objectness).nonzero()
+    (slots,) = (_sigmoid(logits[:, OBJECTNESS]) >= min_objectness).nonzero()
     image, row, column, anchor = np.unravel_index(slots, (*output.shape[:3], len(head.anchors)))
-    chances = _sigmoid(logits := logits[slots])
+    logits = logits[slots]
+    chances = _sigmoid(logits)
 
-    offset = head.scale_x_y * chances[:, :2] - (head.scale_x_y - 1) / 2
+    offset = head.scale_x_y * chances[:, CENTRE] - (head.scale_x_y - 1) / 2
     centre = (np.array([column, row]).T + offset) * head.stride
-    size = np.exp(np.minimum(logits[:, 2:4], MAX_LOG_SIZE)) * np.array(head.anchors)[anchor]
-    return image, from_centres(centre, size).astype(np.float32), chances[:, 4:5] * chances[:, 5:]
+    size = np.exp(np.minimum(logits[:, SIZE], MAX_LOG_SIZE)) * np.array(head.anchors)[anchor]
+    scores = chances[:, OBJECTNESS, None] * chances[:, CLASSES]
+    return image, from_centres(centre, size).astype(np.float32), scores
 
 
 def _sigmoid(logits: Array) -> Array:
