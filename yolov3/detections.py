@@ -11,7 +11,7 @@ from PIL import Image
 
 from utils.boxes import Array, Size
 from utils.regions import Point
-from yolov3.media.drawing import draw_detections
+from yolov3.media.drawing import draw_boxes
 from yolov3.media.frame import Frame, no_image
 from yolov3.media.images import ImageLike
 from yolov3.media.reading import rgb_pixels
@@ -23,7 +23,10 @@ _NOTEBOOK_SIZE = (1024, 1024)
 
 @dataclass(frozen=True, eq=False)
 class Detections:
-    """Parallel arrays, best score first. Index them together: `found[found.scores > 0.8]`."""
+    """The N objects that were found in one image, with the best score first.
+
+    Indexing filters all the arrays together, as in `found[found.scores > 0.8]`.
+    """
 
     boxes: Array
     """(N, 4) float32: x1, y1, x2, y2 in pixels of the upright image."""
@@ -35,15 +38,15 @@ class Detections:
     """Every class name that the model knows."""
     _: KW_ONLY
     truncated: bool = False
-    """Whether a limit on the number of boxes may have cut off some that pass the threshold."""
+    """Whether boxes over the threshold may be missing, because their number was limited."""
     near_misses: "Detections | None" = None
     """The image's best boxes under the threshold, down to a score of 0.01."""
     origin: Frame | None = None
-    """The image that these are in, which `source`, `frame`, `seconds` and `image` describe."""
+    """The image that the boxes were found in, and where it came from."""
     track_ids: Array | None = None
     """(N,) from 1, with `track=True`. An object keeps its id from frame to frame."""
     trails: Mapping[int, Sequence[Point]] = field(default_factory=dict, repr=False)
-    """The last few centres of every living track, of those that this frame misses too."""
+    """By track id, the last few centres. A track that is missed in this frame is here too."""
 
     def __post_init__(self) -> None:
         count = len(self.scores)
@@ -53,12 +56,12 @@ class Detections:
 
     @property
     def labels(self) -> Array:
-        """(N,) class names, an array so that `found[found.labels == "dog"]` filters."""
+        """(N,) class names. Filter by them as in `found[found.labels == "dog"]`."""
         return np.array(self.classes, dtype=object)[self.class_ids]
 
     @property
     def source(self) -> str | None:
-        """A file's path, `camera 0` or a stream's host. None for an image that came from memory."""
+        """A file's path, `camera 0` or a stream's name. None for an image from memory."""
         return self.origin.source if self.origin else None
 
     @property
@@ -82,11 +85,11 @@ class Detections:
         return (self.origin or no_image()).size
 
     def without_image(self) -> Self:
-        """The same, to keep in bulk: it holds no pixels."""
+        """A copy that holds no pixels, so that many results can be kept in memory."""
         return replace(self, origin=self.origin and self.origin.without_pixels())
 
     def to_dicts(self) -> list[dict[str, Any]]:
-        """A dict of plain values for each box, rounded, as in the JSON of `predict.py`."""
+        """For each box, a dict of `label`, `class_id`, `score`, `box` and any `track_id`."""
         columns = self.labels, self.class_ids.tolist(), self.scores.tolist(), self.boxes.tolist()
         entries = [
             {
@@ -110,14 +113,30 @@ class Detections:
         captions: bool = True,
         scores: bool = True,
     ) -> Image.Image:
-        """A new RGB image with the boxes on it: on their own image, unless another is given.
+        """Draw the boxes, and return them on a new RGB Pillow image.
 
-        `bgr` says that a given array is OpenCV's. `line_width` is in pixels.
+        Each class has a colour. With tracking, each track has a colour and a trail instead.
+
+        Args:
+            image: The image to draw on a copy of. Default: the one that the boxes were found in.
+            bgr: Whether `image` is an array in OpenCV's BGR order.
+            line_width: In pixels. Default: to suit the box and the image.
+            captions: Whether to write each box's class beside it.
+            scores: Whether a caption includes the score.
         """
         require_between("line-width", line_width, 1)
         pixels = self.image if image is None else rgb_pixels(image, bgr)
-        return draw_detections(
-            pixels, self, line_width=line_width, captions=captions, scores=scores
+        names, colour_ids, trails = self.labels.tolist(), self.class_ids, []
+        if self.track_ids is not None:
+            names = [f"#{track} {name}" for track, name in zip(self.track_ids, names, strict=True)]
+            colour_ids = self.track_ids - 1
+            trails = [self.trails.get(track, ()) for track in self.track_ids.tolist()]
+        texts = [
+            f"{name} {score:.2f}" if scores else name
+            for name, score in zip(names, self.scores.tolist(), strict=True)
+        ]
+        return draw_boxes(
+            pixels, self.boxes, colour_ids, names if captions else None, texts, line_width, trails
         )
 
     def __len__(self) -> int:

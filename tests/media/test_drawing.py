@@ -5,7 +5,7 @@ import pytest
 from tests.helpers import detections
 from utils.boxes import area, as_boxes, from_centres, intersection
 from yolov3.media.captions import font_sizes, lay_out
-from yolov3.media.drawing import class_colour, draw_boxes, draw_detections
+from yolov3.media.drawing import class_colour, draw_boxes
 from yolov3.media.fonts import font_file_with
 
 VGA = 640, 480
@@ -67,7 +67,7 @@ def test_any_image_and_box_can_be_drawn(size):
 def test_line_width_captions_and_scores_are_obeyed():
     def painted(**options):
         found = detections([[100, 100, 200, 200]], [0.9])
-        return np.any(draw_detections(BLACK, found, **options), axis=2).sum()
+        return np.any(found.draw(BLACK, **options), axis=2).sum()
 
     assert painted(captions=False, line_width=5) == 100**2 - 90**2
     assert painted(captions=False) < painted(scores=False) < painted()

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -13,9 +13,6 @@ from utils.regions import Point
 from yolov3.media.captions import Caption, lay_out, line_widths
 from yolov3.media.fonts import font_for
 
-if TYPE_CHECKING:
-    from yolov3.detections import Detections
-
 Colour: TypeAlias = tuple[int, ...]
 
 _FIRST_COLOURS = ("#3ee06b", "#ff4fd8", "#ffd60a", "#22d3ff", "#ff5a36", "#7a6bff")
@@ -23,69 +20,36 @@ _PALETTE_SIZE = 128
 _BLACK, _WHITE, _LEGEND_GROUND = (0, 0, 0), (255, 255, 255), (32, 32, 32)
 
 
-def draw_detections(
-    image: Array,
-    found: "Detections",
-    *,
-    line_width: int | None = None,
-    captions: bool = True,
-    scores: bool = True,
-) -> Image.Image:
-    """A copy of an RGB image with its detections. `line_width` is in pixels; by default, by size.
-
-    A caption is left out where there is no room for it, and a legend then explains the colour.
-    Tracks have a colour each, and a trail.
-    """
-    names = found.labels.tolist()
-    texts = [
-        f"{name} {score:.2f}" if scores else name
-        for name, score in zip(names, found.scores.tolist(), strict=True)
-    ]
-    if found.track_ids is None:
-        return draw_boxes(
-            image, found.boxes, found.class_ids, names if captions else None, texts, line_width
-        )
-
-    tracks = found.track_ids.tolist()
-    names, texts = (
-        [f"#{t} {each}" for t, each in zip(tracks, column, strict=True)]
-        for column in (names, texts)
-    )
-    trails = [found.trails.get(track, ()) for track in tracks]
-    return draw_boxes(
-        image,
-        found.boxes,
-        found.track_ids - 1,
-        names if captions else None,
-        texts,
-        line_width,
-        trails,
-    )
-
-
 def draw_boxes(
     image: Array,
     boxes: Array,
-    class_ids: Array,
+    colour_ids: Array,
     names: Sequence[str] | None,
     texts: Sequence[str] | None = None,
     line_width: int | None = None,
     trails: Sequence[Sequence[Point]] = (),
 ) -> Image.Image:
-    """A copy of an RGB image with boxes (N, 4) in their classes' colours, the first on top.
+    """Draw boxes on a copy of an image, with the first box on top.
 
-    With each box's class name in `names`, they get captions: `texts`, or else the names.
+    Args:
+        image: (height, width, 3) uint8 RGB.
+        boxes: (N, 4) corners in pixels.
+        colour_ids: (N,) numbers that choose the colours, such as class ids or track ids.
+        names: What each box's colour stands for, or None for no captions. Where a caption has no
+            room, a legend shows the name.
+        texts: Each box's caption. Default: its name.
+        line_width: In pixels. Default: to suit the box and the image.
+        trails: For each box, points to join with a line in its colour.
     """
     canvas = Image.fromarray(image)
     pen, boxes = ImageDraw.Draw(canvas), clip(boxes, canvas.size).round()
-    colours = [class_colour(class_id) for class_id in class_ids.tolist()]
-    widths = line_widths(boxes, canvas.size).tolist()
+    colours = [class_colour(colour_id) for colour_id in colour_ids.tolist()]
+    widths = [line_width or width for width in line_widths(boxes, canvas.size).tolist()]
     for trail, colour, width in zip(trails, colours, widths, strict=False):
-        pen.line(trail, colour, line_width or width)
-    for (x1, y1, x2, y2), colour, width in [*zip(boxes.tolist(), colours, widths, strict=True)][
-        ::-1
-    ]:
-        pen.rectangle((x1, y1, max(x1, x2 - 1), max(y1, y2 - 1)), None, colour, line_width or width)
+        pen.line(trail, colour, width)
+    outlines = list(zip(boxes.tolist(), colours, widths, strict=True))
+    for (x1, y1, x2, y2), colour, width in reversed(outlines):
+        pen.rectangle((x1, y1, max(x1, x2 - 1), max(y1, y2 - 1)), None, colour, width)
     if names is None:
         return canvas
 
