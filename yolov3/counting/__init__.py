@@ -1,0 +1,1 @@
+"""Follows objects through a video, and counts them across lines and in zones."""
