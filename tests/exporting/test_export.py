@@ -194,7 +194,7 @@ def test_every_kind_of_section_comes_back():
 def test_the_full_layout_gives_its_published_cfg():
     published = read_cfg(SHIPPED / "yolov3.cfg")
     info = published.describe(tuple(map(str, range(80))))
-    written, _ = to_darknet(from_keras(yolo.yolov3(80)), info)
+    written = to_darknet(from_keras(yolo.yolov3(80)), info).cfg
     assert read_cfg(write("a.cfg", written)).sections == published.sections
 
 

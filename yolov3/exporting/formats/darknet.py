@@ -16,15 +16,17 @@ from yolov3.models.formats.darknet_sections import BATCH_NORM_EPSILON, Yolo
 from yolov3.models.formats.darknet_weights import pack_units, read_units
 from yolov3.models.formats.darknet_writer import to_darknet
 from yolov3.models.import_options import ImportOptions
+from yolov3.support.messages import log
 from yolov3.support.name_files import write_classes
 
 _OPENCV_EPSILON = 1e-6
 
 
 def _write(job: Job, path: Path) -> Written:
-    cfg, weights = to_darknet(job.model.graph(), job.export.model)
-    path.with_suffix(".cfg").write_text(cfg, newline="\n")
-    path.write_bytes(weights)
+    files = to_darknet(job.model.graph(), job.export.model)
+    path.with_suffix(".cfg").write_text(files.cfg, newline="\n")
+    path.write_bytes(files.weights)
+    log.info(files.readers)
     write_classes(path.with_suffix(".names"), job.export.model.classes)
     return _open(path)
 

@@ -1,11 +1,13 @@
 """Writes a graph as a Darknet cfg and its weights."""
 
-from typing import Any
+import textwrap
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from utils.anchors import Head, all_anchors
+from utils.anchors import all_anchors
 from utils.boxes import Array
+from utils.heads import Head
 from yolov3.models import graph
 from yolov3.models.backbone import ancestors
 from yolov3.models.formats.darknet_cfg import OUR_KEY
@@ -17,10 +19,18 @@ from yolov3.models.info import ModelInfo
 from yolov3.support.errors import UserError
 
 _ACTIVATION_NAMES = {activation: name for name, activation in ACTIVATIONS.items()}
+_ONLY_IN_THE_FORK = ("scale_x_y", "swish", "mish", "dilation", "group_id", "scale_channels")
 
 
-def to_darknet(network: Graph, info: ModelInfo) -> tuple[str, bytes]:
-    """The text of the `.cfg`, and the content of the `.weights`."""
+class DarknetFiles(NamedTuple):
+    cfg: str
+    weights: bytes
+    readers: str
+    """A sentence that says which programs read the files rightly. The cfg begins with it."""
+
+
+def to_darknet(network: Graph, info: ModelInfo) -> DarknetFiles:
+    """The content of a network's `.cfg` and `.weights`. A layer that Darknet lacks is refused."""
     grey = GREY_LAYER in network.inputs
     first = GREY_LAYER if grey else network.layers[0].name
     net = {"batch": 1, "subdivisions": 1, "width": info.size[0], "height": info.size[1]}
@@ -44,7 +54,22 @@ def to_darknet(network: Graph, info: ModelInfo) -> tuple[str, bytes]:
         for kind, keys in [("net", net), *writer.sections]
     )
     convolutions = (layer for layer in network.layers if isinstance(layer, graph.Convolution))
-    return text, pack_units(map(_unit, convolutions))
+    readers = _readers(writer.sections)
+    heading = textwrap.indent(textwrap.fill(readers, 98), "# ")
+    return DarknetFiles(f"{heading}\n\n{text}", pack_units(map(_unit, convolutions)), readers)
+
+
+def _readers(sections: list[tuple[str, dict[str, Any]]]) -> str:
+    """Say which Darknet a cfg is for. The original runs on with a key that it does not know."""
+    used = {word for kind, keys in sections for word in (kind, *keys, keys.get("activation"))}
+    extensions = [word for word in _ONLY_IN_THE_FORK if word in used]
+    opencv = "" if "dilation" in used else " and for OpenCV 4"
+    if not extensions:
+        return f"This model is for the original Darknet (pjreddie's), for AlexeyAB's fork{opencv}."
+    return (
+        f"This model is for AlexeyAB's fork of Darknet{opencv}. The original Darknet (pjreddie's)"
+        f" would give wrong boxes, because it does not know {', '.join(extensions)}."
+    )
 
 
 class _Writer:
@@ -130,6 +155,7 @@ def _yolo(head: Head, info: ModelInfo) -> dict[str, Any]:
         "anchors": ",".join(f"{value:.9g}" for value in anchors.ravel()),
         "classes": len(info.classes),
         "num": len(anchors),
+        "thresh": 0,  # without this key, OpenCV drops every score under 0.2
     }
     return keys if head.scale_x_y == 1 else keys | {"scale_x_y": head.scale_x_y}
 
