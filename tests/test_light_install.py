@@ -5,11 +5,13 @@ import re
 import tomllib
 from importlib.metadata import packages_distributions
 
+import cv2
 import numpy as np
 import pytest
 
 import yolov3
-from tests.helpers import ROOT, python
+from tests.helpers import MICRO_CFG, ROOT, blotches, python, write, write_seeded_weights
+from yolov3.models.formats.darknet_cfg import read_cfg
 
 LIGHT, WHOLE = (
     tomllib.loads((ROOT / folder / "pyproject.toml").read_text())["project"]
@@ -73,10 +75,23 @@ def test_whatever_needs_more_says_what_to_install(light, trained):
         ["train", "not-even-read"],
         ["convert", trained.best, "a.h5"],
         ["export", trained.best, "--format", "savedmodel", "--out", "m"],
-        ["export", trained.best, "--format", "openvino", "--out", "m"],
     )
     result = light(*lines)
     assert ['"pip install ."' in line for line in result.err.splitlines()] == [True] * len(lines)
+
+
+@pytest.mark.slow
+def test_a_video_or_openvino_asks_for_its_one_library(light):
+    write("a.names", "one\ntwo\n")
+    weights = write_seeded_weights(read_cfg(write("a.cfg", MICRO_CFG)), "a.weights")
+    clip = cv2.VideoWriter("clip.avi", cv2.VideoWriter.fourcc(*"MJPG"), 5, (64, 48))
+    clip.write(blotches())
+    clip.release()
+    result = light(
+        ["predict", "clip.avi", "--model", weights],
+        ["export", weights, "--format", "openvino", "--out", "m"],
+    )
+    assert re.findall(r"pip install (\S+)", result.err) == ["av", "openvino"]
 
 
 def test_importing_the_package_leaves_the_process_alone():

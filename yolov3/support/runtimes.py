@@ -21,6 +21,8 @@ _NO_USAGE_REPORTS = {
     "nncf": "ORT_DISABLE_TELEMETRY",  # it calibrates in ONNX Runtime
     "huggingface_hub": "HF_HUB_DISABLE_TELEMETRY",
 }
+# Adding one of these to the light install is enough for video, a window, or OpenVINO's files.
+_ENOUGH_ALONE = ("av", "matplotlib", "openvino")
 _OPENVINO_REPORTER = "openvino_telemetry"
 _IMPORTING = threading.RLock()
 
@@ -29,10 +31,11 @@ class MissingLibrary(UserError):
     """Something needs a library that the light install leaves out."""
 
     def __init__(self, module: str | None) -> None:
-        super().__init__(
-            f"This needs {module}, which the light install leaves out: in a checkout, get the"
-            ' whole install with "pip install ."'
-        )
+        library = str(module).partition(".")[0]
+        advice = 'Get the whole install by running "pip install ." in a checkout.'
+        if library in _ENOUGH_ALONE:
+            advice = f"Add it with: pip install {library}"
+        super().__init__(f"This needs {library}, which the light install leaves out. {advice}")
 
 
 def require_keras() -> None:
