@@ -1,5 +1,6 @@
 import csv
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import yolov3
 from tests.evaluation.test_error_analysis import noisy_set
 from tests.helpers import detections, sample
 from yolov3.evaluation.bootstrap import resampled_ap
+from yolov3.evaluation.compare import Comparison, Contender, Difference
 from yolov3.evaluation.label_mistakes import likely_mistakes
 from yolov3.evaluation.scores import score
 
@@ -44,6 +46,17 @@ def test_a_real_difference_is_told_from_none(command, trained, renamed, shapes):
     assert Path("out/report.html").read_text().count('class="pair differing"') == 8
     with pytest.raises(yolov3.UserError, match="is in every model"):
         yolov3.compare([trained.best, renamed("x", "y", "z")], shapes)
+
+
+@pytest.mark.parametrize("images", [4, 19, 20])
+def test_few_images_get_no_interval_and_no_verdict(images):
+    scores = replace(score(*noisy_set(0, 12), "abc"), images=images, ap=0.5, ap50=0.8)
+    worse = replace(scores, ap=0.3, ap50=0.7)
+    gaps = Difference(-0.2, -0.3, -0.1), Difference(-0.1, -0.15, -0.05)
+    text = str(Comparison((Contender("a", scores, 1, 1, 1), Contender("b", worse, 1, 1, 1, *gaps))))
+    enough = images == 20
+    assert ("(-0.300 to -0.100)" in text) == ("interval" in text) == ("is worse" in text) == enough
+    assert (f"by -0.200 in AP and -0.100 in AP50, on only {images} images" in text) != enough
 
 
 def test_each_kind_of_label_mistake_is_found_and_sound_labels_are_not():

@@ -29,7 +29,7 @@ from yolov3.support.messages import count, some, table
 from yolov3.support.options import arguments_of
 
 _TIMED_IMAGES, _TIMED_SECONDS, _MIN_ROUNDS = 8, 2, 2
-_FEW_IMAGES = 20
+FEW_IMAGES = 20
 
 
 class Difference(NamedTuple):
@@ -86,14 +86,22 @@ class Comparison:
     def verdicts(self) -> list[str]:
         """A plain sentence on each model after the first."""
         first, *others = self.models
-        return [_verdict(first, each) for each in others]
+        verdict = _verdict if self.has_intervals else _no_verdict
+        return [verdict(first, each) for each in others]
+
+    @property
+    def has_intervals(self) -> bool:
+        """Whether there are enough images for a bootstrap interval to mean anything."""
+        return self.models[0].scores.images >= FEW_IMAGES
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
 
     def __str__(self) -> str:
-        note = "In brackets: the 95% interval over resamples of these images."
-        return "\n".join([table(self.rows), *self.verdicts, note])
+        lines = [table(self.rows), *self.verdicts]
+        if self.has_intervals:
+            lines.append("In brackets is the 95% interval, from resampling these images.")
+        return "\n".join(lines)
 
 
 @dataclass(frozen=True)
@@ -147,9 +155,6 @@ def _verdict(first: Contender, other: Contender) -> str:
         ("better" if each.value > 0 else "worse") if each.is_real else ""
         for each in (other.ap_difference, other.ap50_difference)
     )
-    if first.scores.images < _FEW_IMAGES:
-        images = count(first.scores.images, "image")
-        return f"{images} cannot tell {other.name} from {first.name}: {figures}"
     if ap and ap50 in (ap, ""):
         return f"{other.name} is {ap} than {first.name}, by more than chance: {figures}"
     if ap50:
@@ -158,6 +163,16 @@ def _verdict(first: Contender, other: Contender) -> str:
             f"{other.name} is {ap50} than {first.name} in AP50, while its AP {tightness}: {figures}"
         )
     return f"The difference between {other.name} and {first.name} may well be chance: {figures}"
+
+
+def _no_verdict(first: Contender, other: Contender) -> str:
+    """Resamples of a few images vary too little, so their interval would overstate the evidence."""
+    ap, ap50 = other.scores.ap - first.scores.ap, other.scores.ap50 - first.scores.ap50
+    return (
+        f"{other.name} differs from {first.name} by {ap:+.3f} in AP and {ap50:+.3f} in AP50, on"
+        f" only {count(first.scores.images, 'image')}. It takes at least {FEW_IMAGES} images to"
+        " tell a real difference from chance."
+    )
 
 
 def _names(models: Sequence[Model]) -> list[str]:
