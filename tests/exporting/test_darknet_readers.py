@@ -10,6 +10,7 @@ import yolov3
 from tests.helpers import blotches, cfg_text, conv, head, write, write_seeded_weights
 from yolov3.inference.postprocess import candidates
 from yolov3.models.formats.darknet_cfg import read_cfg
+from yolov3.models.formats.darknet_weights import pack_units, read_units
 
 
 def seeded(*sections, scale_x_y=1):
@@ -21,6 +22,9 @@ def seeded(*sections, scale_x_y=1):
 @pytest.mark.parametrize("scale_x_y", [1, 3, 16])
 def test_opencv_decodes_every_box_and_keeps_low_scores(scale_x_y):
     weights, image = seeded(conv(8), scale_x_y=scale_x_y), blotches((64, 64))
+    units = list(read_units(weights, read_cfg(Path("a.cfg")).convolutions))
+    kernel, bias = units[-1]
+    weights.write_bytes(pack_units([*units[:-1], [3 * kernel, bias - 1]]))
     yolov3.export(weights, format="darknet", out="b")
     net = cv2.dnn.readNetFromDarknet("b.cfg", "b.weights")
     net.setInput(cv2.dnn.blobFromImage(image, 1 / 255))
