@@ -1,5 +1,7 @@
 """What makes prediction faster must not change it. A GPU is only simulated here."""
 
+import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
@@ -9,12 +11,20 @@ import pytest
 from PIL import Image
 
 import yolov3
-from tests.helpers import blotches, save_image
+from tests.helpers import MICRO_CFG, save_image, write, write_seeded_weights
 from tests.inference.test_stream import DETECTOR
 from yolov3.inference.engines import choose, onnx_runtime, openvino, openvino_network, winograd
 from yolov3.inference.engines.engine import GPU_SIDE_STEP
 from yolov3.media.images import read_image, read_reduced
+from yolov3.models.formats.darknet_cfg import read_cfg
+from yolov3.support import devices
 from yolov3.support.runtimes import import_library
+
+
+@pytest.fixture
+def weights():
+    write("a.names", "one\ntwo\n")
+    return write_seeded_weights(read_cfg(write("a.cfg", MICRO_CFG)), "a.weights")
 
 
 def test_images_side_by_side_give_what_they_give_alone(trained, shapes, monkeypatch):
@@ -104,19 +114,35 @@ def test_an_engine_that_compiles_for_each_shape_gets_few():
 
 
 @pytest.mark.parametrize("reaches_cuda", [True, False])
-def test_onnx_runtime_is_used_where_it_reaches_cuda(trained, monkeypatch, capsys, reaches_cuda):
+def test_onnx_runtime_is_used_where_it_reaches_cuda(command, weights, monkeypatch, reaches_cuda):
     def session(graph, providers):
-        real = import_library("onnxruntime").InferenceSession(graph)
-        return SimpleNamespace(run=real.run, get_providers=lambda: [providers[0][0]] * reaches_cuda)
+        print("*************** EP Error ***************")
+        return SimpleNamespace(
+            run=import_library("onnxruntime").InferenceSession(graph).run,
+            get_providers=lambda: [providers[0][0]] * reaches_cuda,
+            disable_fallback=lambda: None,
+        )
 
-    expected = yolov3.load(trained.best, precision="fp32").predict(blotches(), 0.01)
+    line = "predict", save_image("a.png", (64, 64)), "--model", weights, "--precision", "fp32"
+    expected = json.loads(command(*line, "--json", "-").out)["detections"]
     runtime = SimpleNamespace(
         get_available_providers=lambda: ["CUDAExecutionProvider"],
-        preload_dlls=lambda: None,
+        preload_dlls=lambda: print("Failed to load libcublas.so.13"),
         InferenceSession=session,
     )
     monkeypatch.setattr(onnx_runtime, "import_library", lambda _: runtime)
     monkeypatch.setattr(choose, "has_driver", lambda: True)
-    found = yolov3.load(trained.best, precision="fp32").predict(blotches(), 0.01)
-    assert ("in ONNX Runtime" in capsys.readouterr().err) == reaches_cuda
-    np.testing.assert_allclose(found.scores[:3], expected.scores[:3], atol=1e-4)
+    monkeypatch.setattr(devices, "installed_gpus", lambda: ["T4"])
+    result = command(*line, "--json", "-")
+    assert ("(T4), in ONNX Runtime" in result.err) == reaches_cuda
+    advice = re.findall(r'pip install "(.*?)"', result.err)
+    assert advice == ([] if reaches_cuda else ["onnxruntime-gpu[cuda,cudnn]"])
+    found = json.loads(result.out)["detections"]
+    assert found[0]["score"] == pytest.approx(expected[0]["score"], abs=1e-4)
+
+
+def test_a_damaged_onnx_file_prints_nothing_on_standard_output(command, weights):
+    (path,) = yolov3.export(weights, format="onnx", out="m").files
+    path.write_bytes(path.read_bytes().replace(b"LeakyRelu", b"LeakyRelo"))
+    result = command("predict", save_image("a.png"), "--model", path, "--json", "-")
+    assert (result.status, result.out) == (1, "")

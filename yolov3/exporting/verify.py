@@ -38,7 +38,7 @@ class Difference(NamedTuple):
 def reference_engine(model: StoredModel) -> Engine:
     """A model in float32: in Keras if that is installed, since it shares least with an export."""
     try:
-        return replace(keras_engine(model.build()), side_step=1)
+        return keras_engine(model.build())
     except MissingLibrary:
         return build_onnx(model, "fp32")
 

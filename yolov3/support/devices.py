@@ -1,22 +1,20 @@
-"""Which device does the work, and why a GPU that is there does not."""
+"""Finds out whether Keras can use a GPU, and explains why an installed GPU is not used."""
 
 import ctypes.util
 import functools
 import importlib.util
 import os
-import shutil
-import subprocess
 import sys
 
 from utils.boxes import Array
 from yolov3.support.messages import count, log
-from yolov3.support.resources import usable_cores
+from yolov3.support.resources import installed_gpus, usable_cores
 from yolov3.support.runtimes import MissingLibrary, cpu_has, has_driver, load_keras
 
 
 @functools.cache
 def has_gpu() -> bool:
-    """Whether Keras can use a GPU. It is loaded only if a driver and cuDNN are there."""
+    """Whether Keras can use a GPU. This loads Keras only if a driver and cuDNN are installed."""
     if not (has_driver() and _has_cudnn()):
         return False
     try:
@@ -35,30 +33,30 @@ def has_gpu() -> bool:
 
 
 def keras_policy(precision: str) -> str:
-    """The Keras dtype policy for a precision; `auto` is the fastest that the device predicts in."""
+    """The Keras dtype policy for a precision; `auto` is the fastest that the CPU predicts in."""
     if precision == "auto":
-        precision = "fp16" if has_gpu() else "bf16" if cpu_has("bf16") else "fp32"
+        precision = "bf16" if cpu_has("bf16") else "fp32"
     return {"fp32": "float32", "fp16": "mixed_float16", "bf16": "mixed_bfloat16"}[precision]
 
 
 def paired(batch: Array) -> Array:
-    """A batch of one as two copies, on a CPU.
+    """A batch of one image as two copies of it, and any other batch as it is.
 
-    For a single image, TensorFlow's oneDNN convolution can fall to a kernel 200 times slower.
+    On a CPU, TensorFlow's oneDNN convolution can be 200 times slower for a single image.
     """
-    return batch.repeat(2, axis=0) if len(batch) == 1 and not has_gpu() else batch
+    return batch.repeat(2, axis=0) if len(batch) == 1 else batch
 
 
 def device_name(on_gpu: bool) -> str:
     """`the GPU (NVIDIA H100)` or `the CPU (8 cores)`."""
     if on_gpu:
-        return f"the GPU ({', '.join(dict.fromkeys(_installed_gpus()))})"
+        return f"the GPU ({', '.join(dict.fromkeys(installed_gpus()))})"
     return f"the CPU ({count(usable_cores(), 'core')})"
 
 
 def warn_of_unused_gpu() -> None:
-    """Name the cause, if the driver lists a GPU that Keras cannot use."""
-    if not has_gpu() and (gpus := _installed_gpus()):
+    """Call this when Keras has no GPU. If the driver lists one, it warns and names the cause."""
+    if gpus := installed_gpus():
         log.warning(f"The {gpus[0]} is not used: {_why_unused()}")
 
 
@@ -80,12 +78,3 @@ def _why_unused() -> str:
 def _has_cudnn() -> bool:
     from_pip = importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.cudnn")
     return bool(from_pip or ctypes.util.find_library("cudnn"))
-
-
-@functools.cache
-def _installed_gpus() -> list[str]:
-    if not (program := shutil.which("nvidia-smi")):
-        return []
-    query = [program, "--query-gpu=name", "--format=csv,noheader"]
-    answer = subprocess.run(query, capture_output=True, text=True, check=False)
-    return answer.stdout.splitlines() if answer.returncode == 0 else []

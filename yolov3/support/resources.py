@@ -1,7 +1,10 @@
-"""The cores and memory that this process may use, which in a container is less than there is."""
+"""The cores, memory and GPUs that this process may use. A container has less than its host."""
 
+import functools
 import math
 import os
+import shutil
+import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -23,6 +26,17 @@ def usable_memory() -> int:
 
     limits = [*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
     return min([psutil.virtual_memory().total, *(limit for (limit,) in limits)])
+
+
+@functools.cache
+def installed_gpus() -> list[str]:
+    """The name of each GPU that NVIDIA's driver lists."""
+    program = shutil.which("nvidia-smi")
+    if not program:
+        return []
+    query = [program, "--query-gpu=name", "--format=csv,noheader"]
+    answer = subprocess.run(query, capture_output=True, text=True, check=False)
+    return answer.stdout.splitlines() if answer.returncode == 0 else []
 
 
 def _limits(controller: str, *files: str) -> Iterator[list[int]]:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from yolov3.support.errors import UserError
-from yolov3.support.files import cache_folder
+from yolov3.support.xla_cache import keep_xla_compilations
 
 _NO_USAGE_REPORTS = {
     "onnxruntime": "ORT_DISABLE_TELEMETRY",
@@ -115,9 +115,7 @@ def load_keras() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if has_driver():  # on a GPU, XLA compiles for each shape, in every process
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder := cache_folder() / "xla"))
-        if " " not in str(folder):  # which would end the flag
-            os.environ.setdefault("TF_XLA_FLAGS", f"--tf_xla_persistent_cache_directory={folder}")
+        keep_xla_compilations()
     with silenced():
         import_library("keras")
     # Images come in several shapes, so a few traces are no mistake.

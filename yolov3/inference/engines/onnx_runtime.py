@@ -8,7 +8,7 @@ from yolov3.models.formats.exported import KEY, ExportInfo
 from yolov3.models.info import StoredModel
 from yolov3.support.messages import log
 from yolov3.support.options import Precision
-from yolov3.support.runtimes import import_library
+from yolov3.support.runtimes import import_library, silenced
 from yolov3.support.threads import CORES
 
 _CUDA = "CUDAExecutionProvider"
@@ -24,21 +24,31 @@ def build_onnx(stored: StoredModel, precision: Precision) -> Engine:
     return Engine.unbatched(lambda image: session.run(None, {"images": image}), Output.LOGITS)
 
 
+def has_cuda_build() -> bool:
+    """Whether the installed ONNX Runtime is `onnxruntime-gpu`."""
+    return _CUDA in import_library("onnxruntime").get_available_providers()
+
+
 def build_onnx_on_gpu(stored: StoredModel) -> Engine | None:
-    """A stored model on CUDA, in float32, if this build of ONNX Runtime can reach it."""
-    runtime = import_library("onnxruntime")
-    if _CUDA not in runtime.get_available_providers():
-        return None
+    """A stored model on CUDA, in float32. If CUDA does not load, this warns and returns None."""
     from yolov3.models.formats.onnx_writer import to_onnx
 
-    runtime.preload_dlls()  # CUDA and cuDNN as pip installs them
-    # By default it would time every algorithm anew for each shape.
+    runtime = import_library("onnxruntime")
+    graph = to_onnx(stored.graph()).SerializeToString()
+    # By default, it would time every convolution algorithm anew for each input shape.
     provider = _CUDA, {"cudnn_conv_algo_search": "HEURISTIC"}
-    session = runtime.InferenceSession(
-        to_onnx(stored.graph()).SerializeToString(), providers=[provider]
-    )
-    if _CUDA not in session.get_providers():  # it falls back on the CPU by itself
+    with silenced():  # it prints its failures on standard output, where the results may be going
+        if hasattr(runtime, "preload_dlls"):  # new in 1.21
+            runtime.preload_dlls()  # finds CUDA and cuDNN where pip installs them
+        session = runtime.InferenceSession(graph, providers=[provider])
+    if _CUDA not in session.get_providers():  # it has fallen back on the CPU
+        log.warning(
+            "ONNX Runtime cannot use the GPU. Install the CUDA and cuDNN that it needs with:"
+            ' pip install "onnxruntime-gpu[cuda,cudnn]". To see its own reason, run:'
+            ' python -c "import onnxruntime; onnxruntime.preload_dlls()"'
+        )
         return None
+    session.disable_fallback()  # a later fallback would print on standard output too
     return Engine(
         lambda images: session.run(None, {"images": images}), Output.LOGITS, side_step=GPU_SIDE_STEP
     )
@@ -56,4 +66,5 @@ def _session(graph: bytes) -> Any:
     runtime = import_library("onnxruntime")
     options = runtime.SessionOptions()
     options.intra_op_num_threads = CORES
-    return runtime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    # With a fallback, it would print a damaged file's error on standard output.
+    return runtime.InferenceSession(graph, options, ["CPUExecutionProvider"], enable_fallback=False)
