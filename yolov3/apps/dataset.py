@@ -1,7 +1,7 @@
 """Makes a new data set of one or several: in another format, merged, or with other classes."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
@@ -10,12 +10,12 @@ import numpy as np
 from cyclopts import Parameter
 
 from yolov3.data.checks.duplicates import fingerprints, group_alike
-from yolov3.data.class_names import listed_classes, match_classes, unmatched
+from yolov3.data.class_names import listed_classes, match_classes
 from yolov3.data.dataset import SPLITS, UNSPLIT, Dataset, Sample
-from yolov3.data.formats.writing import LabelFormat, require_new_folder, write_dataset
+from yolov3.data.formats.writing import LabelFormat, file_names, require_new_folder, write_dataset
 from yolov3.data.load import load_dataset
 from yolov3.data.merge import merge, with_classes
-from yolov3.data.splits.assign import assign_splits, warn_of_absent_classes
+from yolov3.data.splits.assign import held_out_images, warn_of_absent_classes
 from yolov3.support.errors import UserError
 from yolov3.support.files import sha256
 from yolov3.support.messages import count, log, some, suggestion
@@ -43,96 +43,127 @@ class DatasetOptions:
 
 
 def make_dataset(sources: Sequence[Path], options: DatasetOptions) -> Dataset:
-    """Write the new set, and return it as it was before the writing."""
+    """Write the sets at `sources` as one new set, and return it with its images' old paths."""
     if not sources:
         raise UserError("Name a data set, or several.")
     require_new_folder(options.out)
-    for source in sources:
-        if source.is_dir() and options.out.resolve().is_relative_to(source.resolve()):
-            raise UserError(f"{options.out} lies inside {source}. Give --out a folder outside it.")
     parts = [load_dataset(source, options.classes, choose=list) for source in sources]
-    parts = _with_new_classes(parts, options)
-    wanted = {name for part in parts for name in part.splits if part.splits[name]}
-    dataset = merge([_with_splits(part, wanted) for part in parts])
-    if options.only:
-        dataset = _picked(dataset, listed_classes(options.only, dataset.classes))
-    dataset = _with_copies_together(_with_each_file_once(dataset), parts)
-    if options.format == "yolo":  # a data.yaml must name a validation split
-        dataset = _with_splits(dataset, {"val"})
-    if partly := dataset.partly_labelled:
+    for source, part in zip(sources, parts, strict=True):
+        _require_outside(options.out, source, part)
+    merged = _with_chosen_classes(merge(_renamed(parts, options.rename)), options)
+
+    # A data.yaml must name a validation split.
+    needs_val = len(parts) > 1 or options.format == "yolo" or "val" in merged.splits
+    dataset = _arranged(merged, parts, held_out_images(parts) if needs_val else set())
+    if not needs_val and not _holds_out_alike(parts[0], dataset, options.format):
+        dataset = _arranged(merged, parts, held_out_images(parts))
+    if options.format == "yolo" and "val" not in dataset.splits:  # val repeated train
+        dataset = _with_splits(dataset, held_out_images([dataset]))
+
+    if dataset.partly_labelled:
         log.warning(
-            f"Not every set labels {some(partly)}. In the merged set, such an object with no label"
-            " is background; 'train.py A B' keeps the sets apart."
+            f"Not every set labels {some(dataset.partly_labelled)}. In the new set, such an object"
+            " with no label counts as background. To avoid that, pass the sets to one run without"
+            " merging them, as in 'train.py cats/ dogs/'."
         )
     warn_of_absent_classes(dataset)
     write_dataset(dataset, options.format, options.out)
     return dataset
 
 
-def _with_new_classes(parts: Sequence[Dataset], options: DatasetOptions) -> list[Dataset]:
+def _require_outside(out: Path, source: Path, dataset: Dataset) -> None:
+    """Refuse a folder whose images would join a source, the next time that it is read."""
+    folders = dataset.folders | {sample.image.parent for sample in dataset.samples}
+    above = {out.resolve(), *out.resolve().parents}
+    for folder in sorted(folders):
+        if folder.resolve() in above:
+            part_of = "" if folder == source else f", which is part of {source}"
+            raise UserError(f"{out} lies inside {folder}{part_of}. Give --out a folder outside it.")
+
+
+def _renamed(parts: Sequence[Dataset], entries: Sequence[str]) -> list[Dataset]:
+    """Apply `--rename` to each set, however that set spells the old names."""
     own = list(dict.fromkeys(name for part in parts for name in part.classes))
     renames: dict[str, str] = {}
-    for entry in options.rename:
+    for entry in entries:
+        # A class's own name may hold an equals sign.
         cuts = [(entry[:at], entry[at + 1 :]) for at, sign in enumerate(entry) if sign == "="]
         old, new = next((cut for cut in cuts if cut[0] in own), cuts[0] if cuts else ("", ""))
-        if not (old and (new := clean_name(new))):
+        old, new = clean_name(old), clean_name(new)
+        if not old or not new:
             raise UserError(f"--rename takes OLD=NEW, not {entry}.")
-        (old,) = _known([old.strip()], own)
         if renames.setdefault(old, new) != new:
             raise UserError(
                 f"--rename gives {old} two names. A class can be merged, but not split."
             )
-    renamed = list(dict.fromkeys(renames.get(name, name) for name in own))
-    _known(only := listed_classes(options.only, renamed), renamed)
-    dropped = _known(listed_classes(options.drop, renamed), renamed)
+    old_names, new_names = list(renames), list(renames.values())
+    _class_ids(old_names, own)
 
-    changed = []
+    renamed = []
     for part in parts:
-        names = [renames.get(name, name) for name in part.classes]
-        unwanted = {*dropped, *(unmatched(list(dict.fromkeys(names)), only) if only else ())}
-        classes = [name for name in dict.fromkeys(names) if name not in unwanted]
-        changed.append(
-            with_classes(part, classes, [-1 if n in unwanted else classes.index(n) for n in names])
-        )
-    if not any(len(sample.boxes) for part in changed for sample in part.samples):
-        raise UserError("That leaves no boxes. Keep some class that has them.")
-    return changed
+        matches = zip(part.classes, match_classes(part.classes, old_names), strict=True)
+        names = [name if index < 0 else new_names[index] for name, index in matches]
+        classes = list(dict.fromkeys(names))
+        renamed.append(with_classes(part, classes, [classes.index(name) for name in names]))
+    return renamed
 
 
-def _known(names: Sequence[str], classes: Sequence[str]) -> list[str]:
-    """Each name as the sets spell it."""
-    for name in unmatched(names, classes):
-        raise UserError(f"There is no class '{name}'. {suggestion(name, classes)}")
-    return [classes[index] for index in match_classes(names, classes)]
+def _with_chosen_classes(dataset: Dataset, options: DatasetOptions) -> Dataset:
+    """Apply `--only` and `--drop`."""
+    own = dataset.classes
+    picked = _class_ids(listed_classes(options.only, own), own) or range(len(own))
+    dropped = _class_ids(listed_classes(options.drop, own), own)
+    classes = [own[class_id] for class_id in picked if class_id not in dropped]
+    new_ids = [classes.index(name) if name in classes else -1 for name in own]
+    dataset = with_classes(dataset, classes, new_ids)
+    if not any(len(sample.boxes) for sample in dataset.samples):
+        raise UserError("--only and --drop leave no boxes. Keep a class that has some.")
+    return dataset
 
 
-def _picked(dataset: Dataset, names: Sequence[str]) -> Dataset:
-    classes = _known(names, dataset.classes)
-    return with_classes(dataset, classes, match_classes(dataset.classes, classes).tolist())
+def _class_ids(names: Sequence[str], classes: Sequence[str]) -> list[int]:
+    """The id of each class that the user names. Two spellings of one class give its id once."""
+    class_ids = [int(match_classes([name], classes)[0]) for name in names]
+    if -1 in class_ids:
+        unknown = names[class_ids.index(-1)]
+        raise UserError(f"There is no class '{unknown}'. {suggestion(unknown, classes)}")
+    return list(dict.fromkeys(class_ids))
 
 
-def _with_splits(dataset: Dataset, wanted: set[str]) -> Dataset:
-    """The set with each of the wanted splits, so that its classes are in all of them."""
-    if wanted == {UNSPLIT}:
-        return dataset
-    splits = {name: samples for name, samples in dataset.splits.items() if samples}
-    if (unlisted := splits.pop(UNSPLIT, [])) and splits:
-        log.info(
-            f"Taking {count(len(unlisted), 'image')} of {dataset.path} in no split for training."
-        )
-    train = splits.pop("train", []) + unlisted
-    if train and (lacking := [name for name in SPLITS[1:] if name in wanted - splits.keys()]):
-        log.info(
-            f"{dataset.path} has no {' or '.join(lacking)} split: holding out training images."
-        )
-        assigned = assign_splits(train, [None] * len(train), lacking, seed=0)
-        splits |= {
-            name: [s for s, to in zip(train, assigned, strict=True) if to == name]
-            for name in {*assigned}
-        }
-    elif train:
-        splits["train"] = train
-    return replace(dataset, splits={name: splits[name] for name in SPLITS if name in splits})
+def _arranged(merged: Dataset, parts: Sequence[Dataset], held_out: Set[Path]) -> Dataset:
+    """Put each image in exactly one split."""
+    if merged.splits.keys() - {UNSPLIT} or held_out:
+        merged = _with_splits(merged, held_out)
+    return _with_copies_together(_with_each_file_once(merged), parts)
+
+
+def _with_splits(dataset: Dataset, held_out: Set[Path]) -> Dataset:
+    """Move the held-out images to `val`, and the other images that are in no split to `train`."""
+    splits: dict[str, list[Sample]] = {name: [] for name in SPLITS}
+    for name, samples in dataset.splits.items():
+        for sample in samples:
+            if name in ("val", "test"):
+                splits[name].append(sample)
+            else:
+                splits["val" if sample.image.resolve() in held_out else "train"].append(sample)
+    if UNSPLIT in dataset.splits and "train" in dataset.splits:
+        log.info("The images that are in no split, and are not held out, go to the train split.")
+    return replace(dataset, splits={name: samples for name, samples in splits.items() if samples})
+
+
+def _holds_out_alike(source: Dataset, copy: Dataset, label_format: LabelFormat) -> bool:
+    """Whether training would hold out the same images from a copy that has no validation split.
+
+    Its choice depends on the training images' names, their classes and their order.
+    """
+    before, after = (d.splits.get("train") or d.splits.get(UNSPLIT, []) for d in (source, copy))
+    names = [name.name for name in file_names(after).values()]
+    if label_format == "voc" and UNSPLIT in copy.splits and names != sorted(names):
+        return False  # VOC's files are read in the order of their names
+    has_same_names = names == [sample.image.name for sample in before]
+    return has_same_names and all(
+        np.array_equal(old.class_ids, new.class_ids) for old, new in zip(before, after, strict=True)
+    )
 
 
 def _with_each_file_once(dataset: Dataset) -> Dataset:

@@ -50,6 +50,8 @@ class ImageRecord:
     problem: str | None = None
     model_labelled: bool = False
     """Whether a model wrote the labels, and nobody has edited or confirmed them since."""
+    gives_centres: bool = False
+    """Whether a file in pixels gives each box's centre. A file in fractions always does."""
 
     @property
     def is_implied(self) -> bool:
@@ -76,6 +78,8 @@ class RawDataset:
     notes: list[str] = field(default_factory=list)
     split_roots: dict[Path, Path] = field(default_factory=dict)
     """By folder of images, the folder whose `ImageSets` keep their split, or would."""
+    folders: set[Path] = field(default_factory=set)
+    """The folders that were searched for its files."""
 
     @property
     def lacks_names(self) -> bool:

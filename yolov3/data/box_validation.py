@@ -133,14 +133,15 @@ def _frames(records: Sequence[ImageRecord], sizes: Sequence[Size]) -> Array:
 def _likelier_format(records: Sequence[ImageRecord], sizes: Sequence[Size], limit: float) -> str:
     """Another box format in which all the boxes fit, though as read some overhang by `limit`."""
     boxes = as_boxes([annotation.box for record in records for annotation in record.annotations])
-    in_fractions, frame = records[0].in_fractions, _frames(records, sizes)
+    gives_centres = records[0].in_fractions or records[0].gives_centres
+    frame = _frames(records, sizes)
     far = int((_overhang(boxes / frame) > limit).sum())
     shift = np.tile(sides(boxes) / 2, 2)
-    start = centres(boxes) if in_fractions else boxes[:, :2]
+    start = centres(boxes) if gives_centres else boxes[:, :2]
     readings = {"corners in place of a width and height": np.hstack([start, sides(boxes)])}
     # These also fit many a correct box at the edge, so they need more evidence.
     if far >= max(_ENOUGH_BOXES, _ENOUGH_SHARE * len(boxes)):
-        if in_fractions:
+        if gives_centres:
             readings["a corner in place of the centre"] = boxes + shift
         else:
             readings["the centre in place of a corner"] = boxes - shift

@@ -58,6 +58,8 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     parts: tuple[Path, ...] = ()
     """The sets that it was merged from, of which `path` is the first."""
+    folders: frozenset[Path] = frozenset()
+    """The folders that were searched for its files. What is put there may join the set."""
 
     @property
     def samples(self) -> list[Sample]:

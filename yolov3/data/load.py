@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
+from yolov3.data.class_names import match_classes
 from yolov3.data.dataset import UNSPLIT, Dataset
 from yolov3.data.formats.recognise import read_labels
 from yolov3.data.validation import by_split, require_usable, verify
@@ -30,7 +31,7 @@ def read_dataset(
     given = class_list(classes)
     raw_dataset = read_labels(Path(path), given)
     own = raw_dataset.classes()
-    if given and own and set(given).isdisjoint(own):
+    if given and own and (match_classes(own, given) < 0).all():
         raise UserError(
             f"{path} names its own classes ({some(own)}), and the class list ({some(given)}) picks"
             " none of them. To rename classes, edit the set's own list."

@@ -2,6 +2,9 @@
 
 import re
 
+CVAT_UNSPLIT = "default"
+"""What CVAT calls the images that are in no split. The files that we write use it too."""
+
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train|val|test)(ing|id|idation|(?<=train)val)?(?![a-z])")
 _PADDING = "0123456789_-"
 

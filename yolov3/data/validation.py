@@ -10,7 +10,7 @@ import numpy as np
 from utils.boxes import clip
 from yolov3.data.annotations import ImageRecord, RawDataset, location
 from yolov3.data.box_validation import refuse_misplaced, upright_boxes, wrong_box_formats
-from yolov3.data.class_names import plain_name
+from yolov3.data.class_names import match_classes, plain_name
 from yolov3.data.dataset import SPLITS, UNSPLIT, Dataset, Sample
 from yolov3.media.images import read_header
 from yolov3.support.errors import UserError
@@ -39,9 +39,12 @@ def by_split(raw_dataset: RawDataset) -> dict[str, list[ImageRecord]]:
 
 def verify(raw_dataset: RawDataset, classes: Sequence[str], wanted: Collection[str]) -> Dataset:
     """The wanted splits, with only the given classes. Images are opened, but not decoded."""
-    class_ids = {name: number for number, name in enumerate(classes)}
+    own = raw_dataset.classes()
+    matches = zip(own, match_classes(own, classes).tolist(), strict=True)
+    class_ids = {name: class_id for name, class_id in matches if class_id >= 0}
     groups = by_split(raw_dataset)
-    dataset = Dataset(raw_dataset.path, tuple(classes), {}, notes=list(raw_dataset.notes))
+    notes, folders = list(raw_dataset.notes), frozenset(raw_dataset.folders)
+    dataset = Dataset(raw_dataset.path, tuple(classes), {}, notes=notes, folders=folders)
     cases: _Cases = defaultdict(list)
     for split in (name for name in groups if name in wanted):
         dataset.splits[split] = _samples(groups[split], split, class_ids, cases, dataset.problems)

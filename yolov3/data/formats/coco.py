@@ -18,19 +18,24 @@ from yolov3.data.formats.parsing import read_json, start_of_json_object
 from yolov3.data.layout.folder import DataFolder
 from yolov3.data.layout.paths import folded
 from yolov3.data.limits import MAX_INDEX_BYTES
+from yolov3.data.split_names import CVAT_UNSPLIT
 from yolov3.support.errors import UserError
 from yolov3.support.files import write_texts
+from yolov3.support.messages import count, some
 from yolov3.support.name_files import clean_name
 
 PRELABEL_FILE = Path("model-labels.json")
 
 _KEPT_KEYS = frozenset(
     "images annotations categories id file_name width height image_id category_id bbox iscrowd name"
-    f" supercategory counts size rotation {CHECKSUM_KEY}".split()
+    f" supercategory counts size rotation licenses url occluded is_crowd"
+    f" {CHECKSUM_KEY}".split()
 )
 _TELLING_KEYS = ((b'"images"', b'"file_name"'), (b'"image_id"', b'"category_id"'))
 # What COCO's own folder and CVAT's exports hold beside `instances_*.json`.
 _OTHER_TASKS = ("captions", "person_keypoints", "stuff", "panoptic", "image_info", "labels_")
+# CVAT writes this in every file. The exports of other tools have a real licence, or none.
+_CVAT_LICENSES = [{"name": "", "id": 0, "url": ""}]
 _NO_BOX: tuple[object, ...] = (None, [], [0, 0, 0, 0])
 
 
@@ -60,8 +65,37 @@ def _read_file(file: Path, folder: DataFolder) -> RawDataset:
     document = _load(file, "images", "annotations", "categories")
     with _checking(file):
         names = _class_names(document, file)
+        notes = _settle_crowd_masks(document, names, file)
         records = _records(document, names, file, folder)
-    return RawDataset(folder.path, records, tuple(dict.fromkeys(names.values())))
+    return RawDataset(folder.path, records, tuple(dict.fromkeys(names.values())), notes=notes)
+
+
+def _settle_crowd_masks(document: dict[str, Any], names: dict[str, str], file: Path) -> list[str]:
+    """Take CVAT's masks as objects, since it sets `iscrowd` on them all. Returns the notes."""
+    masks = [each for each in document["annotations"] if "crowd_mask" in each]
+    is_from_cvat = document.get("licenses") == _CVAT_LICENSES
+    objects = [each for each in masks if is_from_cvat or each["crowd_mask"] == "from CVAT"]
+    for annotation in objects:
+        annotation["iscrowd"] = 0
+    if objects:
+        return [
+            f"Took {count(len(objects), 'mask')} in {file} as single objects, because CVAT marks"
+            " every mask as a crowd."
+        ]
+    only_masks = {_key(each["category_id"]) for each in masks}
+    if only_masks:
+        others = (each for each in document["annotations"] if not _is_crowd(each))
+        only_masks -= {_key(each["category_id"]) for each in others}
+    if classes := [name for key, name in names.items() if key in only_masks]:
+        return [
+            f"{file} has only crowds, which are not learned, of: {some(classes)}. Some tools mark"
+            " every mask as a crowd. If these masks are single objects, set their 'iscrowd' to 0."
+        ]
+    return []
+
+
+def _is_crowd(annotation: dict[str, Any]) -> bool:
+    return annotation.get("iscrowd") in (1, "1")
 
 
 def read_ids(file: Path, images: Collection[Path]) -> tuple[dict[Path, Any], dict[str, Any]]:
@@ -88,7 +122,7 @@ def read_ids(file: Path, images: Collection[Path]) -> tuple[dict[Path, Any], dic
 def write(records: Sequence[ImageRecord], classes: Sequence[str], folder: Path) -> list[str]:
     for split in {record.split for record in records}:
         members = [record for record in records if record.split == split]
-        name = f"instances_{split}.json" if split else "instances.json"
+        name = f"instances_{split or CVAT_UNSPLIT}.json"
         write_texts(
             {folder / "annotations" / name: json_text(members, classes, members[0].image.parent)}
         )
@@ -100,7 +134,7 @@ def write(records: Sequence[ImageRecord], classes: Sequence[str], folder: Path) 
     )
 
 
-WRITER = Writer(lambda split: "images" if split == UNSPLIT else f"images/{split}", write)
+WRITER = Writer(lambda split: f"images/{CVAT_UNSPLIT if split == UNSPLIT else split}", write)
 
 
 def json_text(records: Sequence[ImageRecord], classes: Sequence[str], folder: Path) -> str:
@@ -122,13 +156,17 @@ def json_text(records: Sequence[ImageRecord], classes: Sequence[str], folder: Pa
                 "bbox": [x1, y1, width, height],
                 "area": round(width * height, 3),
                 "iscrowd": int(ignored),
+                "segmentation": [],  # CVAT refuses an annotation without it
             }
             annotations.append({"id": len(annotations) + 1, **ids, **shape})
         images.append(
             image | ({CHECKSUM_KEY: annotations_checksum(as_read)} if record.model_labelled else {})
         )
-    categories = [{"id": number, "name": name} for name, number in category_ids.items()]
-    document = {"info": {}, "images": images, "annotations": annotations, "categories": categories}
+    categories = [
+        {"id": number, "name": name, "supercategory": ""} for name, number in category_ids.items()
+    ]
+    content = {"images": images, "annotations": annotations, "categories": categories}
+    document = {"info": {}, "licenses": [], **content}
     return json.dumps(document, indent=1) + "\n"
 
 
@@ -152,11 +190,17 @@ def _load(file: Path, *lists: str) -> dict[str, Any]:
 def _without_bulk(entry: dict[str, Any]) -> dict[str, Any]:
     """Outlines are most of a file, and matter only where there is no box."""
     kept = {key: value for key, value in entry.items() if key in _KEPT_KEYS}
-    if outline := entry.get("segmentation"):
+    outline, attributes = entry.get("segmentation"), entry.get("attributes")
+    attributes = attributes if isinstance(attributes, dict) else {}
+    is_called_crowd = attributes.get("is_crowd") or attributes.get("iscrowd")
+    if isinstance(outline, dict) and _is_crowd(entry) and not is_called_crowd:
+        # CVAT's `occluded` outlasts the scripts that split or join its files.
+        kept["crowd_mask"] = "from CVAT" if "occluded" in attributes else "from any tool"
+    if outline:
         if entry.get("bbox") in _NO_BOX:
             kept["segmentation"] = outline
     # CVAT gives a turned box as it was before the turn; an outline's box is already the right one.
-    elif isinstance(attributes := entry.get("attributes"), dict) and attributes.get("rotation"):
+    elif attributes.get("rotation"):
         kept["rotation"] = attributes["rotation"]
     return kept
 
@@ -221,7 +265,7 @@ def _location(file: Path, annotation: dict[str, Any]) -> str:
 def _annotation(annotation: dict[str, Any], names: dict[str, str]) -> Annotation:
     if (name := names.get(_key(annotation["category_id"]))) is None:
         raise ValueError(f"category id {annotation['category_id']} is not among the categories")
-    return Annotation(name, _box(annotation), crowd=annotation.get("iscrowd") in (1, "1"))
+    return Annotation(name, _box(annotation), crowd=_is_crowd(annotation))
 
 
 def _box(annotation: dict[str, Any]) -> Box:

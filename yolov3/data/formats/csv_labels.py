@@ -1,9 +1,9 @@
-"""TensorFlow-style CSV: a row a box, under `filename,width,height,class,xmin,ymin,xmax,ymax`."""
+"""Tables with one row for each box: TensorFlow-style CSV, and the CSV of makesense.ai."""
 
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -12,11 +12,13 @@ from utils.boxes import Size
 from yolov3.data.annotations import Annotation, Box, ImageRecord, RawDataset
 from yolov3.data.formats import shapes
 from yolov3.data.formats.base import Format
+from yolov3.data.formats.foreign import OPEN_IMAGES
 from yolov3.data.formats.merging import join_files
-from yolov3.data.formats.parsing import parse_number, start_of
+from yolov3.data.formats.parsing import is_true, parse_number, start_of
 from yolov3.data.layout.folder import DataFolder
 from yolov3.data.limits import MAX_INDEX_BYTES
 from yolov3.data.split_names import split_mentioned
+from yolov3.media.images import IMAGE_SUFFIXES
 from yolov3.support.errors import UserError
 from yolov3.support.files import read_bytes
 from yolov3.support.messages import some
@@ -26,7 +28,9 @@ SUFFIXES = (".csv", ".tsv")
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _SIDES = ("width", "height")
-_NEEDED = ("filename", "class", *_CORNERS)
+_CORNER_AND_SIDES = ("bbox_x", "bbox_y", "bbox_width", "bbox_height")
+# Older exports of makesense.ai have these columns, but no header.
+_MAKESENSE = ("label_name", *_CORNER_AND_SIDES, "image_name", "image_width", "image_height")
 # Each column's headings in letters and digits alone, the most telling first.
 _HEADINGS = {
     "filename": "filename imagepath filepath path imagename image file imageid",
@@ -35,6 +39,7 @@ _HEADINGS = {
     "ymin": "ymin y1",
     "xmax": "xmax x2",
     "ymax": "ymax y2",
+    **{column: column.replace("_", "") for column in _CORNER_AND_SIDES},
     "width": "width imagewidth",
     "height": "height imageheight",
     "split": "split subset set",
@@ -45,6 +50,14 @@ _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 20
 _POINT_THOUSANDS = re.compile(r"[1-9]\.\d{3}")
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d?,\d{3}")
+
+
+class _Header(NamedTuple):
+    line: int
+    delimiter: str
+    columns: dict[str, int]
+    is_implied: bool = False
+    """Whether the table has no header, so that `line` is its first row."""
 
 
 class _ImageRows(NamedTuple):
@@ -70,8 +83,14 @@ FORMAT = Format("CSV", find, read, accepts)
 
 def _holds_labels(file: Path) -> bool:
     """Whether a table has boxes, and not a detector's: those have scores."""
-    columns = _header(start_of(file).decode(errors="replace"))[2]
-    return columns.keys() >= set(_CORNERS) and "score" not in columns
+    start = start_of(file)
+    columns = _header(start.decode(errors="replace")).columns
+    has_boxes = columns.keys() >= set(_box_columns(columns))
+    return has_boxes and "score" not in columns and not OPEN_IMAGES.search(start[:4096])
+
+
+def _box_columns(columns: Collection[str]) -> tuple[str, ...]:
+    return _CORNER_AND_SIDES if "bbox_x" in columns and "xmin" not in columns else _CORNERS
 
 
 def _read_file(file: Path, folder: DataFolder) -> RawDataset:
@@ -106,15 +125,29 @@ def _read_file(file: Path, folder: DataFolder) -> RawDataset:
     return raw_dataset
 
 
-def _header(text: str) -> tuple[int, str, dict[str, int]]:
-    """The number and the delimiter of the line most like a header, and its columns' indices."""
+def _header(text: str) -> _Header:
+    """Find the line that is most like a header, among any title lines."""
     lines = islice(io.StringIO(text[: 2**16], newline=""), _MAX_TITLE_LINES)
     readings = [
-        (number, delimiter, _columns(line.split(delimiter)))
+        (number, delimiter, [cell.strip(' "\r\n') for cell in line.split(delimiter)])
         for number, line in enumerate(lines, 1)
         for delimiter in _DELIMITERS
     ]
-    return max(readings, key=lambda reading: len(reading[2]), default=(1, ",", {}))
+    for number, delimiter, cells in readings:
+        if _is_makesense_row(cells):
+            return _Header(number, delimiter, _columns(_MAKESENSE), is_implied=True)
+        if sum(map(bool, cells)) >= len(_MAKESENSE) - 1:
+            break  # a header, whether or not it is understood
+    headers = (_Header(number, delimiter, _columns(cells)) for number, delimiter, cells in readings)
+    return max(headers, key=lambda header: len(header.columns), default=_Header(1, ",", {}))
+
+
+def _is_makesense_row(cells: Sequence[str]) -> bool:
+    if len(cells) < len(_MAKESENSE) or any(cells[len(_MAKESENSE) :]):
+        return False
+    numbers = (*cells[1:5], *cells[6:8])
+    names_image = Path(cells[5]).suffix.lower() in IMAGE_SUFFIXES
+    return names_image and all(re.fullmatch(r"-?[\d.,]+", cell) for cell in numbers)
 
 
 def _plain(heading: str) -> str:
@@ -137,12 +170,13 @@ def _rows(file: Path, notes: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
         text = read_bytes(file, MAX_INDEX_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise UserError(f"{file} is not UTF-8 text. Save the file as CSV UTF-8.") from error
-    first, delimiter, _ = _header(text)
+    first, delimiter, _, is_implied = _header(text)
     lines = islice(io.StringIO(text, newline=""), first - 1, None)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        headings = [cell.strip() for cell in next(reader, [])]
+        headings = _MAKESENSE if is_implied else [cell.strip() for cell in next(reader, [])]
         columns = _checked_columns(headings, file, notes)
+        box_columns = _box_columns(columns)
         has_decimal_commas = _has_decimal_commas(text, delimiter)
         for cells in reader:
             line = first - 1 + reader.line_num
@@ -153,9 +187,9 @@ def _rows(file: Path, notes: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
                 )
             row = {column: cells[index] for column, index in columns.items()}
             if has_decimal_commas:
-                row |= {c: row[c].replace(",", ".") for c in (*_CORNERS, *_SIDES) if c in row}
+                row |= {c: row[c].replace(",", ".") for c in (*box_columns, *_SIDES) if c in row}
             # Files that were joined repeat their header.
-            if any(row.values()) and row["xmin"] != headings[columns["xmin"]]:
+            if any(row.values()) and row[box_columns[0]] != headings[columns[box_columns[0]]]:
                 yield line, row
     except csv.Error as error:
         line = first - 1 + reader.line_num
@@ -164,7 +198,8 @@ def _rows(file: Path, notes: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
 
 def _checked_columns(headings: Sequence[str], file: Path, notes: list[str]) -> dict[str, int]:
     columns = _columns(headings)
-    if missing := [column for column in _NEEDED if column not in columns]:
+    needed = ("filename", "class", *_box_columns(columns))
+    if missing := [column for column in needed if column not in columns]:
         raise UserError(
             f"{file} has no column for {some(missing, 6)}. A table of labels begins with a line"
             " such as 'filename,width,height,class,xmin,ymin,xmax,ymax'."
@@ -187,12 +222,13 @@ def _has_decimal_commas(text: str, delimiter: str) -> bool:
 def _annotation(row: dict[str, str], file: Path, line: int) -> Annotation | None:
     """A row's box, or none for a row that only names a background image."""
     if not (name := clean_name(row["class"])):
-        if all(row[corner] in ("", "0", "0.0") for corner in _CORNERS):
+        if all(row[corner] in ("", "0", "0.0") for corner in _box_columns(row)):
             return None
         raise UserError(f"{file}, line {line}: the box has no class.")
-    x1, y1, x2, y2 = (_number(row, corner, file, line) for corner in _CORNERS)
-    difficult = row.get("difficult", "").lower() in ("1", "1.0", "true")
-    return Annotation(name, (x1, y1, x2, y2), line, difficult)
+    x1, y1, x2, y2 = (_number(row, column, file, line) for column in _box_columns(row))
+    if _box_columns(row) is _CORNER_AND_SIDES:
+        x2, y2 = x1 + x2, y1 + y2
+    return Annotation(name, (x1, y1, x2, y2), line, is_true(row.get("difficult")))
 
 
 def _size(row: dict[str, str], file: Path, line: int) -> Size | None:

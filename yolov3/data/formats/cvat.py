@@ -24,7 +24,7 @@ _WITHOUT_AREA = ("tag", "points", "polyline", "skeleton")
 
 
 def accepts(file: Path) -> bool:
-    start = start_of(file) if file.suffix.lower() == ".xml" else b""
+    start = start_of(file, ".xml")
     return bool(re.search(rb"<annotations[\s>]", start[:4096])) and b"<annotation>" not in start
 
 

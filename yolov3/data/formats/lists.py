@@ -58,6 +58,7 @@ def _read_with_siblings(path: Path, given: Sequence[str] | None) -> RawDataset:
         raw_dataset.declared_classes = read_classes(path.with_name(CLASSES_FILE))
         apply_class_list(raw_dataset.records, raw_dataset.declared_classes)
         list_record.restore_flags(ours, raw_dataset, path.parent)
+        raw_dataset.folders.add(path.parent / ours.data)
     else:
         name_classes(raw_dataset, path.parent, given)
     return raw_dataset

@@ -17,8 +17,13 @@ from yolov3.support.files import MEGABYTE, read_bytes
 from yolov3.support.name_files import MAX_CLASSES
 
 
-def start_of(path: Path) -> bytes:
-    """A file's first megabyte, if it can be read. Without its NULs, UTF-16 shows its words too."""
+def start_of(path: Path, suffix: str | None = None) -> bytes:
+    """A file's first megabyte, or nothing if it cannot be read or lacks the given ending.
+
+    Zero bytes are removed, so that the words of a UTF-16 file can be found too.
+    """
+    if suffix and path.suffix.lower() != suffix:
+        return b""
     with suppress(OSError), path.open("rb") as file:
         return file.read(MEGABYTE).replace(b"\0", b"")
     return b""
@@ -32,8 +37,12 @@ def mentions(path: Path, *words: bytes) -> bool:
 
 def start_of_json_object(path: Path) -> bytes:
     """Empty for other files, and for a JSON list: a detector's results or another tool's export."""
-    start = start_of(path) if path.suffix.lower() == ".json" else b""
-    return b"" if re.match(rb"[^{]*\[", start) else start
+    start = start_of(path, ".json")
+    return b"" if is_json_list(start) else start
+
+
+def is_json_list(start: bytes) -> bool:
+    return bool(re.match(rb"[^{]*\[", start))
 
 
 def read_json(file: Path, limit: int, hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
@@ -55,6 +64,11 @@ def refuse_entities(root: "etree._Element", file: Path) -> None:
     declarations = root.getroottree().docinfo.internalDTD
     if declarations is not None and declarations.entities():
         raise UserError(f"{file} declares XML entities, which no label file needs. It is refused.")
+
+
+def is_true(flag: str | None) -> bool:
+    """Whether a flag such as `difficult` is set."""
+    return (flag or "").strip().lower() in ("1", "1.0", "true")
 
 
 def parse_number(text: str | None, what: str, source: Path, line: int | None) -> float:

@@ -6,6 +6,7 @@ from pathlib import Path
 from yolov3.data.annotations import RawDataset
 from yolov3.data.formats import (
     coco,
+    createml,
     csv_labels,
     cvat,
     labelme,
@@ -16,6 +17,7 @@ from yolov3.data.formats import (
     yolo_text,
 )
 from yolov3.data.formats.base import Format
+from yolov3.data.formats.foreign import refuse_foreign
 from yolov3.data.formats.merging import Conflict, join_formats
 from yolov3.data.layout.class_files import RECORD_FILE
 from yolov3.data.layout.folder import DataFolder
@@ -30,6 +32,7 @@ FORMATS = (
     yolo_text.FORMAT,
     labelme.FORMAT,
     cvat.FORMAT,
+    createml.FORMAT,
     coco.FORMAT,
     csv_labels.FORMAT,
     lists.FORMAT,
@@ -46,7 +49,9 @@ class NoLabels(UserError):
 def read_labels(path: Path, classes: Sequence[str] | None = None) -> RawDataset:
     """A data set's records. `classes` names the class ids of a set that has no names."""
     if path.is_dir():
-        return _read_folder(path, classes, join_formats)
+        raw_dataset = _read_folder(path, classes, join_formats)
+        raw_dataset.folders.add(path)
+        return raw_dataset
     if not path.exists():
         raise UserError(f"There is no data set {path}. Name its folder, or its label file.")
     if (label_format := format_of(path)) is None:
@@ -54,8 +59,15 @@ def read_labels(path: Path, classes: Sequence[str] | None = None) -> RawDataset:
             f"{path} is not a data set. Name a folder, or a list, JSON, CSV, CVAT XML, YAML or"
             " .data file."
         )
+    refuse_foreign([path])
     list_record.require_fresh(path, _read_origin)
-    return label_format.read([path], DataFolder(path, classes))
+    folder = DataFolder(path, classes)
+    raw_dataset = label_format.read([path], folder)
+    if not _has_boxes(raw_dataset):
+        refuse_foreign(record.source for record in raw_dataset.records)
+    if label_format not in (yolo_config.FORMAT, lists.FORMAT):  # these name their own folders
+        raw_dataset.folders.add(folder.root)
+    return raw_dataset
 
 
 def format_of(file: Path) -> Format | None:
@@ -86,6 +98,8 @@ def _read_folder(
             unusable.append(raw_dataset)
             notes += [f"{not_read} {record.problem}" for record in raw_dataset.records[:1]]
             unknown += [] if raw_dataset.records else files
+    if not any(map(_has_boxes, usable.values())):
+        refuse_foreign(folder.other_files)
     if usable:
         raw_dataset = join(usable)
         raw_dataset.notes += notes
@@ -103,11 +117,15 @@ def _read_folder(
         raise NoLabels(f"{path} holds labels but no images: name the folder that holds both.")
     raise NoLabels(
         f"{path} holds {count(len(folder.images), 'image')} and no labels for them in VOC XML, YOLO"
-        " text, COCO JSON, LabelMe JSON, CVAT XML or a CSV with the columns filename, class, xmin,"
-        " ymin, xmax and ymax. "
+        " text, COCO JSON, LabelMe JSON, CreateML JSON, CVAT XML or a CSV with the columns"
+        " filename, class, xmin, ymin, xmax and ymax. "
         + (f"None of these is: {some(unknown, 3)}. " if unknown else "")
         + "Name the folder that holds both images and labels."
     )
+
+
+def _has_boxes(raw_dataset: RawDataset) -> bool:
+    return any(record.annotations for record in raw_dataset.records)
 
 
 def _find_formats(folder: DataFolder) -> tuple[dict[Format, list[Path]], list[Path]]:

@@ -20,6 +20,11 @@ def in_order(x1: float, y1: float, x2: float, y2: float) -> Box:
     return box
 
 
+def from_centre(x: float, y: float, width: float, height: float) -> Box:
+    """The box with this centre and these sides."""
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+
+
 def numbers(values: Iterable[Any]) -> list[float]:
     """Finite numbers, which a file may hold as text."""
     try:

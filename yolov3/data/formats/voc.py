@@ -1,7 +1,9 @@
 """Pascal VOC: one XML file an image."""
 
+import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import starmap
 from pathlib import Path
 
@@ -9,17 +11,19 @@ from lxml import etree
 from lxml.builder import E
 
 from utils.boxes import Size
-from yolov3.data.annotations import Annotation, ImageRecord, RawDataset, location
+from yolov3.data.annotations import Annotation, Box, ImageRecord, RawDataset, location
 from yolov3.data.formats import cvat, shapes
 from yolov3.data.formats.base import Format, Writer
 from yolov3.data.formats.checksums import CHECKSUM_KEY, annotations_checksum
-from yolov3.data.formats.parsing import malformed_xml, parse_number, refuse_entities
+from yolov3.data.formats.parsing import is_true, malformed_xml, parse_number, refuse_entities
 from yolov3.data.layout.folder import DataFolder
 from yolov3.data.layout.image_sets import SPLIT_FOLDER
 from yolov3.data.layout.pairing import read_pairs
 from yolov3.data.limits import MAX_LABEL_BYTES
+from yolov3.data.split_names import CVAT_UNSPLIT
 from yolov3.support.errors import UserError
 from yolov3.support.files import read_bytes, write_texts
+from yolov3.support.messages import count
 from yolov3.support.name_files import classes_text, clean_name, read_classes
 
 # Not beside the labels, where labelImg leaves a list of its own sample classes.
@@ -47,19 +51,29 @@ FORMAT = Format("VOC XML", find, read)
 
 
 def write(records: Sequence[ImageRecord], classes: Sequence[str], folder: Path) -> list[str]:
-    texts, crowds = {folder / _CLASS_ORDER: classes_text(classes)}, 0
+    texts = {folder / _CLASS_ORDER: classes_text(classes)}
     for record in records:
         assert record.declared_size
-        crowds += sum(each.crowd for each in record.annotations)
-        annotations = [e._replace(difficult=not e.counted, crowd=False) for e in record.annotations]
         texts[folder / "Annotations" / f"{record.image.stem}.xml"] = xml_text(
-            record.image, record.declared_size, annotations, record.model_labelled
+            record.image, record.declared_size, record.annotations, record.model_labelled
         )
-    for split in {record.split for record in records} - {None}:
+    for split in {record.split for record in records}:
         stems = [f"{record.image.stem}\n" for record in records if record.split == split]
-        texts[folder / SPLIT_FOLDER / f"{split}.txt"] = "".join(stems)
+        texts[folder / SPLIT_FOLDER / f"{split or CVAT_UNSPLIT}.txt"] = "".join(stems)
+    # Without this file CVAT expects VOC's own classes. Its format has no way to quote a name.
+    if not any(":" in name or name.startswith("#") for name in classes):
+        texts[folder / "labelmap.txt"] = "".join(f"{name}:::\n" for name in classes)
     write_texts(texts)
-    return [f"VOC has no crowd regions: wrote {crowds:,} as difficult objects."] if crowds else []
+
+    annotations = [each for record in records for each in record.annotations]
+    crowds = sum(each.crowd for each in annotations)
+    rounded = sum(any(value % 1 for value in each.box) for each in annotations)
+    losses = []
+    if crowds:
+        losses.append(f"VOC has no crowd regions: wrote {crowds:,} as difficult objects.")
+    if rounded:
+        losses.append(f"VOC has whole pixels only: rounded {count(rounded, 'box')}.")
+    return losses
 
 
 WRITER = Writer(lambda _: "JPEGImages", write)
@@ -68,25 +82,43 @@ WRITER = Writer(lambda _: "JPEGImages", write)
 def xml_text(
     image: Path, size: Size, annotations: Sequence[Annotation], with_checksum: bool = False
 ) -> str:
-    """One image's labels as labelImg writes them. A checksum tells that they are a model's."""
+    """One image's label file, as labelImg writes it.
+
+    Boxes are rounded to whole pixels, and crowds become difficult objects. `with_checksum` marks
+    the labels as a model's.
+    """
+    annotations = [
+        Annotation(each.name, _in_whole_pixels(each.box), difficult=not each.counted)
+        for each in annotations
+    ]
+    # Many readers stop at a missing <pose>, <truncated> or <segmented>, though few use them.
     objects = [
         E.object(
             E.name(annotation.name),
+            E.pose("Unspecified"),
+            E.truncated("0"),
             E.difficult(str(int(annotation.difficult))),
-            E.bndbox(
-                *(
-                    E(tag, f"{value:.10g}")
-                    for tag, value in zip(_CORNERS, annotation.box, strict=True)
-                )
-            ),
+            E.bndbox(*map(E, _CORNERS, map(str, annotation.box))),
         )
         for annotation in annotations
     ]
     declared = E.size(E.width(str(size[0])), E.height(str(size[1])), E.depth("3"))
     name = _NOT_IN_XML.sub("?", image.name)
     stored = [E(CHECKSUM_KEY, annotations_checksum(annotations))] if with_checksum else []
-    root = E.annotation(E.filename(name), *stored, declared, *objects)
+    root = E.annotation(E.filename(name), *stored, declared, E.segmented("0"), *objects)
     return etree.tostring(root, encoding="unicode", pretty_print=True)
+
+
+def _in_whole_pixels(box: Box) -> Box:
+    """Round each edge. A side that would vanish becomes the pixels that it touches."""
+
+    def edges(low: float, high: float) -> tuple[int, int]:
+        if round(low) < round(high):
+            return round(low), round(high)
+        return math.floor(low), math.ceil(high)
+
+    (x1, x2), (y1, y2) = edges(*box[::2]), edges(*box[1::2])
+    return x1, y1, x2, y2
 
 
 def _record(path: Path, image: Path) -> ImageRecord:
@@ -132,7 +164,15 @@ def _annotation(element: "etree._Element", path: Path) -> Annotation:
         )
     texts = {child.tag: child.text for child in children["bndbox"]}
     x1, y1, x2, y2 = (parse_number(texts.get(tag), f"<{tag}>", path, line) for tag in _CORNERS)
-    flag = children["difficult"].text if "difficult" in children else None
-    difficult = (flag or "").strip().lower() in ("1", "1.0", "true")
     # Some tools keep the corners in the order that they were dragged.
-    return Annotation(name, shapes.in_order(x1, y1, x2, y2), line, difficult)
+    box = shapes.in_order(x1, y1, x2, y2)
+    # CVAT writes a turned box as it was before the turn, and the angle among its attributes.
+    attributes = {
+        each.findtext("name", "").strip(): each.findtext("value")
+        for each in children.get("attributes", ())
+    }
+    with suppress(ValueError):  # a user's own attribute of that name need not be a number
+        box = shapes.around_turned(box, *shapes.numbers([attributes.get("rotation", 0)]))
+    difficult = "difficult" in children and is_true(children["difficult"].text)
+    crowd = is_true(attributes.get("is_crowd") or attributes.get("iscrowd"))
+    return Annotation(name, box, line, difficult, crowd)

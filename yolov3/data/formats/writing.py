@@ -2,9 +2,8 @@
 
 import os
 import re
-import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -17,6 +16,7 @@ from yolov3.media.images import IMAGE_SUFFIXES
 from yolov3.support.errors import UserError
 from yolov3.support.files import numbered
 from yolov3.support.messages import count, log, progress
+from yolov3.support.work_folder import work_folder
 
 LabelFormat: TypeAlias = Literal["voc", "yolo", "coco"]
 
@@ -28,24 +28,39 @@ _LONGEST_STEM = 60  # characters, of up to four bytes
 
 
 def write_dataset(dataset: Dataset, label_format: LabelFormat, out: Path) -> None:
-    """Copy the images and write their labels, all or nothing. It says what the format loses."""
+    """Copy the images into a new folder and write their labels, all or nothing.
+
+    What the format cannot hold is reported in warnings.
+    """
     writer, records = WRITERS[label_format], list[ImageRecord]()
-    # As a label's name, `classes` would be taken for the class list.
-    stems, renamed = {"classes"}, 0
+    names = file_names(dataset.samples)
     with _new_folder(out) as folder:
         for split, samples in dataset.splits.items():
-            (images := folder / writer.image_folder(split)).mkdir(parents=True, exist_ok=True)
+            images = folder / writer.image_folder(split)
+            images.mkdir(parents=True, exist_ok=True)
             for sample in progress(samples, f"Copying {split}", "image"):
-                name = next(n for n in _names(sample.image) if folded(n.stem) not in stems)
-                stems.add(folded(name.stem))
-                renamed += name.stem != sample.image.stem
-                shutil.copyfile(sample.image, images / name)
-                records.append(_record(sample, images / name, split, dataset.classes))
+                copy = images / names[sample]
+                shutil.copyfile(sample.image, copy)
+                records.append(_record(sample, copy, split, dataset.classes))
         losses = writer.write(records, dataset.classes, folder)
-    if renamed:
+    if renamed := sum(name.stem != sample.image.stem for sample, name in names.items()):
         log.info(f"Renamed {count(renamed, 'image')}, so that each has a plain name of its own.")
     for loss in losses:
         log.warning(loss)
+
+
+def file_names(samples: Iterable[Sample]) -> dict[Sample, Path]:
+    """Choose a name for each image's copy that every system takes, and that no other copy has."""
+    names = {}
+    taken = {"classes", "labelmap"}  # the names of class lists
+    numbers: dict[str, Iterator[Path]] = {}
+    for sample in samples:
+        wanted = _portable_name(sample.image)
+        # Go on from the last number of this name, or many namesakes would take quadratic time.
+        candidates = numbers.setdefault(wanted.name, numbered(wanted))
+        names[sample] = next(name for name in candidates if folded(name.stem) not in taken)
+        taken.add(folded(names[sample].stem))
+    return names
 
 
 def require_new_folder(out: Path) -> None:
@@ -53,11 +68,11 @@ def require_new_folder(out: Path) -> None:
         raise UserError(f"{out} exists. Give --out a new folder.")
 
 
-def _names(image: Path) -> Iterator[Path]:
+def _portable_name(image: Path) -> Path:
     has_suffix = image.suffix.lower() in IMAGE_SUFFIXES
     stem = _UNPORTABLE.sub("_", image.stem if has_suffix else image.name)
     stem = stem if len(stem.encode()) <= 4 * _LONGEST_STEM else stem[:_LONGEST_STEM]
-    return numbered(Path(stem + (image.suffix if has_suffix else ".jpg")))
+    return Path(stem + (image.suffix if has_suffix else ".jpg"))
 
 
 def _record(sample: Sample, image: Path, split: str, classes: tuple[str, ...]) -> ImageRecord:
@@ -78,15 +93,14 @@ def _record(sample: Sample, image: Path, split: str, classes: tuple[str, ...]) -
 
 @contextmanager
 def _new_folder(out: Path) -> Iterator[Path]:
-    """A hidden folder that takes the name only once it is whole."""
-    require_new_folder(out := out.resolve())
-    (partial := out.with_name(f".partial-{secrets.token_hex(8)}")).mkdir(parents=True)
-    try:
-        yield partial
+    """Yield a folder to fill, which becomes `out` only once it is whole."""
+    out = out.resolve()
+    require_new_folder(out)
+    # Not hidden, so that the user sees what a killed command left.
+    with work_folder(out.parent, "unfinished-yolov3-dataset-") as folder:
+        yield folder
         if out.is_dir():  # it may be the working folder, which must stay the same one
-            for path in partial.iterdir():
+            for path in folder.iterdir():
                 path.rename(out / path.name)
         else:
-            partial.rename(out)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+            folder.rename(out)

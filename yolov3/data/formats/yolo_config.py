@@ -51,6 +51,7 @@ def read(files: Sequence[Path], folder: DataFolder) -> RawDataset:
     for split, source in config.sources():
         if source.is_dir():
             part = _read_folder(source, split, keypoint_values)
+            raw_dataset.folders |= {source, *part.folders}
         else:
             part = read_list(source, split, config.bases, finder, keypoint_values)
         raw_dataset.records += part.records
@@ -216,9 +217,10 @@ def _read_folder(folder: Path, split: str, keypoint_values: int) -> RawDataset:
     for record in part.records:
         record.split = split
     used = {file for file, _ in pairs}
+    part.folders = {file.parent for file, image in pairs if file.parent != image.parent}
     orphans = [
         path
-        for each in sorted({file.parent for file, image in pairs if file.parent != image.parent})
+        for each in sorted(part.folders)
         for path in sorted(set(each.glob("*.txt")).difference(used, class_files_in(each)))
         if not is_hidden(path.name)
     ]

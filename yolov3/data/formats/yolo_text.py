@@ -154,10 +154,7 @@ def _row(
 
 
 def _box(values: list[float]) -> Box:
-    if len(values) > 4:
-        return shapes.around_points(values)
-    x, y, width, height = values
-    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+    return shapes.around_points(values) if len(values) > 4 else shapes.from_centre(*values)
 
 
 def _has_visibility_flags(values: list[float]) -> bool:

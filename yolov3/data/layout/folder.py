@@ -25,7 +25,7 @@ class DataFolder:
         """What the user named: the folder, or one label file in it."""
         self.given_classes = given_classes
         """The user's names, for class ids that the set does not name."""
-        self._root = path if path.is_dir() else _set_folders(path)[-1]
+        self.root = path if path.is_dir() else _set_folders(path)[-1]
         self._finder = PathFinder()
         self._image_folders: dict[Path, list[Path]] = {}
 
@@ -45,7 +45,7 @@ class DataFolder:
 
     def is_near_top(self, file: Path) -> bool:
         """Whether a file is in the folder itself, or one folder down."""
-        return len(file.parts) <= len(self._root.parts) + 2
+        return len(file.parts) <= len(self.root.parts) + 2
 
     def has_image_for(self, file: Path) -> bool:
         """Whether some image has a file's name, as `a.jpg` has for `a.txt` and `a.jpg.txt`."""
@@ -138,13 +138,13 @@ class DataFolder:
         return [found for folder in folders if (found := self._finder.existing(folder))]
 
     def _folders_above(self, file: Path) -> tuple[str, ...]:
-        return file.parts[len(self._root.parts) : -1] if file.is_relative_to(self._root) else ()
+        return file.parts[len(self.root.parts) : -1] if file.is_relative_to(self.root) else ()
 
     @cached_property
     def _listing(self) -> tuple[list[Path], list[Path]]:
         images, others = list[Path](), list[Path]()
-        for path in walk(self._root):
-            if _MASK_FOLDERS.isdisjoint(path.parts[len(self._root.parts) :]):
+        for path in walk(self.root):
+            if _MASK_FOLDERS.isdisjoint(path.parts[len(self.root.parts) :]):
                 (images if is_image(path) else others).append(path)
         return images, others
 

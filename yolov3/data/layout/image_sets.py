@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
 from yolov3.data.layout.paths import folded
 from yolov3.data.limits import MAX_INDEX_BYTES
-from yolov3.data.split_names import split_of_list_name
+from yolov3.data.split_names import CVAT_UNSPLIT, split_of_list_name
 from yolov3.media.images import IMAGE_SUFFIXES
 from yolov3.support.files import read_lines
 from yolov3.support.scanning import is_hidden
@@ -18,6 +19,8 @@ REMOVED_FILE = "removed.txt"
 # Folders that say what kind of file they hold, and so are no part of an image's identity.
 _KIND_FOLDERS = {"images", "jpegimages", "annotations", "labels"}
 _LIST_NAMES = ("train", "val", "test", "trainval")
+# A list of one class ends each line with whether the image holds that class.
+_FLAG = re.compile(r"\s(-1|0|1)$")
 _ENDINGS = "|".join(map(re.escape, [*IMAGE_SUFFIXES, ".xml", ".json"]))
 # Boxes, or the label file's path, may follow the image's.
 _FILE_NAME = re.compile(rf'"?(.+?)(?:{_ENDINGS})"?(?:\s.*)?', re.IGNORECASE)
@@ -80,27 +83,38 @@ def list_files(folder: Path) -> dict[str, Path]:
 
 
 def other_lists(folder: Path) -> list[Path]:
-    """The lists that are taken for no split, but for VOC's lists of a class, which have flags."""
-    known = {*list_files(folder).values(), folder / REMOVED_FILE}
+    """The lists in a folder that give no split, apart from the lists of one class."""
+    known = {*list_files(folder).values(), folder / REMOVED_FILE, folder / f"{CVAT_UNSPLIT}.txt"}
     others = (path for path in _text_files(folder) if path not in known)
-    return [
-        path
-        for path in others
-        if not all(re.search(r"\s(-1|0|1)$", line) for line in list_lines(path))
-    ]
+    return [path for path in others if not all(map(_FLAG.search, list_lines(path)))]
 
 
 def read_ids(folder: Path) -> dict[str, list[str]]:
-    """The lines of each split that has a file in an `ImageSets/Main` folder."""
+    """Read the lines of each split from an `ImageSets/Main` folder."""
+    lines = {name: list_lines(path) for name, path in list_files(folder).items()}
+    if lines.keys() <= {"test"}:
+        lines = _lines_of_class_lists(folder) | lines
     ids = {
-        name: list(dict.fromkeys(map(as_id, list_lines(path))))
-        for name, path in list_files(folder).items()
+        name: list(dict.fromkeys(map(as_id, lines[name]))) for name in _LIST_NAMES if name in lines
     }
     both = ids.pop("trainval", None)
     if both and not ids.get("train"):
         held_out = set(ids.get("val", ()))
         ids["train"] = [each for each in both if each not in held_out]
     return ids
+
+
+def _lines_of_class_lists(folder: Path) -> dict[str, list[str]]:
+    """The images in each split's `CLASS_SPLIT.txt` files. VoTT stores its split only there."""
+    by_split = defaultdict(list)
+    for path in _text_files(folder):
+        class_name, _, name = path.stem.rpartition("_")
+        name = split_of_list_name(name) or name.lower()
+        if class_name and name in _LIST_NAMES:
+            lines = list_lines(path)
+            if all(map(_FLAG.search, lines)):
+                by_split[name] += [_FLAG.sub("", line) for line in lines]
+    return dict(by_split)
 
 
 def _text_files(folder: Path) -> list[Path]:

@@ -50,8 +50,8 @@ def apply_split_lists(raw_dataset: RawDataset, folder: DataFolder) -> None:
     for root, members in by_root.items():
         if others := other_lists(root / SPLIT_FOLDER):
             notes.append(f"Not taken for train.txt, val.txt or test.txt: {some(others)}")
-        if list_files(root / SPLIT_FOLDER):
-            records += _by_image_sets(members, root, folder)
+        if lines := read_ids(root / SPLIT_FOLDER):
+            records += _by_image_sets(members, lines, root, folder)
         else:
             unlisted[root] = members
     splits = _listed_splits(lists, unlisted, folder, notes) if unlisted else {}
@@ -97,7 +97,7 @@ def _split_lists(folder: DataFolder) -> list[Path]:
 
 
 def _by_image_sets(
-    records: list[ImageRecord], root: Path, folder: DataFolder
+    records: list[ImageRecord], by_split: dict[str, list[str]], root: Path, folder: DataFolder
 ) -> Iterator[ImageRecord]:
     """Each record once for every split that lists it, and a problem for each line with no image."""
     files = list_files(root / SPLIT_FOLDER)
@@ -105,10 +105,10 @@ def _by_image_sets(
     by_id = dict(zip(record_ids, records, strict=True))
     ids = ImageIds([*by_id, *(image_id(p, root) for p in folder.images if p.is_relative_to(root))])
     listed = set()
-    for split, lines in read_ids(root / SPLIT_FOLDER).items():
+    for split, lines in by_split.items():
         for line in lines:
             if (each := ids.find(line)) is None:
-                source = files.get(split) or files["trainval"]
+                source = files.get(split) or files.get("trainval", root / SPLIT_FOLDER)
                 problem = f"{source} lists '{line}', but there is no such image."
                 yield ImageRecord(root / line, source, (), split, problem=problem)
             elif each in by_id and (each, split) not in listed:

@@ -2,9 +2,11 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
+from pathlib import Path
 
 import numpy as np
 
@@ -94,6 +96,20 @@ def with_validation(
         train = [sample for sample, split in zip(train, splits, strict=True) if split == "train"]
         val = val + taken
     return replace(dataset, splits={"train": train, "val": val})
+
+
+def held_out_images(datasets: Iterable[Dataset]) -> set[Path]:
+    """The real paths of the images that a training run on these sets only validates on.
+
+    A set that is too small to train on holds out nothing.
+    """
+    held_out = set()
+    for dataset in datasets:
+        with suppress(UserError):
+            splits = with_validation(dataset).splits
+            train, val = ({s.image.resolve() for s in splits[name]} for name in ("train", "val"))
+            held_out |= val - train
+    return held_out
 
 
 def _assign_groups(

@@ -53,8 +53,7 @@ class SplitFiles:
         if not self._own or not unassigned:
             return
         for path in other_lists(self._own):
-            # CVAT's `default` is every image that was given no split.
-            if path.stem != "default" and any(e in unassigned for _, e in self._read(path)):
+            if any(e in unassigned for _, e in self._read(path)):
                 raise UserError(
                     f"{path} lists images that are in no split. Rename it train.txt, val.txt or"
                     " test.txt, or move it away to have them assigned anew."
