@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from utils.boxes import Array
-from yolov3.models.backbone import ancestors
+from yolov3.models.backbone import in_order
 from yolov3.support.errors import UserError
 
 Margin: TypeAlias = tuple[int, int]
@@ -166,16 +166,10 @@ class Graph:
         """From layers that each follow their inputs. Those that feed no output are dropped."""
         by_name, outputs = _fused(list(layers), outputs)
         inputs = {name: layer.inputs for name, layer in by_name.items()}
-        used = set().union(*(ancestors(inputs, name) for name in outputs))
-        numbered = [name for name in used if re.fullmatch(r"conv_\d+", name)]
-        waiting = [*sorted(numbered, key=lambda name: (len(name), name)), *outputs][::-1]
-        ordered: dict[str, Layer] = {}
-        while waiting:
-            if missing := [name for name in inputs[waiting[-1]] if name not in ordered]:
-                waiting.append(missing[0])
-            else:
-                ordered.setdefault(name := waiting.pop(), by_name[name])
-        return cls(tuple(ordered.values()), tuple(outputs))
+        numbered = [name for name in in_order(inputs, outputs) if re.fullmatch(r"conv_\d+", name)]
+        numbered.sort(key=lambda name: (len(name), name))
+        ordered = in_order(inputs, [*numbered, *outputs])
+        return cls(tuple(by_name[name] for name in ordered), tuple(outputs))
 
     @cached_property
     def inputs(self) -> dict[str, tuple[str, ...]]:

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from utils.anchors import Head
 from utils.boxes import Size
+from utils.heads import Head
 from yolov3.models.graph import Graph
 from yolov3.support.errors import UserError
 from yolov3.support.options import parse_size

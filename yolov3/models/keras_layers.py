@@ -20,6 +20,11 @@ def input_names(model: keras.Model) -> dict[str, list[str]]:
     return {layer.name: [each.name for each in inputs_of(layer)] for layer in model.layers}
 
 
+def output_names(model: keras.Model) -> list[str]:
+    """The names of the layers that give a model's outputs."""
+    return [producer(tensor).name for tensor in model.outputs]
+
+
 def producer(tensor: keras.KerasTensor) -> keras.Layer:
     """The layer that a tensor comes from."""
     return tensor._keras_history.operation
@@ -40,7 +45,7 @@ def copy_network(
 
     The output layers stay in float32: half precision is too coarse for box logits.
     """
-    outputs = [producer(tensor).name for tensor in model.outputs]
+    outputs = output_names(model)
     filters = dict(zip(outputs, output_filters, strict=False))
 
     def copy_layer(layer: keras.Layer) -> keras.Layer:

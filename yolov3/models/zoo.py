@@ -33,7 +33,7 @@ class Preset:
     def untrained(self, classes: int = 1) -> tuple["keras.Model", ModelInfo]:
         """The network as `nets/yolo.py` builds it, with random weights, and its description."""
         load_keras()
-        from yolov3.models.keras_layers import input_names, producer
+        from yolov3.models.keras_layers import input_names, output_names
 
         network = self.network(classes)
         info = read_cfg(self.cfg).describe(unnamed_classes(classes), convolutions_filled=0)
@@ -42,7 +42,7 @@ class Preset:
                 f"{self.name} has {len(network.outputs)} outputs, but {self.cfg} has anchors for"
                 f" {len(info.heads)}. Give it a cfg that fits, in {__file__}."
             )
-        end = backbone_end(input_names(network), producer(network.outputs[0]).name)
+        end = backbone_end(input_names(network), output_names(network))
         return network, replace(info, backbone_end=end)
 
 

@@ -7,10 +7,12 @@ from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
-from utils.anchors import Head
 from utils.boxes import Size
+from utils.heads import Head, channel_count
+from yolov3.models.backbone import backbone_end
 from yolov3.models.formats import darknet_sections as sections
-from yolov3.models.formats.darknet_sections import Convolution, Section, Yolo
+from yolov3.models.formats.darknet_graph import from_darknet
+from yolov3.models.formats.darknet_sections import Convolution, Layout, Section, Yolo
 from yolov3.models.info import ModelInfo
 from yolov3.support.errors import UserError
 from yolov3.support.files import MEGABYTE, read_lines
@@ -51,14 +53,12 @@ _KNOWN_KEYS = {
 
 
 @dataclass(frozen=True)
-class Cfg:
+class Cfg(Layout):
     """A network that is known to fit together."""
 
     path: Path
     size: Size
     letterbox: bool
-    sections: tuple[Section, ...]
-    grey: bool
     stride_multiple: int
     """The least number that every section's stride divides."""
     multi_label: bool
@@ -76,16 +76,14 @@ class Cfg:
     @property
     def convolutions_before_output(self) -> int:
         """How many convolutions come before the first whose size depends on the classes."""
-        return self._convolutions_before(self.sections.index(self.yolos[0])) - 1
+        trunk = self.sections[: self.sections.index(self.yolos[0])]
+        return sum(isinstance(section, Convolution) for section in trunk) - 1
 
     @property
     def backbone_convolutions(self) -> int:
-        """A backbone ends with its last residual block or, with none, after its last pooling."""
-        trunk = list(enumerate(self.sections[: self.sections.index(self.yolos[0])]))
-        residuals = [i for i, section in trunk if isinstance(section, sections.Shortcut)]
-        pools = [i + 2 for i, section in trunk if isinstance(section, sections.MaxPool)]
-        end = max(residuals or pools or [len(trunk)])
-        return max(1, min(self._convolutions_before(end), self.convolutions_before_output))
+        """How many of the first convolutions make up the backbone."""
+        network = from_darknet(self)
+        return int(backbone_end(network.inputs, network.outputs).removeprefix("conv_"))
 
     def describe(
         self, classes: tuple[str, ...], convolutions_filled: int | None = None
@@ -106,9 +104,6 @@ class Cfg:
                 self.stride_multiple, math.gcd(ModelInfo.side_multiple, *self.size)
             ),
         )
-
-    def _convolutions_before(self, index: int) -> int:
-        return sum(isinstance(section, Convolution) for section in self.sections[:index])
 
 
 class _Shape(NamedTuple):
@@ -207,8 +202,8 @@ def read_cfg(path: Path) -> Cfg:
         shapes.append(shape)
 
     cfg = Cfg(
-        path,
-        size,
+        path=path,
+        size=size,
         letterbox=bool(net.number("letter_box", 0)),
         sections=tuple(parsed),
         grey=channels == 1,
@@ -368,7 +363,7 @@ def _yolo(block: _Block, x: _Shape, size: Size) -> Section:
     mask = block.numbers("mask", *range(count))
     if any(index not in range(count) for index in mask):
         raise block.refuse(f"must pick among num={count} anchors, counted from 0", "mask")
-    if x.channels != (needed := len(mask) * (5 + classes)):
+    if x.channels != (needed := channel_count(len(mask), classes)):
         raise block.refuse(
             f"with classes={classes} needs filters={needed} in the section before, not {x.channels}"
         )

@@ -9,8 +9,7 @@ import numpy as np
 from utils.boxes import Array
 from yolov3.models import graph
 from yolov3.models.formats import darknet_sections as sections
-from yolov3.models.formats.darknet_cfg import Cfg
-from yolov3.models.formats.darknet_sections import ACTIVATIONS, BATCH_NORM_EPSILON
+from yolov3.models.formats.darknet_sections import ACTIVATIONS, BATCH_NORM_EPSILON, Layout
 from yolov3.models.graph import NO_MARGIN, Graph
 
 GREY_LAYER = "grey"
@@ -19,7 +18,7 @@ LUMA = (0.299, 0.587, 0.114)
 
 
 def from_darknet(
-    cfg: Cfg, units: Iterable[Sequence[Array]] = (), epsilon: float = BATCH_NORM_EPSILON
+    cfg: Layout, units: Iterable[Sequence[Array]] = (), epsilon: float = BATCH_NORM_EPSILON
 ) -> Graph:
     """A graph with one output a [yolo] section, or the last section's where there is none.
 

@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from utils.anchors import Head
+from utils.heads import Head
 from yolov3.models.graph import Activation
 
 BATCH_NORM_EPSILON = 1e-5
@@ -117,3 +117,12 @@ Section: TypeAlias = (
     | Dropout
     | Yolo
 )
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The sections of one network, in order."""
+
+    sections: tuple[Section, ...]
+    grey: bool
+    """Whether the first section reads one grey channel in place of RGB."""

@@ -12,6 +12,7 @@ import h5py
 
 from utils.anchors import all_anchors
 from utils.boxes import Array
+from utils.heads import channel_count, class_count
 from yolov3.models.formats.darknet_cfg import Cfg, read_cfg
 from yolov3.models.formats.darknet_graph import from_darknet
 from yolov3.models.formats.darknet_sections import Convolution, Section, Yolo
@@ -70,7 +71,7 @@ def _matching_cfg(units: list[list[Array]], path: Path) -> Cfg:
     for preset in OFFICIAL.values():
         cfg = read_cfg(preset.cfg)
         if len(units) == len(cfg.convolutions):
-            cfg = _with_classes(cfg, max(1, len(units[-1][-1]) // 3 - 5))
+            cfg = _with_classes(cfg, max(1, class_count(3, len(units[-1][-1]))))
         elif len(units) != cfg.backbone_convolutions:
             continue
         if shapes == [each.unit_shapes for each in cfg.convolutions[: len(units)]]:
@@ -84,7 +85,7 @@ def _matching_cfg(units: list[list[Array]], path: Path) -> Cfg:
 def _with_classes(cfg: Cfg, count: int) -> Cfg:
     def change(section: Section) -> Section:
         if isinstance(section, Convolution) and not section.batch_norm:
-            return replace(section, filters=3 * (5 + count))
+            return replace(section, filters=channel_count(3, count))
         return replace(section, classes=count) if isinstance(section, Yolo) else section
 
     return replace(cfg, sections=tuple(map(change, cfg.sections)))

@@ -62,7 +62,7 @@ def open_keras(path: Path) -> StoredModel | None:
     info = ModelInfo.from_json(text, path)
 
     def require_fit(channels: list[int]) -> None:
-        if channels != [len(head.anchors) * (5 + len(info.classes)) for head in info.heads]:
+        if channels != [head.channels(len(info.classes)) for head in info.heads]:
             raise UserError(
                 f"The outputs of {path} no longer fit the description in its model's name. Save"
                 " the model under another name in Keras, and give --classes and --anchors."

@@ -41,7 +41,7 @@ def open_undescribed(
     if cfg_path:
         info = _from_cfg(read_cfg(cfg_path), outputs, path, import_options)
     else:
-        end = backbone_end(network.inputs, network.outputs[0])
+        end = backbone_end(network.inputs, network.outputs)
         info = _from_anchors(outputs, end, path, import_options)
     return StoredModel(path, info, sha256(path), lambda: network, lambda: load_network(path))
 
