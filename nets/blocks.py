@@ -7,6 +7,8 @@ from typing import TypeAlias
 import keras
 from keras import layers
 
+from utils.boxes import Array
+
 Tensor: TypeAlias = keras.KerasTensor
 
 LEAKY_SLOPE = 0.1
@@ -21,9 +23,22 @@ class Blocks:
     The k-th convolution is `conv_k` and its batch norm `conv_k_bn`, however the network was built.
     """
 
-    def __init__(self, width: float = 1.0) -> None:
+    def __init__(
+        self,
+        width: float = 1.0,
+        *,
+        activation: str = "leaky",
+        depthwise: bool = False,
+        batch_norm: bool = True,
+    ) -> None:
+        """The arguments shape the unit that `conv` adds.
+
+        `width` scales its filters. With `depthwise`, a 3×3 unit is split in two: one for each
+        channel alone, then a 1×1. Without `batch_norm`, it has a bias.
+        """
         self.images = keras.Input((None, None, 3), name="images")
-        self._width = width
+        self._width, self._activation = width, activation
+        self._depthwise, self._batch_norm = depthwise, batch_norm
         self._counts: Counter[str] = Counter()
 
     def name(self, kind: str) -> str:
@@ -32,10 +47,13 @@ class Blocks:
         return f"{kind}_{self._counts[kind]}"
 
     def conv(self, x: Tensor, filters: int, size: int, stride: int = 1) -> Tensor:
-        """YOLOv3's unit: convolution, batch norm, leaky ReLU."""
+        """The network's unit. YOLOv3's is a convolution, batch norm and leaky ReLU."""
+        if self._depthwise and size == 3:
+            x = self.convolution(x, None, size, stride, batch_norm=self._batch_norm)
+            return self.conv(self.activate(x, self._activation), filters, 1)
         filters = round(filters * self._width)
-        x = self.convolution(x, filters, size, stride, batch_norm=True)
-        return self.activate(x, "leaky")
+        x = self.convolution(x, filters, size, stride, batch_norm=self._batch_norm)
+        return self.activate(x, self._activation)
 
     def separable(self, x: Tensor, filters: int, size: int, stride: int = 1) -> Tensor:
         """A depthwise unit, then a 1×1 convolution and batch norm with no activation."""
@@ -50,18 +68,22 @@ class Blocks:
         stride: int = 1,
         *,
         batch_norm: bool = False,
+        kernel_mask: Array | None = None,
     ) -> Tensor:
         """A convolution, depthwise with no `filters`, then batch norm or a bias.
 
-        An odd `size` pads all four sides alike.
+        It pads all four sides alike. Its kernel starts at zero wherever `kernel_mask` is false.
         """
         name = self.name("conv")
         # At stride 2 TensorFlow's "same" pads only below and right, which is not Darknet's way.
         if stride > 1 and size > 1:
-            x = layers.ZeroPadding2D(size // 2, name=f"{name}_pad")(x)
+            x = layers.ZeroPadding2D((size - 1) // 2, name=f"{name}_pad")(x)
         padding = "same" if stride == 1 else "valid"
         layer = partial(layers.Conv2D, filters) if filters else layers.DepthwiseConv2D
-        x = layer(size, stride, padding, use_bias=not batch_norm, name=name)(x)
+        built = layer(size, stride, padding, use_bias=not batch_norm, name=name)
+        x = built(x)
+        if kernel_mask is not None:
+            built.kernel.assign(built.kernel * kernel_mask.astype("float32"))
         if not batch_norm:
             return x
         return layers.BatchNormalization(

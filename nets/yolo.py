@@ -23,13 +23,13 @@ def yolov3(
     net = Blocks(width)
     stride8, stride16, stride32 = backbone(net)
 
-    x = _five_convs(net, stride32, 512, spp=spp)
+    x = five_convs(net, stride32, 512, spp=spp)
     large = _head(net, x, 1024, classes)
 
-    x = _five_convs(net, _merge(net, x, stride16, 256), 256)
+    x = five_convs(net, merge(net, x, stride16, 256), 256)
     medium = _head(net, x, 512, classes)
 
-    x = _five_convs(net, _merge(net, x, stride8, 128), 128)
+    x = five_convs(net, merge(net, x, stride8, 128), 128)
     small = _head(net, x, 256, classes)
 
     return keras.Model(net.images, [large, medium, small], name="yolov3")
@@ -42,7 +42,7 @@ def yolov3_tiny(classes: int) -> keras.Model:
 
     x = net.conv(stride32, 256, 1)
     large = _head(net, x, 512, classes)
-    medium = _head(net, _merge(net, x, stride16, 128), 256, classes)
+    medium = _head(net, merge(net, x, stride16, 128), 256, classes)
 
     return keras.Model(net.images, [large, medium], name="yolov3_tiny")
 
@@ -60,7 +60,8 @@ def yolo_fastest_xl(classes: int) -> keras.Model:
     return keras.Model(net.images, [large, medium], name="yolo_fastest_xl")
 
 
-def _five_convs(net: Blocks, x: Tensor, filters: int, spp: bool = False) -> Tensor:
+def five_convs(net: Blocks, x: Tensor, filters: int, spp: bool = False) -> Tensor:
+    """One level of the neck. With `spp`, it has spatial pyramid pooling in its middle."""
     x = net.conv(x, filters, 1)
     x = net.conv(x, filters * 2, 3)
     x = net.conv(x, filters, 1)
@@ -71,7 +72,8 @@ def _five_convs(net: Blocks, x: Tensor, filters: int, spp: bool = False) -> Tens
     return net.conv(x, filters, 1)
 
 
-def _merge(net: Blocks, coarse: Tensor, fine: Tensor, filters: int) -> Tensor:
+def merge(net: Blocks, coarse: Tensor, fine: Tensor, filters: int) -> Tensor:
+    """Join a coarse map, narrowed and upsampled, to the next finer one."""
     return net.concatenate(net.upsample(net.conv(coarse, filters, 1)), fine)
 
 

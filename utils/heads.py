@@ -91,3 +91,14 @@ def with_classes(
     changed = np.where(sources < 0, others, split_anchors(values, head)[..., sources])
     changed[..., CENTRE] *= centre_scale
     return join_anchors(changed)
+
+
+def branch_mask(box_inputs: int, class_inputs: int, classes: int) -> Array:
+    """Which weights of a YOLOX output kernel may differ from zero, (inputs, channels).
+
+    Its input is a box branch followed by a class branch. The box and the objectness read only the
+    first, and the classes only the second.
+    """
+    mask = np.zeros((box_inputs + class_inputs, channel_count(1, classes)), bool)
+    mask[:box_inputs, :FIRST_CLASS] = mask[box_inputs:, CLASSES] = True
+    return mask

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import write
-from yolov3.models.downloads import DarknetWeights, find_weights
+from yolov3.models.downloads import DetectorWeights, find_weights
 from yolov3.support.errors import UserError
 from yolov3.support.files import sha256
 
@@ -14,7 +14,7 @@ from yolov3.support.files import sha256
 @pytest.fixture
 def weights():
     write("served/page/net.weights", "<html>Sign in</html>")
-    return DarknetWeights(
+    return DetectorWeights(
         "net.weights", sha256(write("served/good/net.weights", b"weights" * 1000))
     )
 

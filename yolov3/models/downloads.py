@@ -18,8 +18,8 @@ _TIMEOUT_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class DarknetWeights:
-    """A whole detector, trained on COCO."""
+class DetectorWeights:
+    """A whole detector, trained on COCO: Darknet weights, or an ONNX file."""
 
     file_name: str
     sha256: str
@@ -71,7 +71,7 @@ class TimmWeights:
         return Path(path)
 
 
-def find_weights(weights: DarknetWeights | TimmWeights) -> Path:
+def find_weights(weights: DetectorWeights | TimmWeights) -> Path:
     """The verified file: from `model_data/`, the working folder or the cache, else downloaded."""
     for folder in (Path("model_data"), Path(), cache_folder()):
         if (path := folder / weights.file_name).is_file():
@@ -81,7 +81,7 @@ def find_weights(weights: DarknetWeights | TimmWeights) -> Path:
     return weights.download()
 
 
-def _not_downloaded(weights: DarknetWeights | TimmWeights, failures: Sequence[str]) -> UserError:
+def _not_downloaded(weights: DetectorWeights | TimmWeights, failures: Sequence[str]) -> UserError:
     tried = "".join(f"  {failure}\n" for failure in failures)
     return UserError(
         f"Could not download {weights.file_name}:\n{tried}Get it another way and put it in"

@@ -1,26 +1,30 @@
 """From whatever a user gives as `--model`, or leaves out, to a model."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from utils.anchors import all_anchors
-from yolov3.models.downloads import DarknetWeights, find_weights
+from yolov3.models.downloads import DetectorWeights, find_weights
 from yolov3.models.formats.darknet import open_darknet
+from yolov3.models.formats.exported import SUFFIXES as EXPORT_SUFFIXES
 from yolov3.models.formats.exported import is_exported
 from yolov3.models.formats.keras2 import open_keras2
 from yolov3.models.formats.keras_file import SUFFIXES, is_keras_file, open_keras
 from yolov3.models.formats.undescribed import is_our_network, open_undescribed
+from yolov3.models.graph import Convolution
 from yolov3.models.import_options import ImportOptions, list_title
 from yolov3.models.info import ModelInfo, StoredModel
 from yolov3.models.runs import Run, newest_finished_run, runs_in_logs
-from yolov3.models.zoo import OFFICIAL, PRESETS
+from yolov3.models.zoo import PRESETS, Preset, YoloxPreset
 from yolov3.support.errors import UserError
 from yolov3.support.files import SHIPPED
 from yolov3.support.messages import log, some
 from yolov3.support.name_files import class_list, format_anchors, read_anchors
 
 _CONVERTED_START = Path("model_data/yolo_weights.h5")
+_COCO = ImportOptions(classes=SHIPPED / "coco_classes.txt")
 
 
 def default_start(preset: str = "yolov3") -> str:
@@ -39,14 +43,9 @@ def default_model() -> str:
 
 
 def open_model(model: str | Path, import_options: ImportOptions = ImportOptions()) -> StoredModel:  # noqa: B008
-    """A preset, a run's folder, a Keras file, or Darknet weights, told apart by content."""
+    """A preset, a run's folder, a Keras file, Darknet weights, or a YOLOX in ONNX."""
     if preset := PRESETS.get(str(model)):
-        if not isinstance(preset.weights, DarknetWeights):
-            held = "only a backbone" if preset.weights else "no weights"
-            raise UserError(f"{model} has {held}, so it detects nothing. Train it with train.py.")
-        coco = ImportOptions(classes=SHIPPED / "coco_classes.txt")
-        stored = open_darknet(find_weights(preset.weights), coco, preset.cfg)
-        return _agreeing(stored, import_options)
+        return _agreeing(_open_preset(preset), import_options)
     path = Path(model)
     if is_exported(path):
         raise UserError(f"{path} can only predict. Name the model that it was exported from.")
@@ -55,9 +54,14 @@ def open_model(model: str | Path, import_options: ImportOptions = ImportOptions(
     if path.is_dir():
         path = Run(path).best
     if not path.is_file():
-        presets = PRESETS if import_options.for_training else OFFICIAL
-        names = ", ".join(preset.name for preset in presets.values())
+        names = ", ".join(
+            preset.name
+            for preset in PRESETS.values()
+            if import_options.for_training or isinstance(preset.weights, DetectorWeights)
+        )
         raise UserError(f"There is no model {path}. Name a file, or one of {names}.")
+    if path.suffix.lower() == EXPORT_SUFFIXES["onnx"]:
+        return _agreeing(_open_onnx(path, import_options), import_options)
     if is_keras_file(path):
         if ours := open_keras(path):
             return _agreeing(ours, import_options)
@@ -98,6 +102,33 @@ def require_agreement(path: Path, info: ModelInfo, import_options: ImportOptions
             f"{path} holds its own batch norm. --batch-norm-epsilon is for Keras 2 files: leave it"
             " out."
         )
+
+
+def _open_preset(preset: Preset) -> StoredModel:
+    if not isinstance(preset.weights, DetectorWeights):
+        held = "only a backbone" if preset.weights else "no weights"
+        raise UserError(f"{preset.name} has {held}, so it detects nothing. Train it with train.py.")
+    if isinstance(preset, YoloxPreset):
+        return _users_copy(preset) or _open_onnx(find_weights(preset.weights), _COCO)
+    return open_darknet(find_weights(preset.weights), _COCO, preset.cfg)
+
+
+def _users_copy(preset: YoloxPreset) -> StoredModel | None:
+    """The file in `model_data/`, if it is that network. Each export of it has another hash."""
+    if not (path := Path("model_data", preset.weights.file_name)).is_file():
+        return None
+    with suppress(UserError):  # `find_weights` then says that it passes over the file
+        stored = _open_onnx(path, _COCO)
+        kernels = (each.kernel for each in stored.graph().layers if isinstance(each, Convolution))
+        if sum(kernel.size for kernel in kernels) == preset.kernel_values:
+            return stored
+    return None
+
+
+def _open_onnx(path: Path, import_options: ImportOptions) -> StoredModel:
+    from yolov3.models.formats.yolox_onnx import open_yolox  # the onnx package is slow to load
+
+    return open_yolox(path, import_options)
 
 
 def _agreeing(stored: StoredModel, import_options: ImportOptions) -> StoredModel:

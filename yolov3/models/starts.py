@@ -1,20 +1,23 @@
-"""The networks that training starts from. Presets are built by `nets/yolo.py`, edits included."""
+"""The networks that training starts from. Presets are built by `nets/`, edits included."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from difflib import SequenceMatcher
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from utils.boxes import Array
+from yolov3.models.batch_norm import folded_convolutions, with_untrained_batch_norm
 from yolov3.models.downloads import TimmWeights, find_weights
 from yolov3.models.formats import darknet_weights, timm
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.formats.darknet_graph import from_darknet
+from yolov3.models.graph import Convolution, UnsupportedLayer
 from yolov3.models.import_options import ImportOptions, StartOptions
 from yolov3.models.info import ModelInfo
 from yolov3.models.load import open_model
-from yolov3.models.zoo import PRESETS, Preset
+from yolov3.models.zoo import PRESETS, Preset, YoloxPreset
 from yolov3.support.errors import UserError
 from yolov3.support.messages import log, some
 from yolov3.support.runtimes import load_keras
@@ -24,7 +27,7 @@ if TYPE_CHECKING:
 
 
 def pretrained_network(model: str, options: ImportOptions) -> tuple["keras.Model", ModelInfo]:
-    """A preset or a model file, with its weights."""
+    """A preset or a model file, with its weights. A YOLOX then needs `with_batch_norm`."""
     preset = PRESETS.get(model)
     if model.endswith(".cfg") or (preset and not preset.weights):
         raise UserError(
@@ -36,9 +39,15 @@ def pretrained_network(model: str, options: ImportOptions) -> tuple["keras.Model
     log.info(f"Starting from {stored.path}.")
     if not preset:
         return stored.build(), stored.info
-    network, info = preset.untrained(len(stored.info.classes))
-    convolutions = read_cfg(preset.cfg).convolutions
-    _fill(network, list(darknet_weights.read_units(stored.path, convolutions)))
+    classes = len(stored.info.classes)
+    if isinstance(preset, YoloxPreset):
+        network, info = preset.untrained(classes, batch_norm=False)
+        units = [x.folded() for x in stored.graph().layers if isinstance(x, Convolution)]
+        _fill(network, units)
+    else:
+        network, info = preset.untrained(classes)
+        convolutions = read_cfg(preset.cfg).convolutions
+        _fill(network, list(darknet_weights.read_units(stored.path, convolutions)))
     return network, replace(stored.info, backbone_end=info.backbone_end)
 
 
@@ -58,6 +67,9 @@ def untrained_network(model: str, options: ImportOptions) -> tuple["keras.Model"
     else:
         stored = open_model(model, StartOptions.of(options))
         network, info = keras.models.clone_model(stored.build()), stored.info
+        with suppress(UnsupportedLayer):
+            if folded_convolutions(layout := stored.graph()):
+                network = to_keras(with_untrained_batch_norm(layout))
     return network, replace(info, backbone_only=True, trained_on=())
 
 

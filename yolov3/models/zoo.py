@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from yolov3.models.backbone import backbone_end
-from yolov3.models.downloads import DarknetWeights, TimmWeights
+from yolov3.models.downloads import DetectorWeights, TimmWeights
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.import_options import unnamed_classes
 from yolov3.models.info import ModelInfo
+from yolov3.models.yolox import yolox_heads
 from yolov3.support.errors import UserError
 from yolov3.support.files import SHIPPED
 from yolov3.support.runtimes import load_keras
@@ -19,22 +20,23 @@ if TYPE_CHECKING:
     import keras
 
 _FASTEST_FOLDER = "ModelZoo/yolo-fastest-1.1_coco"
+_YOLOX_RELEASE = ("https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0",)
 
 
 @dataclass(frozen=True)
-class Preset:
+class CfgPreset:
+    """A network of `nets/yolo.py`, which a Darknet cfg describes."""
+
     name: str
     network: Callable[[int], "keras.Model"]
     """Builds the network that training uses, for a number of classes."""
     cfg: Path
     """Gives the anchors and the input size. It also says how Darknet weights are laid out."""
-    weights: DarknetWeights | TimmWeights | None
+    weights: DetectorWeights | TimmWeights | None
 
     def untrained(self, classes: int = 1) -> tuple["keras.Model", ModelInfo]:
-        """The network as `nets/yolo.py` builds it, with random weights, and its description."""
+        """The network with random weights, and its description."""
         load_keras()
-        from yolov3.models.keras_layers import input_names, output_names
-
         network = self.network(classes)
         info = read_cfg(self.cfg).describe(unnamed_classes(classes), convolutions_filled=0)
         if len(network.outputs) != len(info.heads):
@@ -42,8 +44,39 @@ class Preset:
                 f"{self.name} has {len(network.outputs)} outputs, but {self.cfg} has anchors for"
                 f" {len(info.heads)}. Give it a cfg that fits, in {__file__}."
             )
-        end = backbone_end(input_names(network), output_names(network))
-        return network, replace(info, backbone_end=end)
+        return network, replace(info, backbone_end=_backbone_end(network))
+
+
+@dataclass(frozen=True)
+class YoloxPreset:
+    """A network of `nets/yolox.py`, whose weights its makers publish as an ONNX file."""
+
+    name: str
+    network: Callable[..., "keras.Model"]
+    """Builds the network that training uses, for a number of classes."""
+    side: int
+    kernel_values: int
+    """How many numbers its kernels hold, for COCO. That tells a copy of it from other networks."""
+    weights: DetectorWeights
+
+    def untrained(
+        self, classes: int = 1, batch_norm: bool = True
+    ) -> tuple["keras.Model", ModelInfo]:
+        """The network with random weights, and its description."""
+        load_keras()
+        network = self.network(classes, batch_norm=batch_norm)
+        size, end = (self.side, self.side), _backbone_end(network)
+        info = ModelInfo(unnamed_classes(classes), yolox_heads(), size, True, end)
+        return network, replace(info, backbone_only=True)
+
+
+Preset: TypeAlias = CfgPreset | YoloxPreset
+
+
+def _backbone_end(network: "keras.Model") -> str:
+    from yolov3.models.keras_layers import input_names, output_names
+
+    return backbone_end(input_names(network), output_names(network))
 
 
 # Each imports `nets` only when it is called, since that loads Keras.
@@ -89,47 +122,59 @@ def _resnet50(classes: int) -> "keras.Model":
     return yolov3(classes, backbone=resnet50)
 
 
-PRESETS = {
+def _yolox(classes: int, **settings: Any) -> "keras.Model":
+    from nets.yolox import yolox
+
+    return yolox(classes, **settings)
+
+
+def _yolox_darknet53(classes: int, **settings: Any) -> "keras.Model":
+    from nets.yolox import yolox_darknet53
+
+    return yolox_darknet53(classes, **settings)
+
+
+CFG_PRESETS = {
     preset.name: preset
     for preset in (
-        Preset(
+        CfgPreset(
             "yolov3",
             _yolov3,
             SHIPPED / "yolov3.cfg",
-            DarknetWeights(
+            DetectorWeights(
                 "yolov3.weights", "523e4e69e1d015393a1b0a441cef1d9c7659e3eb2d7e15f793f060a21b32f297"
             ),
         ),
-        Preset(
+        CfgPreset(
             "yolov3-tiny",
             _tiny,
             SHIPPED / "yolov3-tiny.cfg",
-            DarknetWeights(
+            DetectorWeights(
                 "yolov3-tiny.weights",
                 "dccea06f59b781ec1234ddf8d1e94b9519a97f4245748a7d4db75d5b7080a42c",
             ),
         ),
-        Preset(
+        CfgPreset(
             "yolov3-spp",
             partial(_yolov3, spp=True),
             SHIPPED / "yolov3-spp.cfg",
-            DarknetWeights(
+            DetectorWeights(
                 "yolov3-spp.weights",
                 "87a1e8c85c763316f34e428f2295e1db9ed4abcec59dd9544f8052f50de327b4",
             ),
         ),
-        Preset(
+        CfgPreset(
             "yolo-fastest-xl",
             _fastest_xl,
             SHIPPED / "yolo-fastest-xl.cfg",
-            DarknetWeights(
+            DetectorWeights(
                 "yolo-fastest-1.1-xl.weights",
                 "fac5fb41786c1f38f04972a658443b189f48720d7d117f9a044100e98a35b0c5",
                 [f"https://github.com/dog-qiuqiu/Yolo-Fastest/raw/master/{_FASTEST_FOLDER}"],
             ),
         ),
-        Preset("yolov3-slim", _slim, SHIPPED / "yolov3.cfg", None),
-        Preset(
+        CfgPreset("yolov3-slim", _slim, SHIPPED / "yolov3.cfg", None),
+        CfgPreset(
             "yolov3-resnet18",
             _resnet18,
             SHIPPED / "yolov3.cfg",
@@ -138,7 +183,7 @@ PRESETS = {
                 "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
             ),
         ),
-        Preset(
+        CfgPreset(
             "yolov3-resnet50",
             _resnet50,
             SHIPPED / "yolov3.cfg",
@@ -149,9 +194,70 @@ PRESETS = {
         ),
     )
 }
+YOLOX_PRESETS = {
+    preset.name: preset
+    for preset in (
+        YoloxPreset(
+            "yolox-nano",
+            partial(_yolox, width=0.25, depthwise=True),
+            416,
+            912_832,
+            DetectorWeights(
+                "yolox_nano.onnx",
+                "c789161ed43c8269fcd4e67c67eeeb4e80c622da2eb296a20bc6007bd18a0b7d",
+                _YOLOX_RELEASE,
+            ),
+        ),
+        YoloxPreset(
+            "yolox-tiny",
+            partial(_yolox, width=0.375),
+            416,
+            5_062_752,
+            DetectorWeights(
+                "yolox_tiny.onnx",
+                "427cc366d34e27ff7a03e2899b5e3671425c262ea2291f88bb942bc1cc70b0f7",
+                _YOLOX_RELEASE,
+            ),
+        ),
+        YoloxPreset(
+            "yolox-s",
+            partial(_yolox, width=0.5),
+            640,
+            8_977_536,
+            DetectorWeights(
+                "yolox_s.onnx",
+                "c5c2d13e59ae883e6af3b45daea64af4833a4951c92d116ec270d9ddbe998063",
+                _YOLOX_RELEASE,
+            ),
+        ),
+        YoloxPreset(
+            "yolox-m",
+            partial(_yolox, width=0.75, depth=2),
+            640,
+            25_331_904,
+            DetectorWeights(
+                "yolox_m.onnx",
+                "21ff6cfdeb53b013bac2249599e55f00bff3cfdfdab37ed7a4620818c1d15b3f",
+                _YOLOX_RELEASE,
+            ),
+        ),
+        YoloxPreset(
+            "yolox-darknet53",
+            _yolox_darknet53,
+            640,
+            63_732_064,
+            DetectorWeights(
+                "yolox_darknet.onnx",
+                "10ccc527877c6ee5596929c4b3eee5ad6a78038647260bc9abdfce9a0df55d05",
+                _YOLOX_RELEASE,
+            ),
+        ),
+    )
+}
+PRESETS: dict[str, Preset] = {**CFG_PRESETS, **YOLOX_PRESETS}
 OFFICIAL = {
     preset.weights.sha256: preset
-    for preset in PRESETS.values()
-    if isinstance(preset.weights, DarknetWeights)
+    for preset in CFG_PRESETS.values()
+    if isinstance(preset.weights, DetectorWeights)
 }
-"""The presets that their authors trained on COCO, by the hash of their weights."""
+"""The presets with Darknet weights from their authors, by the hash of their weights."""

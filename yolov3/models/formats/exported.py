@@ -14,13 +14,18 @@ KEY = "yolov3"
 MEMBER = "yolov3.json"
 """Its name as a file."""
 SUFFIXES = {"onnx": ".onnx", "openvino": ".xml", "litert": ".tflite"}
+_ONNX_ENTRY = b"\x0a\x06" + KEY.encode() + b"\x12"
+"""How protobuf spells that key. Finding it is much quicker than loading the `onnx` package."""
 NMS_CANDIDATES = 3000
 """NMS inside a graph looks at this many of the best pairs of box and class."""
 
 
 def is_exported(model: str | Path) -> bool:
-    """Whether a `--model` is named as an ONNX, OpenVINO or LiteRT file is."""
-    return Path(model).suffix.lower() in SUFFIXES.values() and Path(model).is_file()
+    """Whether a `--model` is an OpenVINO or LiteRT file, or an ONNX file that we wrote."""
+    path = Path(model)
+    if path.suffix.lower() not in SUFFIXES.values() or not path.is_file():
+        return False
+    return path.suffix.lower() != SUFFIXES["onnx"] or _ONNX_ENTRY in path.read_bytes()
 
 
 @dataclass(frozen=True)

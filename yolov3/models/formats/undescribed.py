@@ -12,7 +12,7 @@ from yolov3.models.formats.darknet_cfg import Cfg, read_cfg
 from yolov3.models.formats.keras_file import load_network, read_config, read_graph, reading
 from yolov3.models.import_options import ImportOptions
 from yolov3.models.info import ModelInfo, StoredModel
-from yolov3.models.zoo import PRESETS
+from yolov3.models.zoo import CFG_PRESETS
 from yolov3.support.errors import UserError
 from yolov3.support.files import SHIPPED, sha256
 from yolov3.support.messages import log
@@ -93,6 +93,6 @@ def _from_anchors(
 def _as_used(anchors: Array, heads: list[Head]) -> Array:
     """The official tiny models, and those trained from them, use anchors 1 to 3 and 3 to 5."""
     if len(heads) == 2 and np.array_equal(anchors, read_anchors(_STANDARD_ANCHORS[2])):
-        yolos = read_cfg(PRESETS["yolov3-tiny"].cfg).yolos
+        yolos = read_cfg(CFG_PRESETS["yolov3-tiny"].cfg).yolos
         return np.concatenate([yolo.head.anchors for yolo in yolos])
     return anchors
