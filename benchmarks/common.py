@@ -7,10 +7,14 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
+import yolov3
+from utils.boxes import Array
+from yolov3.inference.engines.openvino_network import WORTH_FIXING
+from yolov3.media.images import read_image
 from yolov3.support.messages import count, table
 from yolov3.support.runtimes import cpu_has, openvino_core
 from yolov3.support.threads import CORES
@@ -18,6 +22,7 @@ from yolov3.support.threads import CORES
 Result = TypeVar("Result")
 
 ROUNDS = 3
+FIRST_IMAGES = 10
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = Path(os.environ.get("YOLOV3_TEST_DATA", ROOT.parent / "shared")).resolve()
 
@@ -36,6 +41,40 @@ def median_seconds(*works: Callable[[], object]) -> list[float]:
         work()
         times.append(time.perf_counter() - start)
     return np.median(np.reshape(times, (ROUNDS, -1)), axis=0).tolist()
+
+
+class Timing(NamedTuple):
+    """Seconds from JPEG files to boxes. All but the last are for one image, once warmed up."""
+
+    one_a_call: float
+    all_in_one_call: float
+    network: float
+    load_and_first_ten: float
+    """To load the model and predict ten images, in a process that has done its imports."""
+
+
+def warm_up(detector: yolov3.Detector, paths: Sequence[Path]) -> list[Array]:
+    """Let a detector compile for the shapes of these images. Returns its engine's inputs."""
+    inputs = [detector.letterbox(image).apply(image)[None] for image in map(read_image, paths)]
+    for each in [*{each.shape: each for each in inputs}.values()] * WORTH_FIXING:
+        detector.engine(each)
+    return inputs
+
+
+def time_prediction(model: Path, paths: list[Path], **options: Any) -> Timing:
+    """Time one of our models. `options` are those of `yolov3.load`."""
+    load, _ = yolov3.load, openvino_core()  # the imports
+    start, detector = time.perf_counter(), load(model, **options)
+    detector.predict(paths[:FIRST_IMAGES])
+    cold = time.perf_counter() - start
+    inputs = warm_up(detector, paths)
+    seconds = median_seconds(
+        lambda: list(map(detector.predict, paths)),
+        lambda: detector.predict(paths),
+        lambda: [None for _ in map(detector.engine, inputs)],
+    )
+    one_a_call, all_in_one_call, network = (each / len(paths) for each in seconds)
+    return Timing(one_a_call, all_in_one_call, network, cold)
 
 
 def seconds_and_megabytes(*command: str | Path) -> tuple[float, float]:
