@@ -10,6 +10,7 @@ from benchmarks.common import in_own_process, report
 from utils.boxes import as_boxes, from_centres
 from yolov3.data.dataset import Sample
 from yolov3.detections import Detections
+from yolov3.evaluation.coco import Matcher
 from yolov3.evaluation.scores import score
 
 # Classes, images, and the objects and detections in each.
@@ -28,7 +29,7 @@ def measure(classes: int, images: int, objects: int, detections: int) -> tuple[f
         scores = rng.random(detections, np.float32)
         found.append(Detections(as_boxes(boxes), scores, class_ids, names))
     start = time.process_time()
-    score(samples, found, names)
+    score(Matcher(samples, found), names)
     return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 import yolov3
 from benchmarks.common import SHARED, report
 from yolov3.data.dataset import Sample
-from yolov3.evaluation.evaluate import evaluate_samples
+from yolov3.evaluation.results import evaluate_samples
 from yolov3.media.images import read_image
 
 ACROSS, CELL = 4, 640

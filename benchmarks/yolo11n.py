@@ -27,7 +27,8 @@ from utils.boxes import centres, sides
 from utils.letterbox import Letterbox
 from yolov3.data.dataset import Sample
 from yolov3.data.splits.assign import with_validation
-from yolov3.evaluation.evaluate import SCORING_CONFIDENCE
+from yolov3.evaluation.coco import Matcher
+from yolov3.evaluation.results import SCORING_CONFIDENCE
 from yolov3.evaluation.scores import score
 from yolov3.support.threads import CORES
 
@@ -90,7 +91,7 @@ def scores(run: PeerRun, data: Path, split: str = "test") -> yolov3.Scores:
         found.append(
             yolov3.Detections(boxes, score_column[:, 0], class_ids[:, 0].astype(int), run.classes)
         )
-    return score(samples, found, run.classes)
+    return score(Matcher(samples, found), run.classes)
 
 
 def export(run: PeerRun, shape: Sequence[int], dynamic: bool = False) -> Path:

@@ -26,7 +26,7 @@ def fine_tune(start: str, threads: int, **options: Any) -> dict[str, float]:
     model, steps, began = YOLO(start), list[object](), time.monotonic()
     # By itself, Ultralytics leaves one core idle.
     model.add_callback("on_train_start", lambda _: torch.set_num_threads(threads))
-    model.add_callback("on_train_batch_end", steps.append)
+    model.add_callback("on_train_batch_start", steps.append)
     model.train(device="cpu", plots=False, exist_ok=True, **options)
     return {"steps": len(steps), "seconds": time.monotonic() - began}
 

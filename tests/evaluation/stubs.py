@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from utils.anchors import Head
 from utils.boxes import as_boxes
+from utils.heads import Head
+from yolov3.evaluation import scores
+from yolov3.evaluation.coco import Matcher
 from yolov3.inference.detector import Detector
 from yolov3.inference.engines.engine import Engine, Output
 from yolov3.models.info import ModelInfo
@@ -28,3 +30,7 @@ def crowd(count):
     """Up to 1,600 boxes that do not touch."""
     corners = 16 * np.column_stack(np.divmod(np.arange(count), 40))
     return as_boxes(np.hstack([corners, corners + 12]))
+
+
+def score(samples, found, *settings):
+    return scores.score(Matcher(samples, found), *settings)

@@ -7,17 +7,18 @@ import numpy as np
 import pytest
 
 import yolov3
+from tests.evaluation.stubs import score
 from tests.evaluation.test_error_analysis import noisy_set
 from tests.helpers import detections, sample
 from yolov3.evaluation.bootstrap import resampled_ap
+from yolov3.evaluation.coco import Matcher
 from yolov3.evaluation.compare import Comparison, Contender, Difference
 from yolov3.evaluation.label_mistakes import likely_mistakes
-from yolov3.evaluation.scores import score
 
 
 def test_a_resample_scores_as_the_repeated_images_would():
     samples, found = noisy_set(0, 12)
-    resampled = resampled_ap(samples, found)
+    resampled = resampled_ap(Matcher(samples, found))
     for aps, times in zip(
         resampled[:5], np.random.default_rng(0).multinomial(12, [1 / 12] * 12, 5), strict=True
     ):

@@ -4,11 +4,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from tests.evaluation.stubs import score
 from tests.helpers import detections, random_boxes, sample
 from yolov3.evaluation.bootstrap import middle_95, resampled_ap
+from yolov3.evaluation.coco import Matcher
 from yolov3.evaluation.diagnosis import likely_cause
 from yolov3.evaluation.error_analysis import ERRORS, Kind, Matches
-from yolov3.evaluation.scores import Results, score
+from yolov3.evaluation.results import Results
 
 A, B, FAR = [0, 0, 100, 100], [200, 200, 300, 300], [500, 500, 600, 600]
 LOOSE_B = [250, 200, 350, 300]
@@ -27,7 +29,7 @@ HALF = 51 / 101  # of COCO's points of recall
     ],
 )
 def test_each_error_is_named_and_fixing_it_alone_gains_all(kind, found, ap):
-    matches = Matches.of([sample([A, B])], [found], threshold=0.5)
+    matches = Matches(Matcher([sample([A, B])], [found]), threshold=0.5)
     assert [matches.count(each) for each in ERRORS] == [each == kind for each in ERRORS]
     assert [matches.mean_ap(each) for each in ERRORS] == pytest.approx(
         [1 if each == kind else ap for each in ERRORS]
@@ -49,7 +51,7 @@ def noisy_set(seed, images):
 @pytest.mark.parametrize("seed", range(10))
 def test_the_analysis_agrees_with_the_scores_and_counts_everything_once(seed):
     samples, found = noisy_set(seed, 15)
-    matches, scores = Matches.of(samples, found, 0.3), score(samples, found, "abc", 0.3)
+    matches, scores = Matches(Matcher(samples, found), 0.3), score(samples, found, "abc", 0.3)
     assert matches.mean_ap() == pytest.approx(scores.ap50)
     assert all(scores.ap50 - 1e-9 <= matches.mean_ap(kind) <= 1 for kind in ERRORS)
     pairs = matches.confusion()
@@ -68,8 +70,8 @@ def test_the_analysis_agrees_with_the_scores_and_counts_everything_once(seed):
 
 
 def test_the_interval_is_as_wide_as_fresh_test_sets_vary():
-    fresh = [Matches.of(*noisy_set(seed, 40), 0.3).mean_ap() for seed in range(60)]
-    low, high = middle_95(resampled_ap(*noisy_set(0, 40), [0.5]))
+    fresh = [Matches(Matcher(*noisy_set(seed, 40)), 0.3).mean_ap() for seed in range(60)]
+    low, high = middle_95(resampled_ap(Matcher(*noisy_set(0, 40)), [0.5]))
     assert low < fresh[0] < high
     assert high - low == pytest.approx(3.92 * np.std(fresh), rel=0.3)
 
@@ -87,6 +89,9 @@ def test_the_interval_is_as_wide_as_fresh_test_sets_vary():
     ],
 )
 def test_a_score_near_zero_gets_its_cause(truth, found, cause):
-    samples, detector = [sample([truth])], SimpleNamespace(size=(416, 416), tile=None)
-    told = likely_cause(Results(samples, [found], "abc", score(samples, [found], "abc"), detector))
+    samples, detector = (
+        [sample([truth])],
+        SimpleNamespace(size=(416, 416), tile=None, confidence=0.25),
+    )
+    told = likely_cause(Results(samples, [found], "abc", detector))
     assert told is None if cause is None else cause in told

@@ -5,10 +5,10 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from tests.evaluation.stubs import score
 from tests.helpers import detections, random_boxes, sample
 from utils.boxes import as_boxes
 from yolov3.evaluation.coco import AREA_RANGES, Matcher
-from yolov3.evaluation.scores import score
 from yolov3.evaluation.voc import Ranking, rank
 
 A, B, C, NOWHERE = ([x, 0, x + 50, 50] for x in (0, 100, 200, 300))
@@ -139,7 +139,7 @@ def test_detections_inside_a_crowd_go_unscored():
 
 
 def test_a_recall_of_exactly_three_tenths_counts():
-    assert Ranking(np.ones(3), np.ones(3, bool), 10).eleven_point_ap() == pytest.approx(4 / 11)
+    assert Ranking(np.arange(3), np.ones(3), np.ones(3, bool), 10).eleven_point_ap() == 4 / 11
 
 
 def test_finding_nothing_scores_zero_and_absent_classes_are_left_out():

@@ -10,7 +10,7 @@ import yolov3
 from tests.evaluation.stubs import BLANK, answering, crowd
 from tests.helpers import sample, write
 from utils.boxes import centres, sides
-from yolov3.evaluation.evaluate import evaluate_samples
+from yolov3.evaluation.results import evaluate_samples
 
 
 @pytest.mark.parametrize("objects", [90, 240, 1000])

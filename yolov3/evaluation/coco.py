@@ -1,6 +1,10 @@
-"""COCO's average precision, as pycocotools computes it, in memory that follows the detections."""
+"""COCO's average precision, as pycocotools computes it.
+
+Memory grows with the number of detections, and not with the number of classes times images.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,29 +22,42 @@ from yolov3.evaluation.voc import (
 AREA_RANGES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, 1e10)}
 """COCO's sizes of object, in square pixels of the image."""
 UNMATCHED = -1
+IOUS = np.linspace(0.5, 0.95, 10)
 
 _ANY_SIZE = (0, 1e10)
-IOUS = np.linspace(0.5, 0.95, 10)
-# COCO counts this many boxes of a class in an image. With more objects than `_CROWDED`, a few
-# false positives would push true ones out, so then all of them count.
+# COCO counts only the 100 best boxes of a class in an image. If an image holds more than
+# `_CROWDED` objects of one class, false positives would push true ones out, so every box counts.
 _MAX_PER_CLASS, _CROWDED = 100, 75
 
 
+class Boxes(NamedTuple):
+    """The detections of all images, as parallel arrays. `images` holds each one's image index."""
+
+    images: Array
+    class_ids: Array
+    boxes: Array
+    scores: Array
+
+
+class Objects(NamedTuple):
+    """The labelled objects of all images, as parallel arrays."""
+
+    images: Array
+    class_ids: Array
+    boxes: Array
+    counted: Array
+    crowd: Array
+
+
 class Matcher:
-    """Matches detections to objects. Both are indexed through all the images, in their order."""
+    """Matches the detections of some images to their labelled objects, by COCO's rules."""
 
     def __init__(self, samples: Sequence[Sample], found: Sequence[Detections]) -> None:
-        self._scores = np.concatenate([each.scores for each in found])
-        self._areas = np.concatenate([area(each.boxes) for each in found])
-        self._object_areas = np.concatenate([area(each.boxes) for each in samples])
-        self._object_classes = np.concatenate([each.class_ids for each in samples])
-        self._counted = np.concatenate([each.counted for each in samples])
-        self._crowd = np.concatenate([each.crowd for each in samples])
-        self._rows = best_first_by_class(
-            np.concatenate([each.class_ids for each in found]),
-            self._scores,
-            self._object_classes[self._counted],
-        )
+        self.samples, self.found = samples, found
+        self.detections = Boxes(*_joined(found, Boxes._fields))
+        self.objects = Objects(*_joined(samples, Objects._fields))
+        wanted = self.objects.class_ids[self.objects.counted]
+        self._rows = best_first_by_class(self.detections.class_ids, self.detections.scores, wanted)
         most = max(np.bincount(each.class_ids[each.counted]).max(initial=0) for each in samples)
         ranks = np.concatenate([_ranks_in_class(each) for each in found])
         self.in_ap: Array = (ranks < _MAX_PER_CLASS) | (most > _CROWDED)
@@ -53,34 +70,34 @@ class Matcher:
             pairs.append((rows + detections, columns + objects, overlap[rows, columns]))
             detections, objects = detections + len(each), objects + len(sample.boxes)
         self._pairs = tuple(map(np.concatenate, zip(*pairs, strict=True)))
+        self._areas, self._object_areas = area(self.detections.boxes), area(self.objects.boxes)
 
     def to_find(self, areas: tuple[float, float] = _ANY_SIZE) -> Array:
-        """Which objects count, among those whose area is within `areas`."""
-        return self._counted & (areas[0] <= self._object_areas) & (self._object_areas <= areas[1])
+        """Which objects a detector must find, among those whose area is within `areas`."""
+        return self.objects.counted & _within(self._object_areas, areas)
 
     def match(
         self, iou_threshold: float = 0.5, areas: tuple[float, float] = _ANY_SIZE
     ) -> tuple[Array, Array]:
-        """Each detection's outcome, and its object's index or `UNMATCHED`.
+        """Each detection's outcome, and the index of its object or `UNMATCHED`.
 
-        Best score first, each takes the free object that it overlaps most, preferring one that
-        counts. Of equal overlaps, the last wins. A crowd region takes any number of detections.
+        Detections choose in order of score. Each takes the free object that it overlaps most, and
+        prefers one that must be found. Of equal overlaps, the last wins. A crowd region can be
+        taken by any number of detections.
         """
-        to_find = self.to_find(areas)
+        to_find, scores = self.to_find(areas), self.detections.scores
         rows, objects, overlap = (each[self._pairs[2] >= iou_threshold] for each in self._pairs)
-        order = np.lexsort([-objects, -overlap, ~to_find[objects], rows, -self._scores[rows]])
+        order = np.lexsort([-objects, -overlap, ~to_find[objects], rows, -scores[rows]])
         matched: dict[int, int] = {}
         taken = set()
         for row, target in zip(rows[order].tolist(), objects[order].tolist(), strict=True):
-            if row not in matched and (target not in taken or self._crowd[target]):
+            if row not in matched and (target not in taken or self.objects.crowd[target]):
                 matched[row] = target
                 taken.add(target)
 
-        targets = np.full(len(self._scores), UNMATCHED)
+        targets = np.full(len(scores), UNMATCHED)
         targets[list(matched)] = list(matched.values())
-        outcomes = np.where(
-            (areas[0] <= self._areas) & (self._areas <= areas[1]), FALSE_POSITIVE, IGNORED
-        )
+        outcomes = np.where(_within(self._areas, areas), FALSE_POSITIVE, IGNORED)
         outcomes[list(matched)] = np.where(to_find[list(matched.values())], TRUE_POSITIVE, IGNORED)
         return outcomes, targets
 
@@ -90,42 +107,41 @@ class Matcher:
         areas: tuple[float, float] = _ANY_SIZE,
         for_ap: bool = False,
     ) -> dict[int, Ranking]:
-        """One for each class id that has objects of any size to find, ascending."""
-        ranked = self.ranked_rows(iou_threshold, areas, for_ap)
-        return {class_id: ranking for class_id, (_, ranking) in ranked.items()}
+        """A ranking for each class id that has objects of any size to find, in ascending order.
 
-    def ranked_rows(
-        self,
-        iou_threshold: float = 0.5,
-        areas: tuple[float, float] = _ANY_SIZE,
-        for_ap: bool = False,
-    ) -> dict[int, tuple[Array, Ranking]]:
-        """`rankings`, each with the indices of its detections."""
+        With `for_ap`, detections past COCO's limit for an image are left out.
+        """
         outcomes, _ = self.match(iou_threshold, areas)
         scored = (outcomes != IGNORED) & (self.in_ap | (not for_ap))
-        objects = np.bincount(self._object_classes, self.to_find(areas)).astype(int).tolist()
+        objects = np.bincount(self.objects.class_ids, self.to_find(areas)).astype(int).tolist()
         rankings = {}
         for class_id, every_row in self._rows.items():
             rows = every_row[scored[every_row]]
-            rankings[class_id] = (
-                rows,
-                Ranking(self._scores[rows], outcomes[rows] == TRUE_POSITIVE, objects[class_id]),
-            )
+            scores, correct = self.detections.scores[rows], outcomes[rows] == TRUE_POSITIVE
+            rankings[class_id] = Ranking(rows, scores, correct, objects[class_id])
         return rankings
 
     def ap(self, areas: tuple[float, float] = _ANY_SIZE) -> Array:
-        """AP of each class at IoU 0.50, 0.55 ... 0.95: (classes, 10).
+        """The AP of each class at IoU 0.50, 0.55 ... 0.95, as (classes, 10).
 
-        Only objects within `areas` count, and a class that has none scores -1.
+        Only objects within `areas` count. A class that has no such object scores -1.
         """
-        by_iou = (
-            self.rankings(iou_threshold, areas, for_ap=True).values() for iou_threshold in IOUS
-        )
+        by_iou = (self.rankings(each, areas, for_ap=True).values() for each in IOUS)
         return np.transpose([[r.coco_ap() if r.objects else -1 for r in each] for each in by_iou])
 
 
+def _joined(per_image: Sequence[Sample | Detections], fields: Sequence[str]) -> list[Array]:
+    """Each box's image index, and then each further field, joined over the images."""
+    images = np.repeat(np.arange(len(per_image)), [len(each.boxes) for each in per_image])
+    return [images, *(np.concatenate([getattr(x, name) for x in per_image]) for name in fields[1:])]
+
+
+def _within(values: Array, limits: tuple[float, float]) -> Array:
+    return (limits[0] <= values) & (values <= limits[1])
+
+
 def _overlaps(sample: Sample, found: Detections) -> Array:
-    """IoU with each object of a detection's class; with a crowd, the share that lies inside it."""
+    """IoU of each detection with each object of its class. For a crowd, the share inside it."""
     boxes, truth = found.boxes.astype(float), sample.boxes.astype(float)
     overlap, areas = iou(boxes, truth), area(boxes)[:, None]
     overlap[:, sample.crowd] = intersection(boxes, truth[sample.crowd]) / np.where(areas, areas, 1)

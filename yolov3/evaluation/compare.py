@@ -21,11 +21,14 @@ from yolov3.evaluation.evaluate import (
     scored,
     shown_path,
 )
+from yolov3.evaluation.gallery import differing_images
+from yolov3.evaluation.report import render, split_title
+from yolov3.evaluation.results import Results
 from yolov3.evaluation.scores import Scores
 from yolov3.inference.detector import Detector
 from yolov3.models.runs import Run
 from yolov3.support.errors import UserError
-from yolov3.support.messages import count, some, table
+from yolov3.support.messages import count, log, some, table
 from yolov3.support.options import arguments_of
 
 _TIMED_IMAGES, _TIMED_SECONDS, _MIN_ROUNDS = 8, 2, 2
@@ -33,7 +36,7 @@ FEW_IMAGES = 20
 
 
 class Difference(NamedTuple):
-    """A model's score less the first model's, and the 95% interval of a paired bootstrap."""
+    """A model's score minus the first model's, with its 95% interval from a paired bootstrap."""
 
     value: float
     low: float
@@ -57,7 +60,7 @@ class Contender:
     """From a file to boxes, for one image at a time."""
     network_milliseconds: float
     megabytes: float | None
-    """Of its files, if it was named by one."""
+    """The size of its files. None for a `Detector` or a preset."""
     ap_difference: Difference | None = None
     ap50_difference: Difference | None = None
 
@@ -112,40 +115,54 @@ class _Arguments(EvaluateOptions):
 
 @arguments_of(_Arguments)
 def compare(models: Sequence[Model], data: str | Path | Dataset, **options: Any) -> Comparison:
-    """Score and time models on the same images and the classes that all of them have.
+    """Score and time two or more models on the same images, and set each against the first.
 
-    The keywords are the options of `yolov3 evaluate`.
+    Only the classes that every model has are scored. Each model, `data` and the keywords are as
+    for `evaluate`.
     """
     if not isinstance(models, list | tuple) or len(models) < 2:
         raise UserError("Give a list of two or more models to compare.")
     dataset, detectors = open_models(models, data, options)
     known = [match_classes(dataset.classes, each.reported_classes) >= 0 for each in detectors]
-    if not (shared := np.array(dataset.classes)[np.all(known, axis=0)].tolist()):
+    shared = np.array(dataset.classes)[np.all(known, axis=0)].tolist()
+    if not shared:
         raise UserError(f"No class of {dataset.path} ({some(dataset.classes)}) is in every model.")
     names, results = _names(models), scored(detectors, dataset, shared)
     timings = _milliseconds(detectors, results[0].samples[:_TIMED_IMAGES])
-    resamples = [resampled_ap(each.samples, each.found) for each in results]
+    resamples = [resampled_ap(each.matcher) for each in results]
 
-    contenders = []
-    for name, model, each, timing, aps in zip(
-        names, models, results, timings, resamples, strict=True
-    ):
-        contender = Contender(name, each.scores, timing[0], timing[1], _megabytes(model))
-        if each is not results[0]:
-            first, gains = results[0].scores, aps - resamples[0]
-            contender = replace(
-                contender,
-                ap_difference=Difference(each.scores.ap - first.ap, *middle_95(gains.mean(axis=1))),
-                ap50_difference=Difference(each.scores.ap50 - first.ap50, *middle_95(gains[:, 0])),
-            )
-        contenders.append(contender)
-    comparison = Comparison(tuple(contenders))
+    def contender(index: int) -> Contender:
+        own, first, gains = (
+            results[index].scores,
+            results[0].scores,
+            resamples[index] - resamples[0],
+        )
+        ap = Difference(own.ap - first.ap, *middle_95(gains.mean(axis=1)))
+        ap50 = Difference(own.ap50 - first.ap50, *middle_95(gains[:, 0]))
+        differences = (ap, ap50) if index else (None, None)
+        whole, network = timings[index]
+        return Contender(names[index], own, whole, network, _megabytes(models[index]), *differences)
+
+    comparison = Comparison(tuple(map(contender, range(len(models)))))
     if out := options.get("out"):
-        from yolov3.evaluation.report import write_comparison
-
         with results_page(Path(out), comparison.to_json()) as path:
-            write_comparison(path, comparison, results, dataset)
+            _write_page(path, comparison, results, dataset)
     return comparison
+
+
+def _write_page(
+    path: Path, comparison: Comparison, results: Sequence[Results], dataset: Dataset
+) -> None:
+    render(
+        path,
+        "comparison.html",
+        comparison=comparison,
+        data=dataset.path.resolve().name,
+        split=split_title(*dataset.splits),
+        warnings=[warning for each in results for warning in each.warnings],
+        images=differing_images(results),
+    )
+    log.info(f"The report is {path}")
 
 
 def _verdict(first: Contender, other: Contender) -> str:
@@ -186,7 +203,8 @@ def _names(models: Sequence[Model]) -> list[str]:
 
 
 def _megabytes(model: Model) -> float | None:
-    if not (path := shown_path(model)) or not path.exists():
+    path = shown_path(model)
+    if not path or not path.exists():
         return None
     path = Run(path).best if path.is_dir() else path
     files = [path, path.with_suffix(".bin")] if path.suffix == ".xml" else [path]
@@ -194,7 +212,7 @@ def _megabytes(model: Model) -> float | None:
 
 
 def _milliseconds(detectors: Sequence[Detector], samples: Sequence[Sample]) -> list[list[float]]:
-    """For each, an image's time and its network's. They take turns, so that noise falls on all."""
+    """Each model's time for an image and for its network. Models take turns, to share the noise."""
 
     def seconds(detector: Detector) -> tuple[float, float]:
         def timed(images: Array) -> Sequence[Array]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from yolov3.data.checks.anchor_fit import box_sides
-from yolov3.evaluation.scores import Results
+from yolov3.evaluation.results import Results
 from yolov3.evaluation.voc import rank
 
 NEAR_ZERO = 0.1

@@ -1,25 +1,21 @@
 """Sorts a detector's errors into kinds, much as TIDE does, and finds what each costs in AP50."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple, Self
 
 import numpy as np
 
 from utils.boxes import Array, iou
 from yolov3.data.dataset import Sample
 from yolov3.detections import Detections
-from yolov3.evaluation import voc
 from yolov3.evaluation.coco import UNMATCHED, Matcher
-from yolov3.evaluation.voc import Ranking, best_first_by_class
+from yolov3.evaluation.voc import IGNORED, TRUE_POSITIVE, Ranking, best_first_by_class
 
 _MATCH_IOU, _BACKGROUND_IOU = 0.5, 0.1
 
 
 class Kind(IntEnum):
-    """What a detection is; `MISSED` is an object that has none."""
+    """What kind of result a detection is. `MISSED` is for an object that has no detection."""
 
     CORRECT = 1
     WRONG_CLASS = 2
@@ -35,62 +31,38 @@ EXTRA_BOXES = (Kind.SECOND_CLASS, Kind.LOOSE_BOX, Kind.DUPLICATE, Kind.BACKGROUN
 ERRORS = (Kind.WRONG_CLASS, *EXTRA_BOXES, Kind.MISSED)
 
 
-class Objects(NamedTuple):
-    """Every labelled object of every image, as parallel arrays."""
-
-    images: Array
-    class_ids: Array
-    boxes: Array
-    counted: Array
-
-
-@dataclass(frozen=True)
 class Matches:
-    """Every scored detection of every image, best first, as parallel arrays."""
+    """What became of each detection and each object, at a user's confidence `threshold`.
 
-    images: Array
-    class_ids: Array
-    boxes: Array
-    scores: Array
-    kinds: Array
-    targets: Array
-    """The index in `objects` of the one that each overlaps, or `UNMATCHED` for background."""
-    in_ap: Array
-    """Which are within COCO's limit of boxes for a class in an image."""
-    objects: Objects
-    image_count: int
-    threshold: float
-    """The confidence threshold of a user's predictions."""
+    `images`, `class_ids`, `boxes`, `scores`, `kinds`, `targets` and `in_ap` are parallel arrays
+    over every scored detection, best first. A target is the index in `objects` of the one that a
+    detection overlaps, or `UNMATCHED` for background.
+    """
 
-    @classmethod
-    def of(cls, samples: Sequence[Sample], found: Sequence[Detections], threshold: float) -> Self:
-        matcher = Matcher(samples, found)
+    def __init__(self, matcher: Matcher, threshold: float) -> None:
+        self.objects, self.threshold = matcher.objects, threshold
+        self.image_count = len(matcher.samples)
+        images, scores = matcher.detections.images, matcher.detections.scores
+        per_image = map(_error_kinds, matcher.samples, matcher.found)
+        kinds, targets = map(np.concatenate, zip(*per_image, strict=True))
+        first_objects = np.searchsorted(self.objects.images, images)
+        targets = np.where(targets == UNMATCHED, UNMATCHED, targets + first_objects)
         outcomes, matched = matcher.match(_MATCH_IOU)
-        offsets = np.cumsum([0, *(len(sample.boxes) for sample in samples)])
-        detections, objects = [], []
-        for image, (sample, each) in enumerate(zip(samples, found, strict=True)):
-            kinds, targets = _error_kinds(sample, each)
-            targets = np.where(targets == UNMATCHED, UNMATCHED, targets + offsets[image])
-            images = np.full(len(each), image)
-            detections.append((images, each.class_ids, each.boxes, each.scores, kinds, targets))
-            images = np.full(len(sample.boxes), image)
-            objects.append((images, sample.class_ids, sample.boxes, sample.counted))
-        columns = list(map(np.concatenate, zip(*detections, strict=True)))
-        *_, scores, kinds, targets = columns
-        correct = outcomes == voc.TRUE_POSITIVE
+        correct = outcomes == TRUE_POSITIVE
         kinds[correct], targets[correct] = Kind.CORRECT, matched[correct]
         order = np.argsort(-scores, kind="stable")
-        order = order[outcomes[order] != voc.IGNORED]
+        order = order[outcomes[order] != IGNORED]
 
-        # An object is paired with one box: over the threshold if any is, then correct if any is.
+        # An object is paired with one box, preferably over the threshold, and then correct.
         paired = order[np.isin(kinds[order], (Kind.CORRECT, Kind.WRONG_CLASS))]
         paired = paired[np.lexsort([kinds[paired], scores[paired] <= threshold])]
         surplus = np.delete(paired, np.unique(targets[paired], return_index=True)[1])
         kinds[surplus[~correct[surplus]]] = Kind.SECOND_CLASS
 
-        truth = Objects(*map(np.concatenate, zip(*objects, strict=True)))
-        ranked = (column[order] for column in (*columns, matcher.in_ap))
-        return cls(*ranked, truth, len(samples), threshold)  # type: ignore[call-arg]
+        self.images, self.class_ids, self.boxes, self.scores = (
+            x[order] for x in matcher.detections
+        )
+        self.kinds, self.targets, self.in_ap = kinds[order], targets[order], matcher.in_ap[order]
 
     @property
     def over_threshold(self) -> Array:
@@ -104,11 +76,8 @@ class Matches:
 
     def count(self, kind: Kind) -> int:
         """How many of a kind there are at the threshold."""
-        return int(
-            np.sum(
-                self.missed if kind == Kind.MISSED else self.over_threshold & (self.kinds == kind)
-            )
-        )
+        chosen = self.missed if kind == Kind.MISSED else self.over_threshold & (self.kinds == kind)
+        return int(chosen.sum())
 
     def mean_ap(self, fixed: Kind | None = None) -> float:
         """AP50, or what it would be if one kind of error were fixed.
@@ -123,12 +92,13 @@ class Matches:
             rows = rows[unfound[self.targets[rows]]]
             rows = rows[np.unique(self.targets[rows], return_index=True)[1]]
             correct[rows], class_ids[rows] = True, self.objects.class_ids[self.targets[rows]]
-        kept = np.flatnonzero(self.in_ap & (correct | (self.kinds != fixed)))
+        class_ids[~self.in_ap | (~correct & (self.kinds == fixed))] = UNMATCHED  # in no ranking
         wanted = self.objects.counted & ~(unfound & self.missed & (fixed == Kind.MISSED))
         counts = Counter(self.objects.class_ids[wanted].tolist())
         aps = []
-        for class_id, rows in self._by_class(kept, class_ids).items():
-            ranking = Ranking(self.scores[rows], correct[rows], counts[class_id])
+        labelled = self.objects.class_ids[self.objects.counted]
+        for class_id, rows in best_first_by_class(class_ids, self.scores, labelled).items():
+            ranking = Ranking(rows, self.scores[rows], correct[rows], counts[class_id])
             # A class with every object missed has, once that is fixed, nothing left to get wrong.
             aps.append(ranking.coco_ap() if ranking.objects else 1.0)
         return float(np.mean(aps))
@@ -136,7 +106,7 @@ class Matches:
     def confusion(self) -> Counter[tuple[int | str, int | str]]:
         """Counts of (true class, predicted class) at the threshold, each object and box once.
 
-        The name of its kind stands in for the other class of an unpaired box or object.
+        A box or an object that has no partner is paired with the name of its `Kind`.
         """
         paired = self.over_threshold & np.isin(self.kinds, (Kind.CORRECT, Kind.WRONG_CLASS))
         truth = self.objects.class_ids
@@ -151,17 +121,13 @@ class Matches:
         return pairs
 
     def errors_by_image(self) -> Array:
+        """How many wrong boxes and missed objects each image has, at the threshold."""
         wrong = self.images[self.over_threshold & (self.kinds != Kind.CORRECT)]
         images = np.concatenate([wrong, self.objects.images[self.missed]])
         return np.bincount(images, minlength=self.image_count)
 
     def _targets_of(self, rows: Array) -> Array:
         return np.isin(np.arange(len(self.objects.images)), self.targets[rows])
-
-    def _by_class(self, rows: Array, class_ids: Array) -> dict[int, Array]:
-        wanted = self.objects.class_ids[self.objects.counted]
-        indices = best_first_by_class(class_ids[rows], self.scores[rows], wanted)
-        return {class_id: rows[each] for class_id, each in indices.items()}
 
 
 def _error_kinds(sample: Sample, found: Detections) -> tuple[Array, Array]:

@@ -1,53 +1,42 @@
-"""Runs a detector over labelled images and scores it."""
+"""`yolov3.evaluate`: opens a model and a data set, and scores the one on the other."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
-from itertools import compress
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from utils.boxes import Array
-from yolov3.data.class_names import match_classes, require_shared_class
-from yolov3.data.dataset import Dataset, Sample
-from yolov3.evaluation.scores import Results, Scores, score
+from yolov3.data.dataset import Dataset
+from yolov3.evaluation.report import write_report
+from yolov3.evaluation.results import SCORING_CONFIDENCE, Results, evaluate_samples, scorable
+from yolov3.evaluation.scores import Scores
 from yolov3.evaluation.split import read_split
 from yolov3.inference.detector import Detector
 from yolov3.inference.load import ModelOptions, adjusted, open_detector
-from yolov3.inference.postprocess import DEFAULT_MAX_DETECTIONS
-from yolov3.media.reading import Reading, image_batches
 from yolov3.models.formats.exported import is_exported
 from yolov3.models.import_options import ImportOptions, list_title
 from yolov3.models.load import default_model, require_agreement
 from yolov3.models.trained_on import image_hashes
 from yolov3.support.errors import UserError
 from yolov3.support.files import write_text
-from yolov3.support.messages import count, log, progress, some
+from yolov3.support.messages import count, log
 from yolov3.support.name_files import class_list, read_classes
 from yolov3.support.options import (
     ClassList,
     PathOption,
     arguments_of,
-    optional_path,
     require_between,
 )
 from yolov3.support.outputs import own_file
 
 Model: TypeAlias = str | Path | Detector
 
-# Low, because AP counts every detection that a user could ever ask for.
-SCORING_CONFIDENCE = 0.001
-# The limit on detections grows with the objects in the fullest image.
-_DETECTIONS_PER_OBJECT = 3
-
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateOptions(ModelOptions):
     classes: ClassList = None
-    """A class list for whichever has none: labels that only number their classes, Darknet weights
-    or a Keras 2 file, or both."""
+    """A file of class names, one a line. It is needed when the labels only number their classes,
+    or when the model has no names, as Darknet weights and Keras 2 files have none."""
     confidence: float | None = None
     """The threshold for precision, recall, F1 and the report's counts and images. AP does not
     depend on it. Default: the model's own, else 0.25."""
@@ -69,16 +58,19 @@ class _Arguments(EvaluateOptions):
 
 @arguments_of(_Arguments)
 def evaluate(model: Model | None, data: str | Path | Dataset, **options: Any) -> Scores:
-    """Score a model on a data set. The keywords are the options of `yolov3 evaluate`."""
+    """Score a model on a data set.
+
+    Args:
+        model: A preset's name, a model file or a `Detector`. None is the newest finished run.
+        data: A data set's folder, its label file, or a `Dataset`.
+        options: Those of `yolov3 evaluate`, such as `split="test"` or `out="report"`.
+    """
     model = model or default_model()
     dataset, (detector,) = open_models([model], data, options)
     (results,) = scored([detector], dataset, detector.reported_classes)
-    if out := optional_path(options.get("out")):
-        from yolov3.evaluation.report import write_report
-
-        (split,) = dataset.splits
-        with results_page(out, results.scores.to_json()) as path:
-            write_report(path, results, shown_path(model), dataset.path, split)
+    if out := options.get("out"):
+        with results_page(Path(out), results.scores.to_json()) as path:
+            write_report(path, results, shown_path(model), dataset.path, *dataset.splits)
     return results.scores
 
 
@@ -92,7 +84,7 @@ def results_page(out: Path, scores_json: str) -> AbstractContextManager[Path]:
 def open_models(
     models: Sequence[Model], data: str | Path | Dataset, options: dict[str, Any]
 ) -> tuple[Dataset, list[Detector]]:
-    """The split to score, and each model as some `EvaluateOptions` set it up."""
+    """Read the split to score, and load each model. `options` are fields of `EvaluateOptions`."""
     settings = EvaluateOptions(**options)
     given = class_list(settings.classes)
     dataset, numbered = read_split(data, settings.split, given)
@@ -116,13 +108,12 @@ def open_models(
 def scored(
     detectors: Sequence[Detector], dataset: Dataset, classes: Sequence[str]
 ) -> list[Results]:
-    """Each detector's results on some of a set's classes, with any warning of leakage."""
+    """Each detector's results for `classes`. It warns if one was trained on these images."""
     samples, every = scorable(dataset.samples, dataset, classes), list[Results]()
     for number, detector in enumerate(detectors, 1):
         results = evaluate_samples(detector, samples, dataset.classes)
-        if warning := _leakage_warning(
-            results, f"Model {number}" if detectors[1:] else "The model"
-        ):
+        warning = _leakage_warning(results, f"Model {number}" if detectors[1:] else "The model")
+        if warning:
             log.warning(warning)
             results = replace(results, warnings=(warning,))
         every.append(results)
@@ -131,42 +122,15 @@ def scored(
 
 
 def shown_path(model: Model) -> Path | None:
+    """The path by which a model was named. A `Detector` has none."""
     return None if isinstance(model, Detector) else Path(model)
-
-
-def evaluate_samples(
-    detector: Detector,
-    samples: Sequence[Sample],
-    classes: Sequence[str],
-    read: Callable[[Path], Array] | None = None,
-) -> Results:
-    """Run a detector on samples whose ids index `classes`, matching classes by name."""
-    to_data = match_classes(detector.classes, classes)
-    most = max((len(sample.boxes) for sample in samples), default=0)
-    limit = detector.max_detections or max(DEFAULT_MAX_DETECTIONS, _DETECTIONS_PER_OBJECT * most)
-    scoring = replace(detector, confidence=SCORING_CONFIDENCE, max_detections=limit)
-    reading = Reading(file=lambda path: (read(path), 1)) if read else detector.reading()
-    batches = image_batches([sample.image for sample in samples], reading)
-    results = scoring.predict_batches(batches, lambda error: log.warning(f"Not scored: {error}"))
-    by_path = {x.source: x for x in progress(results, "Detecting", "image", total=len(samples))}
-    read_samples, found = [], []
-    for sample in samples:
-        if (result := by_path.get(str(sample.image))) is None:
-            continue
-        class_ids = to_data[result.class_ids]
-        read_samples.append(sample)
-        judged = (class_ids >= 0) & ~np.isin(class_ids, sample.unlabelled)
-        found.append(replace(result, class_ids=class_ids, classes=tuple(classes))[judged])
-    if not any(sample.counted.any() for sample in read_samples):
-        raise UserError("None of the readable images has an object of the model's classes to find.")
-    scores = score(read_samples, found, classes, max(detector.confidence, SCORING_CONFIDENCE))
-    return Results(read_samples, found, tuple(classes), scores, detector)
 
 
 def _leakage_warning(results: Results, model: str) -> str | None:
     trained_on = set(results.detector.info.trained_on)
     images = [sample.image for sample in results.samples]
-    if trained_on and (seen := sum(digest in trained_on for digest in image_hashes(images))):
+    seen = sum(digest in trained_on for digest in image_hashes(images)) if trained_on else 0
+    if seen:
         return (
             f"{model} was trained on {seen:,} of these {count(len(images), 'image')}, so the"
             " scores are too optimistic. Score images that it has not seen."
@@ -188,23 +152,3 @@ def _open_naming_if_needed(
         with suppress(UserError):
             return open_detector(model, without_list, settings.confidence)
         raise
-
-
-def scorable(
-    samples: Sequence[Sample], dataset: Dataset, model_classes: Sequence[str]
-) -> list[Sample]:
-    """The samples that people labelled, with classes that the model lacks left unscored."""
-    if not (checked := [sample for sample in samples if not sample.model_labelled]):
-        raise UserError(
-            f"A model wrote all these labels of {dataset.path}, so they cannot score one. Correct"
-            " or confirm some first."
-        )
-    if len(checked) < len(samples):
-        log.warning(f"Not scored: {count(len(samples) - len(checked), 'model-labelled image')}.")
-    to_data = require_shared_class(dataset.path, dataset.classes, model_classes)
-    known = np.isin(np.arange(len(dataset.classes)), to_data)
-    if unknown := list(compress(dataset.classes, ~known)):
-        log.warning(f"Not scored, since the model has no such class: {some(unknown, 20)}")
-    if unused := list(compress(model_classes, to_data < 0)):
-        log.warning(f"Not scored, since the data set has no such class: {some(unused, 20)}")
-    return [replace(s, difficult=s.difficult | ~known[s.class_ids]) for s in checked]

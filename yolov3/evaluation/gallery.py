@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from utils.boxes import Size, as_boxes
+from utils.boxes import Array, Size, as_boxes
 from yolov3.data.dataset import Sample
 from yolov3.evaluation.error_analysis import Kind, Matches
 from yolov3.evaluation.label_mistakes import Mistake
-from yolov3.evaluation.scores import Results
+from yolov3.evaluation.results import Results
 from yolov3.media.captions import lay_out, line_widths
 from yolov3.media.images import read_image
 
@@ -35,8 +35,7 @@ class Box(NamedTuple):
 
 def gallery(results: Results, matches: Matches) -> dict[str, Any]:
     """The images with the most errors, and those with the most confident boxes on no label."""
-    errors = matches.errors_by_image()
-    worst = [i for i in np.argsort(-errors, kind="stable")[:_IMAGES].tolist() if errors[i]]
+    worst = _highest(matches.errors_by_image())
     background = matches.images[matches.over_threshold & (matches.kinds == Kind.BACKGROUND)]
     unlabelled = list(dict.fromkeys(background.tolist()))[:_IMAGES]
     folder, images = _common_folder(results.samples), {}
@@ -50,13 +49,11 @@ def gallery(results: Results, matches: Matches) -> dict[str, Any]:
 
 def differing_images(results: Sequence[Results]) -> dict[int, dict[str, Any]]:
     """The images in which some models' numbers of errors differ most, with a view for each."""
-    matches = [Matches.of(each.samples, each.found, each.scores.confidence) for each in results]
+    matches = [Matches(each.matcher, each.scores.confidence) for each in results]
     errors = np.transpose([each.errors_by_image() for each in matches])
     samples, spread, images = results[0].samples, np.ptp(errors, axis=1), {}
     folder = _common_folder(samples)
-    for index in np.argsort(-spread, kind="stable")[
-        : min(_IMAGES, np.count_nonzero(spread))
-    ].tolist():
+    for index in _highest(spread):
         views = {}
         for number, pair in enumerate(zip(results, matches, strict=True)):
             labels, found = _boxes(*pair, index)
@@ -68,8 +65,9 @@ def differing_images(results: Sequence[Results]) -> dict[int, dict[str, Any]]:
 def mistake_images(
     mistakes: Sequence[Mistake], classes: Sequence[str], splits: Mapping[Path, str]
 ) -> dict[int, dict[str, Any]]:
-    """An image and a sentence for each of the first few."""
+    """An image and a sentence for each of the first few mistakes."""
     images, shown = {}, mistakes[:_MISTAKES]
+    folder = _common_folder([each.sample for each in shown]) if shown else Path()
     for number, (suspicion, kind, sample, label, class_id, box) in enumerate(shown):
         boxes = [Box(classes[class_id], "model", box.tolist())] + [
             Box(classes[own], "label" if index == label else "other", corners)
@@ -81,13 +79,14 @@ def mistake_images(
         if label is not None:
             doubt = "a loose box" if kind == "loose" else classes[class_id]
             sentence = f"This {classes[sample.class_ids[label]]} may be {doubt}"
-        image = _image(sample, _common_folder([each.sample for each in shown]), {"boxes": boxes})
-        images[number] = image | {
-            "sentence": sentence,
-            "suspicion": suspicion,
-            "split": splits[sample.image],
-        }
+        about = {"sentence": sentence, "suspicion": suspicion, "split": splits[sample.image]}
+        images[number] = _image(sample, folder, {"boxes": boxes}) | about
     return images
+
+
+def _highest(counts: Array) -> list[int]:
+    """The indices of the few images with the highest counts, leaving out those that count 0."""
+    return [i for i in np.argsort(-counts, kind="stable")[:_IMAGES].tolist() if counts[i]]
 
 
 def _common_folder(samples: Sequence[Sample]) -> Path:

@@ -11,8 +11,7 @@ from utils.boxes import Array, area, intersection, iou
 from utils.nms import nms
 from yolov3.data.dataset import Sample
 from yolov3.detections import Detections
-from yolov3.evaluation.evaluate import evaluate_samples
-from yolov3.evaluation.scores import Results
+from yolov3.evaluation.results import Results, evaluate_samples
 from yolov3.inference.detector import Detector
 
 MIN_SUSPICION = 0.1
@@ -27,13 +26,13 @@ class Mistake(NamedTuple):
     """A label that may be missing, of the wrong class, or loose."""
 
     suspicion: float
-    """From 0 to 1: the model's score, less what it gives the label as that stands."""
+    """From 0 to 1: the model's score for its own box, reduced if it supports the label too."""
     kind: Literal["missing", "wrong class", "loose"]
     sample: Sample
     label: int | None
     """An index into the sample's boxes."""
     class_id: int
-    """The model's, like `box`."""
+    """The class that the model sees there. `box` is the model's too."""
     box: Array
 
 
@@ -42,7 +41,7 @@ def second_opinions(
 ) -> Results:
     """Every class's score for each object, as a mean over a few input sizes.
 
-    A model's own mistakes seldom survive a change of scale, and a label's do.
+    A model's own mistakes seldom repeat at another size, while a wrong label stays wrong.
     """
     step, runs = detector.info.coarsest_stride, list[Results]()
     every_class = replace(detector, info=replace(detector.info, multi_label=True))
@@ -51,9 +50,8 @@ def second_opinions(
         width, height = (math.ceil(side * scale / step) * step for side in detector.size)
         runs.append(evaluate_samples(replace(every_class, size=(width, height)), samples, classes))
         samples = runs[-1].samples  # those that can be read
-    return replace(
-        runs[0], found=list(map(_averaged, zip(*(each.found for each in runs), strict=True)))
-    )
+    per_image = zip(*(each.found for each in runs), strict=True)
+    return replace(runs[0], found=list(map(_averaged, per_image)))
 
 
 def _averaged(views: Sequence[Detections]) -> Detections:
@@ -73,20 +71,19 @@ def _averaged(views: Sequence[Detections]) -> Detections:
 
 
 def likely_mistakes(samples: Sequence[Sample], found: Sequence[Detections]) -> list[Mistake]:
-    """The likeliest first. Detections index the samples' classes."""
+    """The labels that the detections contradict, likeliest first. Both use the same class ids."""
     mistakes = (each for pair in zip(samples, found, strict=True) for each in _in_image(*pair))
     return sorted(mistakes, key=lambda each: -each.suspicion)
 
 
 def _in_image(sample: Sample, found: Detections) -> Iterator[Mistake]:
-    """At most one for each object, from the best detection of it."""
+    """At most one mistake for each object, judged by the best detection of it."""
     # With a last column for no label, so that there is always a nearest one.
     overlaps = np.pad(iou(found.boxes, sample.boxes), [(0, 0), (0, 1)])
     same_class = found.class_ids[:, None] == np.append(sample.class_ids, -1)
     inside = intersection(found.boxes, sample.boxes) / area(found.boxes)[:, None] > _INSIDE
-    support = (found.scores[:, None] * same_class * (overlaps >= _SAME_OBJECT_IOU)).max(
-        axis=0, initial=0
-    )
+    agreeing = same_class & (overlaps >= _SAME_OBJECT_IOU)
+    support = (found.scores[:, None] * agreeing).max(axis=0, initial=0)
     tight = (found.scores[:, None] * (overlaps >= _TIGHT_IOU)).max(axis=0, initial=0)
 
     claimed, seen = set[int](), list[int]()
@@ -100,16 +97,11 @@ def _in_image(sample: Sample, found: Detections) -> Iterator[Mistake]:
             claimed.add(int(own.argmax()))
             continue
         if overlaps[row, label] >= _SAME_OBJECT_IOU and not same_class[row, label]:
-            mistake = Mistake(
-                score * (1 - (float(support[label]) / score) ** _SUPPORT_POWER),
-                "wrong class",
-                sample,
-                label,
-                *guess,
-            )
-        elif own.max() >= _NEAR_IOU and tight[label := int(own.argmax())] < score / 2:
-            doubt = (score - tight[label]) * min(1, 2 * (1 - own.max() / _TIGHT_IOU) + 0.25)
-            mistake = Mistake(float(doubt), "loose", sample, label, *guess)
+            doubt = score * (1 - (float(support[label]) / score) ** _SUPPORT_POWER)
+            mistake = Mistake(doubt, "wrong class", sample, label, *guess)
+        elif own.max() >= _NEAR_IOU and tight[own.argmax()] < score / 2:
+            doubt = (score - tight[own.argmax()]) * min(1, 2 * (1 - own.max() / _TIGHT_IOU) + 0.25)
+            mistake = Mistake(float(doubt), "loose", sample, int(own.argmax()), *guess)
         else:  # a box on part of a labelled object is more often the model's own mistake
             doubt = score * (1 - overlaps[row].max()) * (0.5 if inside[row].any() else 1)
             mistake = Mistake(float(doubt), "missing", sample, None, *guess)

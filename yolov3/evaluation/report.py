@@ -4,7 +4,7 @@ import csv
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
@@ -15,16 +15,14 @@ from yolov3.evaluation.bootstrap import middle_95, resampled_ap
 from yolov3.evaluation.coco import AREA_RANGES, Matcher
 from yolov3.evaluation.diagnosis import likely_cause
 from yolov3.evaluation.error_analysis import ERRORS, EXTRA_BOXES, Kind, Matches
-from yolov3.evaluation.gallery import differing_images, gallery, mistake_images
+from yolov3.evaluation.gallery import gallery, mistake_images
 from yolov3.evaluation.label_mistakes import Mistake
-from yolov3.evaluation.scores import Results, means_over
+from yolov3.evaluation.results import Results
+from yolov3.evaluation.scores import means_over
 from yolov3.evaluation.voc import HUNDREDTHS
 from yolov3.models.runs import Run
 from yolov3.support.files import write_text
 from yolov3.support.messages import log
-
-if TYPE_CHECKING:
-    from yolov3.evaluation.compare import Comparison
 
 _MATRIX_CLASSES = 16
 _OTHERS = "OTHER_CLASSES"
@@ -39,26 +37,25 @@ class Line(NamedTuple):
 
 
 def write_report(path: Path, results: Results, model: Path | None, data: Path, split: str) -> None:
-    """Write the page. It names files without their folders, since reports get passed around."""
-    matches = Matches.of(results.samples, results.found, results.scores.confidence)
+    """Write one model's report. Files are named without their folders, since reports are shared."""
+    matcher, matches = results.matcher, Matches(results.matcher, results.scores.confidence)
     baseline = matches.mean_ap()
-    matcher = Matcher(results.samples, results.found)
     precision, recall, f1 = means_over(matcher.rankings().values(), HUNDREDTHS)
-    best = 1 + f1[1:].argmax()  # 0 is under what is scored
+    best = 1 + f1[1:].argmax()  # a threshold of 0 is below the lowest score that was kept
     if cause := likely_cause(results):
         log.warning(f"AP50 is near zero. {cause}")
     run = model and Run(model if model.is_dir() else model.parent)
     history = _history(run) if run and run.history.is_file() else {}
-    _render(
+    render(
         path,
         "report.html",
         model=model and "/".join(model.absolute().parts[-2 if history else -1 :]),
         data=data.resolve().name,
-        split=_split_title(split),
+        split=split_title(split),
         scores=results.scores,
         warnings=results.warnings,
         cause=cause,
-        interval=middle_95(resampled_ap(results.samples, results.found, [0.5])),
+        interval=middle_95(resampled_ap(matcher, [0.5])),
         correct=matches.count(Kind.CORRECT),
         peak={"threshold": HUNDREDTHS[best], "f1": f1[best]},
         sizes=_by_size(matcher),
@@ -81,28 +78,12 @@ def write_report(path: Path, results: Results, model: Path | None, data: Path, s
     log.info(f"The report is {path}")
 
 
-def write_comparison(
-    path: Path, comparison: "Comparison", results: Sequence[Results], dataset: Dataset
-) -> None:
-    """Write the page on several models' results for one split."""
-    _render(
-        path,
-        "comparison.html",
-        comparison=comparison,
-        data=dataset.path.resolve().name,
-        split=_split_title(*dataset.splits),
-        warnings=[warning for each in results for warning in each.warnings],
-        images=differing_images(results),
-    )
-    log.info(f"The report is {path}")
-
-
 def write_label_mistakes(
     path: Path, mistakes: Sequence[Mistake], dataset: Dataset, splits: Mapping[Path, str]
 ) -> None:
-    """Write the page on the likeliest of some mistakes. `splits` has each image's."""
+    """Write the page that shows the likeliest mistakes. `splits` names each image's split."""
     images = mistake_images(mistakes, dataset.classes, splits)
-    _render(
+    render(
         path,
         "label_mistakes.html",
         data=dataset.path.resolve().name,
@@ -111,7 +92,8 @@ def write_label_mistakes(
     )
 
 
-def _render(path: Path, template: str, **values: Any) -> None:
+def render(path: Path, template: str, **values: Any) -> None:
+    """Write one of the templates as a page. Every value is escaped."""
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -123,7 +105,7 @@ def _render(path: Path, template: str, **values: Any) -> None:
     write_text(path, page.encode(errors="backslashreplace").decode())  # a name may not be Unicode
 
 
-def _split_title(split: str) -> str:
+def split_title(split: str) -> str:
     return "whole set" if split == UNSPLIT else f"{split} split"
 
 
@@ -162,7 +144,7 @@ def _confusion(matches: Matches, classes: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _history(run: Run) -> dict[str, list[Line]]:
-    """The training curves; none if a spreadsheet has saved the file in a form of its own."""
+    """The training curves. There are none if a spreadsheet has saved the file in another form."""
     try:
         with run.history.open(encoding="utf-8-sig") as file:
             rows = list(csv.DictReader(file))

@@ -1,4 +1,4 @@
-"""All the metrics of one set of detections."""
+"""The figures that `evaluate` reports, for each class and as means."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -7,11 +7,8 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from utils.boxes import Array
-from yolov3.data.dataset import Sample
-from yolov3.detections import Detections
 from yolov3.evaluation.coco import Matcher
 from yolov3.evaluation.voc import HUNDREDTHS, Ranking, rank
-from yolov3.inference.detector import Detector
 from yolov3.inference.postprocess import DEFAULT_CONFIDENCE
 from yolov3.support.messages import table
 
@@ -29,27 +26,27 @@ _COLUMNS = {
 
 @dataclass(frozen=True)
 class ClassScores:
-    """How many objects there are to find, and metrics from 0 to 1."""
+    """One class's figures. `objects` is how many there are to find, and the rest are 0 to 1."""
 
     objects: int
     ap: float
-    """COCO's: the mean over IoU 0.50 to 0.95."""
+    """COCO's AP, which is a mean over the IoU thresholds from 0.50 to 0.95."""
     ap50: float
     voc07: float
     voc12: float
     precision: float
-    """Like recall and F1, at IoU 0.5 and over `Scores.confidence`. 0 if there is no such box."""
+    """Like recall and F1, this is for the boxes that score over `Scores.confidence`, at IoU 0.5."""
     recall: float
     f1: float
 
 
 @dataclass(frozen=True)
 class Scores(ClassScores):
-    """Means over the classes that have objects to find."""
+    """A model's figures, as means over the classes that have objects. `classes` has each one's."""
 
     images: int
     threshold: float
-    """Of the score thresholds whose F1 is about the best, the nearest to the default."""
+    """A good confidence threshold: of those with about the best F1, the one nearest to 0.25."""
     confidence: float
     """The score threshold that precision, recall and F1 are taken at."""
     classes: dict[str, ClassScores]
@@ -66,29 +63,12 @@ class Scores(ClassScores):
         return f"{table([['Class', 'Objects', *_COLUMNS.values()], *rows])}\n{note}"
 
 
-@dataclass(frozen=True)
-class Results:
-    """What a detector found in some labelled images. Both index `classes`."""
-
-    samples: Sequence[Sample]
-    found: Sequence[Detections]
-    classes: tuple[str, ...]
-    scores: Scores
-    detector: Detector
-    warnings: tuple[str, ...] = ()
-
-
 def score(
-    samples: Sequence[Sample],
-    found: Sequence[Detections],
-    classes: Sequence[str],
-    confidence: float = DEFAULT_CONFIDENCE,
+    matcher: Matcher, classes: Sequence[str], confidence: float = DEFAULT_CONFIDENCE
 ) -> Scores:
-    """Score each image's detections against its labels. Both index `classes`."""
-    by_voc = [
-        (each.eleven_point_ap(), each.all_point_ap()) for each in rank(samples, found).values()
-    ]
-    matcher = Matcher(samples, found)
+    """Score the detections of some images against their labels. Class ids index `classes`."""
+    voc_rankings = rank(matcher.samples, matcher.found).values()
+    by_voc = [(each.eleven_point_ap(), each.all_point_ap()) for each in voc_rankings]
     aps, rankings = matcher.ap(), matcher.rankings()
     at_confidence = [each.at_thresholds(np.array([confidence]))[:, 0] for each in rankings.values()]
     figures = np.column_stack([aps.mean(axis=1), aps[:, 0], by_voc, at_confidence])
@@ -100,7 +80,7 @@ def score(
     return Scores(
         objects=objects,
         **dict(zip(_COLUMNS, figures.mean(axis=0).tolist(), strict=True)),
-        images=len(samples),
+        images=len(matcher.samples),
         threshold=_best_threshold(rankings.values(), objects),
         confidence=confidence,
         classes=per_class,
@@ -113,7 +93,7 @@ def means_over(rankings: Iterable[Ranking], thresholds: Array) -> Array:
 
 
 def _best_threshold(rankings: Iterable[Ranking], objects: int) -> float:
-    """The nearest to the default whose F1 is about the best: a small set's exact peak is noise."""
+    """See `Scores.threshold`. On a small set, the exact peak of F1 is noise."""
     *_, f1 = means_over(rankings, _THRESHOLDS)
     tolerance = max(0.01, 1 / (objects + 1))  # about what one box changes
     good = _THRESHOLDS[f1 >= f1.max() - tolerance]

@@ -16,7 +16,10 @@ from yolov3.support.messages import count, log
 def read_split(
     data: str | Path | Dataset, split: str | None, classes: tuple[str, ...] | None
 ) -> tuple[Dataset, bool]:
-    """A data set of one split, and whether it only numbers its classes, which `classes` names."""
+    """Read one split of a data set, and say whether its labels only number their classes.
+
+    If they do, `classes` gives the names.
+    """
     if not isinstance(data, Dataset):
         raw = read_labels(Path(data), classes)
 
@@ -42,7 +45,7 @@ def read_split(
 def _chosen(
     path: Path, names: Sequence[str], load: Callable[[Collection[str]], Dataset], split: str | None
 ) -> Dataset:
-    # Naming a training list asks for that list, though it brings its siblings along.
+    # Someone who names 2007_train.txt means that list, though reading it loads the others too.
     wanted = split or (split_mentioned(path.stem) if path.suffix == ".txt" else None)
     wanted = {"valid": "val", "validation": "val"}.get(wanted or "", wanted)
     wanted = wanted or next((name for name in ("test", "val") if name in names), UNSPLIT)
@@ -51,11 +54,11 @@ def _chosen(
         dataset = load(names)
         samples = list({sample.image: sample for sample in dataset.samples}.values())
     elif wanted in names:
-        samples = (dataset := load([wanted])).samples
+        dataset = load([wanted])
+        samples = dataset.samples
     elif wanted in ("train", "val") and {"train", UNSPLIT} & set(names):
-        samples = (
-            dataset := with_validation(load(["train" if "train" in names else UNSPLIT]))
-        ).splits[wanted]
+        dataset = with_validation(load(["train" if "train" in names else UNSPLIT]))
+        samples = dataset.splits[wanted]
     else:
         raise UserError(
             f"{path} has no {wanted} split, only: {', '.join(names) or 'none'}. If"

@@ -18,6 +18,8 @@ _INCLUSIVE = np.array([0, 0, 1, 1], np.float64)
 class Ranking(NamedTuple):
     """One class's detections over all images, best first."""
 
+    rows: Array
+    """Their indices among the detections of every class."""
     scores: Array
     correct: Array
     """Which are true positives."""
@@ -52,7 +54,7 @@ class Ranking(NamedTuple):
         return float(self.precision_by_recall().mean())
 
     def at_thresholds(self, thresholds: Array) -> Array:
-        """Precision, recall and F1 of what scores over each threshold, (3, N); 0 if none does."""
+        """Precision, recall and F1 at each score threshold, (3, N). With no box over it, 0."""
         # In the scores' own type, as a detector compares them.
         kept = np.searchsorted(-self.scores, -thresholds.astype(self.scores.dtype))
         true_positives = np.append(0, np.cumsum(self.correct))[kept]
@@ -81,21 +83,20 @@ def rank(
     )
     scores = np.concatenate([each.scores for each in found])
     class_ids = np.concatenate([each.class_ids for each in found])
-    scored = outcomes != IGNORED
-    scores, correct = scores[scored], outcomes[scored] == TRUE_POSITIVE
-
+    class_ids[outcomes == IGNORED] = -1
     object_classes = np.concatenate([sample.class_ids[sample.counted] for sample in samples])
     objects = np.bincount(object_classes).tolist()
     return {
-        class_id: Ranking(scores[rows], correct[rows], objects[class_id])
-        for class_id, rows in best_first_by_class(class_ids[scored], scores, object_classes).items()
+        class_id: Ranking(rows, scores[rows], outcomes[rows] == TRUE_POSITIVE, objects[class_id])
+        for class_id, rows in best_first_by_class(class_ids, scores, object_classes).items()
     }
 
 
 def _match(sample: Sample, found: Detections, iou_threshold: float) -> Array:
     """Each detection's outcome, (N,).
 
-    It can match only the object of its class that it overlaps most; the best score gets that one.
+    A detection can match only the object of its class that it overlaps most. Of several that
+    match one object, the best score wins.
     """
     outcomes = np.full(len(found), FALSE_POSITIVE, np.int8)
     if not len(sample.boxes):
@@ -106,9 +107,8 @@ def _match(sample: Sample, found: Detections, iou_threshold: float) -> Array:
     nearest, matched = overlap.argmax(axis=1), overlap.max(axis=1) >= iou_threshold
 
     inside_crowd = intersection(boxes, truth) / area(boxes)[:, None] * (same_class & sample.crowd)
-    outcomes[
-        np.where(matched, sample.difficult[nearest], inside_crowd.max(axis=1) >= iou_threshold)
-    ] = IGNORED
+    in_crowd = inside_crowd.max(axis=1) >= iou_threshold
+    outcomes[np.where(matched, sample.difficult[nearest], in_crowd)] = IGNORED
     candidates = np.argsort(-found.scores, kind="stable")
     candidates = candidates[matched[candidates] & ~sample.difficult[nearest[candidates]]]
     outcomes[candidates[np.unique(nearest[candidates], return_index=True)[1]]] = TRUE_POSITIVE

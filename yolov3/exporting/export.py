@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from cyclopts import Parameter
 
 from yolov3.data.dataset import Dataset
-from yolov3.evaluation.evaluate import evaluate_samples
+from yolov3.evaluation.results import evaluate_samples
 from yolov3.evaluation.scores import Scores
 from yolov3.exporting.format import Format, Job
 from yolov3.exporting.formats import FORMATS, FormatName

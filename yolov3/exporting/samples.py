@@ -14,7 +14,7 @@ from yolov3.data.class_names import match_classes
 from yolov3.data.dataset import UNSPLIT, Dataset, Sample
 from yolov3.data.formats.recognise import NoLabels
 from yolov3.data.load import load_dataset
-from yolov3.evaluation.evaluate import scorable
+from yolov3.evaluation.results import scorable
 from yolov3.inference.detector import Detector
 from yolov3.media.images import is_image, read_pages
 from yolov3.support.errors import UserError
