@@ -22,7 +22,7 @@ from benchmarks.common import SHARED, report, seconds_and_megabytes
 from utils.boxes import Array
 from yolov3.media.images import read_image
 from yolov3.media.video import read_video
-from yolov3.media.video_writer import video_writer
+from yolov3.media.video_writer import VideoWriter
 
 MODEL = SHARED / "darknet/yolov3-tiny.weights"
 PHOTO, FULL_HD, FRAMES = (4032, 3024), (1920, 1080), 150
@@ -72,9 +72,9 @@ def video_rows(detector: yolov3.Detector, out: Iterator[Path]) -> Iterator[Row]:
     ]
 
     def encode() -> None:
-        with video_writer(large, None) as add:
-            for number, image in enumerate(frames):
-                add(image, number / 25)
+        with VideoWriter(large) as video:
+            for image in frames:
+                video.write(image)
 
     for name, path, encoding in (
         ("377 small frames", small, 0),

@@ -12,7 +12,7 @@ from PIL import Image
 from utils.boxes import Array, Size
 from utils.regions import Point
 from yolov3.media.drawing import draw_boxes
-from yolov3.media.frame import Frame, no_image
+from yolov3.media.frame import SECONDS_KEY, Frame, no_image
 from yolov3.media.images import ImageLike
 from yolov3.media.reading import rgb_pixels
 from yolov3.support.errors import UserError
@@ -135,9 +135,11 @@ class Detections:
             f"{name} {score:.2f}" if scores else name
             for name, score in zip(names, self.scores.tolist(), strict=True)
         ]
-        return draw_boxes(
+        drawn = draw_boxes(
             pixels, self.boxes, colour_ids, names if captions else None, texts, line_width, trails
         )
+        drawn.info[SECONDS_KEY] = self.seconds
+        return drawn
 
     def __len__(self) -> int:
         return len(self.scores)

@@ -15,8 +15,9 @@ import numpy as np
 import pytest
 
 from tests.helpers import ROOT, blotches, child_environment, python_command, write
+from yolov3.media.addresses import Streams
 from yolov3.media.images import read_image
-from yolov3.media.video import read_video, shown_name
+from yolov3.media.video import read_video
 from yolov3.support.errors import UserError
 
 SCENE = blotches((96, 64))
@@ -183,7 +184,7 @@ def test_rtsp_is_asked_for_over_tcp():
     with socket.create_server(("127.0.0.1", 0)) as server:
         threading.Thread(target=serve, daemon=True).start()
         with pytest.raises(UserError, match="cannot be opened"):
-            frames_of(f"rtsp://127.0.0.1:{server.getsockname()[1]}/live")
+            frames_of(Streams()[f"rtsp://127.0.0.1:{server.getsockname()[1]}/live"])
     assert "Transport: RTP/AVP/TCP" in requests[2]
 
 
@@ -198,21 +199,11 @@ def test_a_stream_is_read_and_its_secrets_are_kept_out(predict):
         result = predict(good, bad, "--out", "out", "--csv")
         server.shutdown()
     assert [line["image"] for line in lines()] == [f"http://{host}"] * 12
-    assert f"http://{host} cannot be opened as a video (Server returned 404" in result.err
+    assert (
+        f"http://{host} (stream 2) cannot be opened as a video (Server returned 404" in result.err
+    )
     written = b"".join(path.name.encode() + path.read_bytes() for path in Path("out").iterdir())
     assert b"hunter2" not in written + (result.out + result.err).encode()
-
-
-@pytest.mark.parametrize(
-    ("address", "shown"),
-    [
-        ("rtsp://admin:p@ss/w#rd@camera:554/live", "rtsp://camera:554"),
-        ("rtmp://host/live/secret-key", "rtmp://host"),
-        ("srt://host:9000?passphrase=se@cret", "srt://host:9000"),
-    ],
-)
-def test_an_address_goes_by_its_host(address, shown):
-    assert shown_name(address) == shown
 
 
 def test_a_camera_is_recorded_until_it_stops(predict, monkeypatch):

@@ -41,11 +41,12 @@ class _OutputOptions:
     coco: Path | None = None
     """Also write coco-results.json, with the image and category ids of this COCO file."""
     labels: LabelFormat | None = None
-    """Write labels for the images that have none, into their own data set, to be corrected."""
+    """Label the images that have no label yet, in this format, for you to correct. The labels are
+    saved in the images' data set."""
     show: bool = False
-    """Show each result in a window. A key goes on to the next image, and q stops."""
+    """Show each result in a window. Any key goes to the next image, and q stops."""
     line_width: int | None = None
-    """The boxes' lines, in pixels. Default: to suit the image."""
+    """How thick the boxes are drawn, in pixels. Default: to suit the image."""
     captions: bool = True
     """Write each box's class and score on the drawn image."""
     scores: bool = True
@@ -69,7 +70,7 @@ class _TrackingOptions(VideoOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class PredictOptions(ModelOptions, _TrackingOptions, _OutputOptions, LoadOptions):
-    """In this order, --help lists the commonest options first."""
+    """The order of these bases makes --help list the commonest options first."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -77,12 +78,12 @@ class PredictOptions(ModelOptions, _TrackingOptions, _OutputOptions, LoadOptions
         require_between("line-width", self.line_width, 1)
         if self.labels and self.needs_frames:
             raise UserError(
-                "--labels takes each image by itself. Leave out --track, --line and --mot."
+                "--labels cannot be used with tracking. Leave out --track, --line and --mot."
             )
 
     @property
     def needs_frames(self) -> bool:
-        """Whether some option means nothing for still images."""
+        """Whether an option was given that works only on the frames of a video."""
         return self.track or bool(self.line) or self.mot
 
 
@@ -99,9 +100,14 @@ def predict_sources(
     lines: Path | TextIO | None = None,
     summarise: Callable[[str], None] = lambda _: None,
 ) -> Outcome:
-    """Write JSON to `lines`, by default a file among the results, and `summarise` each input.
+    """Detect the objects in each source, and write the results that the options ask for.
 
-    With an open file for `lines`, there is a results folder only if some option needs one.
+    Args:
+        names: Files, folders, glob patterns, streams' addresses and cameras' numbers.
+        options: Those of the command line.
+        lines: Where the JSON lines go. Default: a file in the results folder. If this is an open
+            file, a results folder is made only when some option needs one.
+        summarise: Is called with a summary of each input, to be shown.
     """
     count_files, sources = CountFiles(options.line, options.zone), find_sources(names)
     if not sources.images and not sources.videos:
@@ -116,6 +122,8 @@ def predict_sources(
         log.info(
             "Taking each folder's images as the frames of a video, in the order of their names."
         )
+    elif options.stride > 1 and not sources.videos:
+        log.warning("Every image is used: --stride applies to images only with --track.")
     inputs, files = sources.files, count_files.writers
     if options.labels:
         from yolov3.apps.prelabel import Prelabeller  # it loads every label format

@@ -9,7 +9,6 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import numpy as np
 from PIL import Image
 
 from utils.boxes import Array
@@ -22,9 +21,9 @@ from yolov3.inference.postprocess import NEAR_MISS_FLOOR
 from yolov3.inference.tracking import tracked
 from yolov3.media.overlays import Region, draw_regions
 from yolov3.media.reading import Reading, image_batches, source_batches
-from yolov3.media.sources import Sources
-from yolov3.media.video import VideoOptions, VideoSource, shown_name
-from yolov3.media.video_writer import video_writer
+from yolov3.media.sources import Sources, in_name_order
+from yolov3.media.video import VideoOptions, VideoSource
+from yolov3.media.video_writer import VideoWriter
 from yolov3.media.window import Window
 from yolov3.support.errors import UserError
 from yolov3.support.messages import count, log, progress, tally
@@ -33,17 +32,15 @@ from yolov3.support.threads import map_ahead
 
 Item = TypeVar("Item")
 
-_FAILURES = (UserError, OSError, MemoryError)
-
 
 class _Result(NamedTuple):
     found: Detections
     image: Array | None
-    """Held here, since the stream frees it as it moves on. None if it was decoded reduced."""
+    """Kept here, since `found` frees its pixels. None if they were decoded at a reduced size."""
     name: Path
     regions: Sequence[Region] = ()
     notes: Sequence[str] = ()
-    """For the summary."""
+    """Lines to add to its summary."""
     file: Path | None = None
     drawn: Image.Image | None = None
     failure: Exception | None = None
@@ -61,7 +58,7 @@ class PredictionLoop:
     window: Window | None
     interrupted: Callable[[], bool]
     summarise: Callable[[str], None]
-    """Takes a line for each input."""
+    """Is called with each input's summary."""
     pages: bool
     """Whether a file may give several results. A label or a COCO id stands for one image."""
     count_files: CountFiles
@@ -72,11 +69,11 @@ class PredictionLoop:
     mot: bool
     failed: set[str] = field(default_factory=set)
     truncated: Counter[str] = field(default_factory=Counter)
-    """By source, how many results a limit has cut."""
+    """For each source, how many of its results lost boxes to a limit."""
 
     def run(self, sources: Sources) -> None:
         if self.images_are_frames:
-            for folder, paths in groupby(sources.images, lambda path: path.parent):
+            for folder, paths in groupby(in_name_order(sources.images), lambda path: path.parent):
                 self._sequence(folder, {path: sources.images[path] for path in paths})
         else:
             self._stills(sources.images)
@@ -93,7 +90,8 @@ class PredictionLoop:
 
         advice = " --confidence sets the threshold."
         for result in self._images(names, self._detect(list(names)), counted):
-            if len(found := result.found):
+            found = result.found
+            if len(found):
                 self.summarise(
                     "\n".join([f"{_title(found)}: {tally(Counter(found.labels))}", *result.notes])
                 )
@@ -114,14 +112,16 @@ class PredictionLoop:
         results: Iterable[Detections],
         counted: Callable[[_Result], _Result],
     ) -> Iterator[_Result]:
-        """Each result, once it is written. They are drawn and saved on other threads."""
+        """Yield each result once it is written. Images are drawn and saved on other threads."""
 
         def prepared() -> Iterator[_Result]:
+            step = self.video.stride if self.images_are_frames else 1
             with progress(None, "Detecting", "image", total=len(names)) as bar:
                 for found in results:
-                    bar.update(not found.frame)  # a file's later pages do not count
-                    with self._carrying_on(source := str(found.source)):
-                        name = names[Path(source)]
+                    # A file's later pages do not count.
+                    bar.update(0 if found.frame else step)
+                    with self._carrying_on(str(found.source)):
+                        name = names[Path(str(found.source))]
                         file = self.folder.image_path(name, found) if self.folder else None
                         yield counted(_Result(found, _whole_pixels(found), name, file=file))
 
@@ -138,26 +138,28 @@ class PredictionLoop:
             ) as each:
                 yield from (_Result(found, found.image, name) for found in each)
 
-        with self._carrying_on(shown := shown_name(source)), ExitStack() as stack:
-            follow = stack.enter_context(self._following(shown, name))
-            add_frame, bar = None, stack.enter_context(progress(None, "Detecting", "frame"))
+        with self._carrying_on(str(source)), ExitStack() as stack:
+            follow = stack.enter_context(self._following(str(source), name))
+            video, bar = None, stack.enter_context(progress(None, "Detecting", "frame"))
             # Decoding and detecting have a thread each, beside drawing and encoding.
             results = stack.enter_context(closing(prefetch(detected())))
             for result in map(follow, self._until_stopped(results)):
-                if self.folder and not add_frame and (first := result.found.origin):
+                frame = result.found.origin
+                assert frame
+                if self.folder and not video:
                     path = stack.enter_context(self.folder.writing(self.folder.video_path(name)))
-                    sound_of = source if isinstance(source, Path) else None
-                    add_frame = stack.enter_context(video_writer(path, first.rate, sound_of))
-                drawn = self._drawn(result) if add_frame or self.window else None
-                if add_frame:
-                    add_frame(np.asarray(drawn), result.found.seconds or 0)
+                    like = source if isinstance(source, Path) else None
+                    video = stack.enter_context(VideoWriter(path, like=like, rate=frame.rate))
+                drawn = self._drawn(result) if video or self.window else None
+                if video and drawn:
+                    video.write(drawn, frame.seconds)
                 self._write(result._replace(drawn=drawn), wait=False)
-                bar.total = result.found.origin.length if result.found.origin else None
+                bar.total = frame.length
                 bar.update()
 
     @contextmanager
     def _following(self, source: str, name: Path) -> Iterator[Callable[[_Result], _Result]]:
-        """A function that counts each frame of a video. At the end comes its summary."""
+        """Give a function to call with each frame of a video. On exit, summarise the video."""
         frames, write_mot = 0, None
 
         def follow(result: _Result) -> _Result:
@@ -175,7 +177,7 @@ class PredictionLoop:
             if frames:
                 self.summarise("\n".join([line, *region_summary(totals)]))
             if totals.objects and not self.track:
-                log.info("That adds up every frame's boxes. --track counts each object once.")
+                log.info("An object is counted in every frame. To count it once, add --track.")
 
         with ExitStack() as stack:
             stack.callback(summarise)
@@ -193,7 +195,12 @@ class PredictionLoop:
 
     @property
     def _reading(self) -> Reading:
-        return replace(self.detector.reading(), video=self.video, interrupted=self.interrupted)
+        return replace(
+            self.detector.reading(),
+            video=self.video,
+            interrupted=self.interrupted,
+            images_are_frames=self.images_are_frames,
+        )
 
     def _drawn(self, result: _Result) -> Image.Image:
         drawn = self.draw(result.found, result.image)
@@ -214,7 +221,7 @@ class PredictionLoop:
             drawn = self._drawn(result)
             if self.folder and result.file:
                 self.folder.save(drawn, result.file)
-        except _FAILURES as error:
+        except Exception as error:
             return result._replace(failure=error)
         return result._replace(drawn=drawn if self.window else None)
 
@@ -240,14 +247,15 @@ class PredictionLoop:
             yield
         except BrokenPipeError:  # nobody is left to read the results
             raise
-        except _FAILURES as error:
+        except Exception as error:  # whatever one input raises, the others go on
             self._fail(source, error)
 
     def _fail(self, source: str, error: Exception) -> None:
         if isinstance(error, UserError):
             log.warning(f"Skipped: {error}")
         elif source not in self.failed:
-            log.warning(f"A result for {source} could not be saved: {error}")
+            reason = error if isinstance(error, OSError) else repr(error)
+            log.warning(f"A result for {source} could not be saved: {reason}")
         self.failed.add(source)
 
 

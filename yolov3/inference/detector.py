@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Detector:
-    """What `yolov3.load` returns. Threads may share it."""
+    """Finds objects in images and videos. Make one with `yolov3.load`. Threads may share it."""
 
     info: ModelInfo
     engine: Engine
@@ -50,12 +50,12 @@ class Detector:
     confidence: float = DEFAULT_CONFIDENCE
     iou: float = DEFAULT_IOU
     max_detections: int | None = None
-    """For an image, or for each of its tiles. None reports all that is over the threshold."""
+    """The most boxes for an image, or for each of its tiles. None sets no limit."""
     full_padding: bool = False
     tile: Size | None = None
-    """In the image's pixels."""
+    """The width and height of a tile, in the image's pixels. None means no tiles."""
     only: tuple[int, ...] = ()
-    """The class ids to report, if not all."""
+    """The class ids to report. If it is empty, all are reported."""
     agnostic_nms: bool = False
     """Whether NMS compares boxes of different classes too."""
     build_keras_model: Callable[[], "keras.Model"] | None = field(default=None, repr=False)
@@ -66,7 +66,7 @@ class Detector:
 
     @property
     def reported_classes(self) -> tuple[str, ...]:
-        """Those that `only` leaves."""
+        """The names of the classes that results can hold."""
         return tuple(self.classes[index] for index in sorted(set(self.only))) or self.classes
 
     @property
@@ -91,14 +91,19 @@ class Detector:
     def predict(
         self, image: Any, confidence: float | None = None, *, bgr: bool = False
     ) -> Detections | list[Detections]:
-        """The objects in a file, encoded bytes, a Pillow image or a (height, width, 3) array.
+        """Find the objects in an image, or in each of several.
 
-        A list of those, or a 4-D array, gives a list. Arrays are RGB or, with `bgr`, OpenCV's BGR.
+        Args:
+            image: A path, encoded bytes, a Pillow image or a (height, width, 3) RGB array. A list
+                of those, or a 4-D array, gives a list of results.
+            confidence: The lowest score to report. Default: the detector's own.
+            bgr: Whether arrays are in OpenCV's BGR order.
         """
         detector = self._with(confidence)
         if is_many(image):
             return list(detector.predict_batches(image_batches(image, self.reading(bgr))))
-        (found,) = detector._predict_frames([frame := read_frame(image, self.reading(bgr))])
+        frame = read_frame(image, self.reading(bgr))
+        (found,) = detector._predict_frames([frame])
         frame.release()
         return found
 
@@ -114,22 +119,28 @@ class Detector:
         every_frame: bool = VideoOptions.every_frame,
         reconnect: float = VideoOptions.reconnect,
     ) -> Generator[Detections, None, None]:
-        """A result for each image and frame, lazily and in order, reading ahead on other threads.
+        """Yield a result for each image and frame, in order, reading ahead on other threads.
 
-        `source` is an image, a folder, a glob pattern, a video, a stream's address, a camera's
-        number, or any iterable of those. What cannot be read raises `UserError` in its turn; with
-        `on_error`, that is called with the error, and the stream goes on.
-
-        With `track`, results hold the boxes of tracks, and their `track_ids`. The keywords after it
-        are the options of `predict.py` for video.
+        Args:
+            source: An image, a folder, a glob pattern, a video, a stream's address, a camera's
+                number, or any iterable of those.
+            confidence: The lowest score to report. Default: the detector's own.
+            bgr: Whether arrays are in OpenCV's BGR order.
+            on_error: Is called with the `UserError` of each input that cannot be read, and the
+                stream then goes on. Without it, the error is raised.
+            track: Whether to follow objects from frame to frame. Results then have `track_ids`.
+            stride: Use only every N-th frame of a video, or of images that are tracked.
+            every_frame: Whether to use every frame of a live source, and not just the newest.
+            reconnect: For how many seconds to try again when a live stream drops.
         """
         video = VideoOptions(stride=stride, every_frame=every_frame, reconnect=reconnect)
-        detector, reading = self._with(confidence), replace(self.reading(bgr), video=video)
+        detector = self._with(confidence)
+        reading = replace(self.reading(bgr), video=video, images_are_frames=track)
         results = detector.predict_batches(source_batches(source, reading), on_error)
         return tracked(results, detector.confidence) if track else results
 
     def reading(self, bgr: bool = False) -> Reading:
-        """For `media.reading`: a large JPEG is decoded no larger than the network needs it."""
+        """How this detector's images are read: a large JPEG is decoded at a reduced size."""
 
         def needed(size: Size) -> Size:
             return size if self.tile else Letterbox.fit(size, self.size, self.info.letterbox).scaled
@@ -139,7 +150,7 @@ class Detector:
     def predict_batches(
         self, batches: Batches, on_error: Callable[[UserError], object] | None = None
     ) -> Generator[Detections, None, None]:
-        """`stream`, from a reader of `media.reading`."""
+        """A result for each frame of batches from `media.reading`. `on_error` is as in `stream`."""
         with closing(batches):
             for batch in batches:
                 results = self._predict_frames([each for each in batch if isinstance(each, Frame)])
@@ -162,7 +173,7 @@ class Detector:
         return fitted.centred_on((min(padded[0], self.size[0]), min(padded[1], self.size[1])))
 
     def views(self, image: Size) -> Array:
-        """The parts of an image that the network sees, (N, 4): any tiles, and last the whole."""
+        """The (N, 4) parts of an image that the network sees: any tiles, then the whole image."""
         whole, tiles = (0, 0, *image), tile_grid(image, self.tile or image)
         return np.vstack([tiles, whole]) if len(tiles) > 1 else np.array([whole])
 
@@ -200,7 +211,8 @@ class Detector:
                     yield post(outputs, self.engine.output, letterbox)
 
     def _detect_in_tiles(self, image: Array, post: PostProcessor) -> Detections:
-        if len(views := self.views(size_of(image))) == 1:
+        views = self.views(size_of(image))
+        if len(views) == 1:
             return next(self._detect([image], post))
         crops = [image[y1:y2, x1:x2] for x1, y1, x2, y2 in views]
         return post.merge(views, list(self._detect(crops, post.for_tiles())))

@@ -10,6 +10,11 @@ from utils.boxes import Array, Size
 from utils.letterbox import size_of
 from yolov3.support.errors import UserError
 
+USUAL_RATE = Fraction(25)
+"""The frames a second of a video that does not state them."""
+SECONDS_KEY = "yolov3.seconds"
+"""In a drawn Pillow image's `info`, the time of its frame, for `VideoWriter`."""
+
 
 def no_image() -> NoReturn:
     raise UserError("These detections hold no image. Give one to draw().")
@@ -20,7 +25,7 @@ class Frame:
     """An image, a page of a file, or a frame of a video."""
 
     pixels: Array | Callable[[], Array]
-    """(height, width, 3) uint8 RGB or, after `release`, the way to read them."""
+    """(height, width, 3) uint8 RGB. After `release`, a function that reads them again."""
     source: str | None = None
     number: int | None = None
     seconds: float | None = None
@@ -29,10 +34,13 @@ class Frame:
     length: int | None = None
     """Its video's number of frames, if that is known."""
     reread: Callable[[], Array] | None = None
+    """A function that reads the image again, if its source allows that."""
     live: bool = False
     """Whether it comes from a camera, or a stream with no end."""
     reduction: int = 1
-    """`pixels` are at first this many times smaller than the image, which `reread` gives whole."""
+    """How many times smaller than the image `pixels` was decoded. `reread` gives the full size."""
+    place: int | None = None
+    """From 0, its place among the image files that are taken as the frames of one video."""
     size: Size = field(init=False)
 
     def __post_init__(self) -> None:
@@ -42,10 +50,11 @@ class Frame:
     @property
     def decoded(self) -> Array:
         """The pixels as they were read, which may be reduced."""
-        return pixels() if callable(pixels := self.pixels) else pixels
+        return self.pixels() if callable(self.pixels) else self.pixels
 
     @property
     def image(self) -> Array:
+        """The pixels at their full size."""
         return self.reread() if self.reduction > 1 and self.reread else self.decoded
 
     def release(self) -> None:

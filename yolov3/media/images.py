@@ -17,6 +17,7 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from utils.boxes import Array, Size
+from yolov3.media.addresses import may_be_address
 from yolov3.media.bit_depth import deep_values, eight_bit_image
 from yolov3.media.jpeg_ending import END, ends_in_zeros, with_end_marker
 from yolov3.media.memory_file import ImageFile, MemoryFile
@@ -83,6 +84,13 @@ def is_image(path: Path) -> bool:
         return suffix in IMAGE_SUFFIXES
     with suppress(UserError), _opened(path):
         return True
+    return False
+
+
+def has_several_pages(path: Path) -> bool:
+    """Whether a file is an animation, or a TIFF of several pages."""
+    with suppress(UserError), _opened(path) as image:
+        return len(list(islice(pages(image), 2))) > 1
     return False
 
 
@@ -251,6 +259,10 @@ def _opened(path: ImageFile) -> Iterator[Image.Image]:
     except MemoryError as error:
         raise UserError(f"{path} does not fit in the free memory. Shrink it.") from error
     except _DECODER_ERRORS as error:
+        if isinstance(path, Path) and not os.path.lexists(path) and may_be_address(str(path)):
+            raise UserError(
+                "An image was given as an address, not a file. Download it, and pass its bytes."
+            ) from None
         if reason := getattr(error, "strerror", None):
             raise UserError(f"Cannot read {path}: {reason}.") from error
         raise UserError(f"{path} is truncated or damaged ({error}). Copy it again.") from error

@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,25 +15,29 @@ import numpy as np
 from PIL import Image
 
 from utils.boxes import Array
+from yolov3.media.addresses import Stream, Streams
+from yolov3.media.camera import Camera
 from yolov3.media.frame import Frame
 from yolov3.media.images import (
     ImageLike,
     SeveralPagesError,
     as_rgb,
     decoded_bytes,
+    has_several_pages,
     read_image,
     read_pages,
 )
 from yolov3.media.memory_file import MemoryFile
 from yolov3.media.rereading import FileVersion
 from yolov3.media.sources import find_sources
-from yolov3.media.video import VideoOptions, VideoSource, read_video, shown_name
+from yolov3.media.video import VideoOptions, VideoSource, read_video
 from yolov3.support.errors import UserError
 from yolov3.support.messages import log
 from yolov3.support.prefetch import prefetch
 from yolov3.support.threads import BYTES_AHEAD, THREADS, map_ahead
 
 BATCH_SIZE = max(4, THREADS)
+_IMAGES_A_SECOND = 30  # assumed for images that are taken as a video
 
 Source: TypeAlias = ImageLike | int
 """An image, or anything that `predict.py` takes."""
@@ -53,10 +58,22 @@ class Reading:
     video: VideoOptions = field(default_factory=VideoOptions)
     interrupted: Callable[[], bool] = lambda: False
     """Whether to give up waiting for a stream."""
+    images_are_frames: bool = False
+    """Whether each folder's images, or a run of arrays, make a video. They then get times, and the
+    stride applies to them."""
 
 
 class _Video(NamedTuple):
     source: VideoSource
+
+
+class _Input(NamedTuple):
+    position: int
+    """Among the sources that the user gave."""
+    source: Any
+    """An image in any form, a `_Video`, or the `UserError` for a name that stands for nothing."""
+    place: int | None = None
+    """Among the images that make one video."""
 
 
 def is_many(given: Any) -> bool:
@@ -91,46 +108,77 @@ def read_frame(image: Any, reading: Reading) -> Frame:
 
 def image_batches(images: Iterable[Any], reading: Reading) -> Batches:
     """One frame for each image. A file of several pages is an error."""
-    return _batches(lambda item: [_attempt(item, reading)], enumerate(images), images)
+    inputs = (_Input(position, image) for position, image in enumerate(images))
+    return _batches(lambda item: [_attempt(item, reading)], inputs, images)
 
 
 def source_batches(given: Any, reading: Reading) -> Batches:
     """The frames of each image, folder, glob pattern, video, camera and stream."""
 
-    def read(item: tuple[int, Any]) -> _Frames:
-        if isinstance(source := item[1], _Video):
+    def read(item: _Input) -> _Frames:
+        source = item.source
+        if isinstance(source, _Video):
             return _video_frames(source.source, reading)
         frame = source if isinstance(source, UserError) else _attempt(item, reading)
-        is_paged = isinstance(frame, SeveralPagesError) and isinstance(source, Path)
-        return _frames_in(source, _read_pages(source), _read_pages) if is_paged else [frame]
+        if isinstance(frame, SeveralPagesError) and isinstance(source, Path):
+            stride = reading.video.stride if reading.images_are_frames else 1
+            return _frames_in(source, _read_pages(source, stride), _read_pages)
+        return [frame]
 
-    sources = given if is_many(given) else [given]
-    items = ((index, each) for index, source in enumerate(sources) for each in _expanded(source))
-    return _batches(read, items, sources)
+    sources, streams = given if is_many(given) else [given], Streams()
+    inputs: Iterator[_Input] = (
+        _Input(position, each)
+        for position, source in enumerate(sources)
+        for each in _expanded(source, streams)
+    )
+    if reading.images_are_frames:
+        inputs = _as_frames(inputs, reading.video.stride)
+    return _batches(read, inputs, sources)
 
 
-def _expanded(source: Any) -> list[Any]:
+def _expanded(source: Any, streams: Streams) -> list[Any]:
     """The images and videos that a name stands for."""
+    if isinstance(source, Stream | Camera):
+        return [_Video(source)]
     if not isinstance(source, str | os.PathLike | int):
         return [source]
-    found = find_sources([str(source) if isinstance(source, int) else os.fspath(source)])
+    found = find_sources([str(source) if isinstance(source, int) else os.fspath(source)], streams)
     return [*map(UserError, found.failures), *found.images, *map(_Video, found.videos)]
 
 
-def _attempt(item: tuple[int, Any], reading: Reading) -> Frame | UserError:
-    """An image that is no file goes by its index."""
-    index, image = item
+def _as_frames(inputs: Iterator[_Input], stride: int) -> Iterator[_Input]:
+    """Every `stride`-th image of each folder, with its place. All other inputs pass."""
+
+    def folder(item: _Input) -> Path | None:
+        return item.source.parent if isinstance(item.source, Path) else None
+
+    for _, neighbours in groupby(inputs, folder):
+        place = 0
+        for item in neighbours:
+            is_animation = isinstance(item.source, Path) and has_several_pages(item.source)
+            if is_animation or isinstance(item.source, _Video | UserError):
+                yield item
+                continue
+            if place % stride == 0:
+                yield item._replace(place=place)
+            place += 1
+
+
+def _attempt(item: _Input, reading: Reading) -> Frame | UserError:
+    """An image's frame, or why it cannot be read. An image from memory goes by its position."""
     try:
-        frame = read_frame(image, reading)
+        frame = read_frame(item.source, reading)
     except UserError as error:
-        is_file = isinstance(image, str | os.PathLike)
-        return error if is_file else UserError(f"At index {index}: {error}")
-    frame.number = None if frame.source else index
+        is_file = isinstance(item.source, str | os.PathLike)
+        return error if is_file else UserError(f"At index {item.position}: {error}")
+    frame.number = None if frame.source else item.position
+    if item.place is not None:
+        frame.place, frame.seconds = item.place, item.place / _IMAGES_A_SECOND
     return frame
 
 
-def _read_pages(path: Path) -> Generator[Frame, None, None]:
-    for number, (image, seconds) in enumerate(read_pages(path)):
+def _read_pages(path: Path, stride: int = 1) -> Generator[Frame, None, None]:
+    for number, (image, seconds) in islice(enumerate(read_pages(path)), 0, None, stride):
         yield Frame(image, str(path), number, seconds)
 
 
@@ -154,8 +202,8 @@ def _video_frames(
             closed = True
             if read > taken:
                 log.info(
-                    f"Skipped {read - taken:,} of {read:,} frames of {shown_name(source)}, to stay"
-                    " live. --every-frame keeps them all."
+                    f"Skipped {read - taken:,} of {read:,} frames of {source}, because they came"
+                    " while the model was busy. To use them all, give --every-frame."
                 )
 
 
@@ -174,9 +222,7 @@ def _frames_in(
         yield error
 
 
-def _batches(
-    read: Callable[[tuple[int, Any]], _Frames], items: Iterator[tuple[int, Any]], given: object
-) -> Batches:
+def _batches(read: Callable[[_Input], _Frames], items: Iterator[_Input], given: object) -> Batches:
     # A Pillow image may be in a list twice, and two threads cannot both decode it.
     is_list = isinstance(given, list | tuple) and not any(isinstance(x, Image.Image) for x in given)
     if is_list or isinstance(given, np.ndarray):
@@ -186,8 +232,8 @@ def _batches(
     return prefetch([frame] for frame in _chained(map(read, items)))
 
 
-def _decoded_bytes(item: tuple[int, Any]) -> int:
-    return decoded_bytes(Path(item[1])) if isinstance(item[1], str | os.PathLike) else 0
+def _decoded_bytes(item: _Input) -> int:
+    return decoded_bytes(Path(item.source)) if isinstance(item.source, str | os.PathLike) else 0
 
 
 def _chained(inputs: Iterator[_Frames]) -> Generator[Frame | UserError, None, None]:

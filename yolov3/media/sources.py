@@ -9,15 +9,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from yolov3.media.addresses import MISTYPED_ADDRESS, STREAM, Streams, may_be_address
+from yolov3.media.camera import Camera
 from yolov3.media.images import is_image
-from yolov3.media.video import STREAM, VIDEO_SUFFIXES, VideoSource
+from yolov3.media.video import VIDEO_SUFFIXES, VideoSource
 from yolov3.support.outputs import OUTPUT_MARK, results_in
 from yolov3.support.scanning import is_hidden, walk
 
 
 @dataclass
 class Sources:
-    """Each input, and the name for its results: its path below the folder that the user named."""
+    """Each input maps to the name for its results: its path below the folder that was given."""
 
     images: dict[Path, Path] = field(default_factory=dict)
     videos: dict[VideoSource, Path] = field(default_factory=dict)
@@ -31,37 +33,61 @@ class Sources:
         self.failures.append(f"Cannot read {error.filename}: {error.strerror}.")
 
 
-def find_sources(names: Iterable[str]) -> Sources:
-    """Files, folders, glob patterns, streams' addresses and cameras' numbers."""
-    sources = Sources()
+def find_sources(names: Iterable[str], streams: Streams | None = None) -> Sources:
+    """The images and videos that files, folders, glob patterns, addresses and camera numbers mean.
+
+    Calls that share `streams` never give two streams the same name.
+    """
+    sources, streams = Sources(), Streams() if streams is None else streams
     for name in names:
+        if STREAM.match(name):
+            sources.videos[streams[name]] = Path("stream.mp4")
+            continue
         try:
-            _add(sources, name)
+            _add_local(sources, name)
         except OSError as error:
-            sources.fail(error)
+            if may_be_address(name):
+                sources.failures.append(f"A source {MISTYPED_ADDRESS}")
+            else:
+                sources.fail(error)
     return sources
 
 
-def _add(sources: Sources, name: str) -> None:
+def in_name_order(paths: Iterable[Path]) -> list[Path]:
+    """Sorted folder by folder, with numbers by value: `frame2.jpg` comes before `frame10.jpg`."""
+
+    def pieces(name: str) -> list[str | int]:
+        texts_and_numbers = enumerate(re.split(r"(\d+)", name))
+        return [int(piece) if index % 2 else piece for index, piece in texts_and_numbers]
+
+    def key(path: Path) -> tuple[object, ...]:
+        return [(pieces(folder), folder) for folder in path.parent.parts], pieces(path.name)
+
+    return sorted(paths, key=key)
+
+
+def _add_local(sources: Sources, name: str) -> None:
     # Path.expanduser raises for a name like ~a.jpg.
     path = Path(name if os.path.lexists(name) else os.path.expanduser(name))  # noqa: PTH111
-    if STREAM.match(name):
-        sources.videos[name] = Path("stream.mp4")
-    elif (camera := re.fullmatch(r"(?:/dev/video)?([0-9]{1,3})", name)) and not (
-        path.is_file() or path.is_dir()
-    ):
-        sources.videos[int(camera[1])] = Path(f"camera-{camera[1]}.mp4")
+    number = re.fullmatch(r"(?:/dev/video)?([0-9]{1,3})", name)
+    if number and not (path.is_file() or path.is_dir()):
+        camera = Camera(int(number[1]))
+        camera.ask_permission()  # here, since its frames are read on another thread
+        sources.videos[camera] = Path(f"camera-{number[1]}.mp4")
     elif found := _files(path, sources.fail):
         sources.images |= {file: n for file, n in found.items() if not _is_video(file)}
         sources.videos |= {file: n for file, n in found.items() if _is_video(file)}
     elif path.exists():
         sources.failures.append(f"{name} holds no images or videos.")
+    elif may_be_address(name):
+        sources.failures.append(f"A source {MISTYPED_ADDRESS}")
     else:
         sources.failures.append(f"There is no image {name}.")
 
 
 def _is_video(path: Path) -> bool:
-    if (suffix := path.suffix.lower()) != ".ts":
+    suffix = path.suffix.lower()
+    if suffix != ".ts":
         return suffix in VIDEO_SUFFIXES
     with suppress(OSError), path.open("rb") as file:  # TypeScript has this ending too
         return file.read(189)[::188] == b"GG"
@@ -91,4 +117,4 @@ def _wanted(files: Iterable[Path], folder: Path) -> dict[Path, Path]:
     """The images and videos. The folder's own results count only if it holds nothing else."""
     found, results = [f for f in files if _is_video(f) or is_image(f)], results_in(folder)
     others = [file for file in found if file not in results]
-    return {file: file.relative_to(folder) for file in others or found}
+    return {file: file.relative_to(folder) for file in in_name_order(others or found)}

@@ -1,17 +1,24 @@
-"""Drawn frames back into a video, with the sound of the file that they came from."""
+"""Writes images as an H.264 video, with the times and the sound of the file that they came from."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import cv2
+from PIL import Image
 
 from utils.boxes import Array
-from yolov3.media.video import USUAL_RATE
+from yolov3.media.decoding import frame_rate, open_video, stamped_frames, video_track
+from yolov3.media.frame import SECONDS_KEY, USUAL_RATE
+from yolov3.media.images import ImageLike
+from yolov3.media.reading import rgb_pixels
+from yolov3.media.sound import Sound
+from yolov3.media.sources import find_sources
 from yolov3.support.errors import UserError
-from yolov3.support.messages import log
+from yolov3.support.runtimes import import_library
 
 _TICK = Fraction(1, 90_000)
 _BT601 = 6
@@ -22,111 +29,118 @@ _SURVIVES_A_KILL = {
     "flush_packets": "1",
 }
 _ENCODING = {"preset": "veryfast", "tune": "zerolatency"}  # holds no frames back
-_SOUND_RATE = 48_000
 
 
-@contextmanager
-def video_writer(
-    path: Path, rate: Fraction | None, sound_of: Path | None = None
-) -> Iterator[Callable[[Array, float], None]]:
-    """A function that adds an RGB frame at a time in seconds. However it ends, the file plays."""
-    import av
+class VideoWriter:
+    """Writes an MP4 file, frame by frame. The file plays even if the program is killed.
 
-    with _naming_failure(path), ExitStack() as stack:
-        container = av.open(f"file:{path}", "w", format="mp4", container_options=_SURVIVES_A_KILL)
-        stack.enter_context(container)
-        stream = container.add_stream("libx264", rate or USUAL_RATE, _ENCODING, time_base=_TICK)
-        stream.codec_context.colorspace = _BT601
-        sound = (
-            _Sound(stack.enter_context(av.open(f"file:{sound_of}")), container)
-            if sound_of
-            else None
-        )
-        last_tick = -1
+    Use it in a `with` block, or call `close()` at the end.
 
-        def finish() -> None:
-            container.mux(stream.encode(None))
-            if sound:
-                sound.copy_until(float(last_tick * _TICK + 1 / (rate or USUAL_RATE)))
+    Args:
+        path: The `.mp4` file to write. It is replaced if it exists.
+        like: The source that the frames come from. If it is a video file, the new video gets its
+            sound, and each frame gets the time that it has there.
+        rate: Frames a second, to space the frames evenly instead.
+    """
 
-        def add(image: Array, seconds: float) -> None:
-            nonlocal last_tick
-            # The colour format that every player knows needs even sides.
-            if any(odd := [side % 2 for side in image.shape[:2]]):
-                image = cv2.copyMakeBorder(image, 0, odd[0], 0, odd[1], cv2.BORDER_REPLICATE)
-            if last_tick < 0:
-                stream.height, stream.width = image.shape[:2]
-                stack.callback(finish)
-            planes: Array = cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420)  # faster than FFmpeg's
-            frame = av.VideoFrame.from_ndarray(planes, "yuv420p")
-            frame.pts = last_tick = max(last_tick + 1, round(seconds / _TICK))
-            frame.time_base = _TICK
-            container.mux(stream.encode(frame))
-            if sound:
-                sound.copy_until(seconds)
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        like: str | os.PathLike[str] | int | None = None,
+        rate: float | Fraction | None = None,
+    ) -> None:
+        self._path, self._av = Path(path), import_library("av")
+        if self._path.suffix.lower() != ".mp4":
+            raise UserError(f"{path} must end in .mp4, since the video is written as MP4.")
+        if rate is not None and not 0 < rate <= 1000:
+            raise UserError(f"A video's rate is over 0 and at most 1000, not {rate}.")
+        file = None if like is None else _video_file(like)
+        if file and self._path.exists() and self._path.samefile(file):
+            raise UserError(f"{path} is the video that is being read. Write to another file.")
+        self._is_even, self._last_tick = rate is not None, -1
+        self._rate = Fraction(rate or USUAL_RATE).limit_denominator(1001)
+        self._source_times: Iterator[float] = iter(())
+        self._sound: Sound | None = None
+        with self._naming_failure(), ExitStack() as stack:
+            if file:
+                source = stack.enter_context(open_video(file))
+                self._rate = self._rate if rate else frame_rate(video_track(source, str(file)))
+                stamped = stack.enter_context(closing(stamped_frames(file)))
+                self._source_times = (each.seconds for each in stamped)
+            self._container = stack.enter_context(
+                self._av.open(f"file:{path}", "w", format="mp4", container_options=_SURVIVES_A_KILL)
+            )
+            self._track = self._container.add_stream(
+                "libx264", self._rate, _ENCODING, time_base=_TICK
+            )
+            self._track.codec_context.colorspace = _BT601
+            if file:
+                self._sound = stack.enter_context(closing(Sound(file, source, self._container)))
+            stack.callback(self._finish)
+            self._open = stack.pop_all()
 
-        yield add
+    def write(self, image: ImageLike, seconds: float | None = None, *, bgr: bool = False) -> None:
+        """Add a frame. All frames are scaled to the size of the first.
+
+        Args:
+            image: A Pillow image, such as `found.draw()`, or a (height, width, 3) uint8 RGB array.
+            seconds: When the frame is shown. An image from `found.draw()` knows its own time. Any
+                other image is taken to be the next frame of `like`.
+            bgr: Whether the array is in OpenCV's BGR order.
+        """
+        if seconds is None and not self._is_even:
+            own = image.info.get(SECONDS_KEY) if isinstance(image, Image.Image) else None
+            seconds = next(self._source_times, None) if own is None else own
+        tick = -1 if seconds is None else round(seconds / _TICK)
+        if tick <= self._last_tick:  # it has no time, or another video has begun
+            tick = 0 if self._last_tick < 0 else self._last_tick + round(1 / self._rate / _TICK)
+        with self._naming_failure():
+            frame = self._yuv_frame(rgb_pixels(image, bgr))
+            if self._last_tick < 0:
+                self._track.width, self._track.height = frame.width, frame.height
+            frame.pts, frame.time_base = tick, _TICK
+            self._container.mux(self._track.encode(frame))
+            self._last_tick = tick
+            if self._sound:
+                self._sound.copy_until(float(tick * _TICK))
+
+    def close(self) -> None:
+        """Finish the file."""
+        with self._naming_failure():
+            self._open.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _yuv_frame(self, image: Array) -> Any:
+        odd_height, odd_width = image.shape[0] % 2, image.shape[1] % 2
+        if odd_height or odd_width:  # the colour format that every player knows needs even sides
+            image = cv2.copyMakeBorder(image, 0, odd_height, 0, odd_width, cv2.BORDER_REPLICATE)
+        planes = cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420)  # faster than FFmpeg's
+        return self._av.VideoFrame.from_ndarray(planes, "yuv420p")
+
+    def _finish(self) -> None:
+        if self._last_tick >= 0:
+            self._container.mux(self._track.encode(None))
+            if self._sound:
+                self._sound.copy_until(float(self._last_tick * _TICK + 1 / self._rate))
+
+    @contextmanager
+    def _naming_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except self._av.FFmpegError as error:
+            raise UserError(f"{self._path} cannot be written ({error.strerror}).") from None
 
 
-class _Sound:
-    """A file's main sound, as AAC, timed from its first frame as the drawn frames are."""
-
-    def __init__(self, source: Any, target: Any) -> None:
-        self._target, self._name = target, source.name.removeprefix("file:")
-        self._packets: Iterator[Any] = iter(())
-        self._encoder: Any = None
-        self._seconds = 0.0
-        sound, video = source.streams.best("audio"), source.streams.best("video")
-        if sound is None or sound.codec_context is None:
-            return
-        start = (video.start_time or 0) * video.time_base
-        # Raw AAC, as in a transport stream, lacks the header that an MP4 starts with.
-        if sound.codec_context.name == "aac" and sound.codec_context.extradata:
-            self._packets = self._copied(sound, target.add_stream_from_template(sound), start)
-        else:
-            self._encoder = target.add_stream("aac", _SOUND_RATE, layout="stereo")
-            self._packets = self._encoded(sound, start)
-
-    def copy_until(self, seconds: float) -> None:
-        import av
-
-        while self._seconds < seconds:
-            try:
-                packet = next(self._packets)
-            except StopIteration:
-                return
-            except av.FFmpegError as error:
-                log.warning(f"The sound of {self._name} breaks off ({error.strerror}).")
-                return
-            self._seconds = float((packet.pts + (packet.duration or 0)) * packet.time_base)
-            self._target.mux(packet)
-
-    def _copied(self, sound: Any, copy: Any, start: Fraction) -> Iterator[Any]:
-        shift, last = round(start / sound.time_base), -1
-        for packet in sound.container.demux(sound):
-            if packet.pts is not None and packet.pts - shift > last:
-                packet.pts = packet.dts = last = packet.pts - shift
-                packet.stream = copy
-                yield packet
-
-    def _encoded(self, sound: Any, start: Fraction) -> Iterator[Any]:
-        import av
-
-        resampler, at = av.AudioResampler("fltp", "stereo", _SOUND_RATE), None
-        for decoded in sound.container.decode(sound):
-            if at is None:
-                at = round(((decoded.time or 0) - start) * _SOUND_RATE)
-            for frame in resampler.resample(decoded):
-                frame.pts, frame.time_base, at = at, Fraction(1, _SOUND_RATE), at + frame.samples
-                yield from (each for each in self._encoder.encode(frame) if each.pts >= 0)
-        yield from (each for each in self._encoder.encode(None) if each.pts >= 0)
-
-
-@contextmanager
-def _naming_failure(path: Path) -> Iterator[None]:
-    import av
-
-    try:
-        yield
-    except av.FFmpegError as error:
-        raise UserError(f"{path} cannot be written ({error.strerror}).") from None
+def _video_file(source: str | os.PathLike[str] | int) -> Path | None:
+    """The source as a file, or None if it is a camera, a stream or images, which have no sound."""
+    found = find_sources([str(source)])
+    if found.failures:
+        raise UserError(found.failures[0])
+    files = [video for video in found.videos if isinstance(video, Path)]
+    return files[0] if len(files) == 1 else None
