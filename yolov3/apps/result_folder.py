@@ -18,7 +18,7 @@ from yolov3.support.outputs import OwnFiles
 _KEPT_SUFFIXES = (".jpg", ".jpeg", ".png")
 _LONGEST_NAME = 40
 _LONGEST_JPEG_SIDE = 65_500
-# Tables and crops describe one run together. A drawn copy stands by itself.
+# Tables and crops would mislead beside those of a later run. A drawn copy stays true.
 _ONE_RUN = "one prediction"
 
 
@@ -33,7 +33,7 @@ class ResultFolder:
         self._taken = set(map(_identity, inputs))
 
     def reserve(self, path: Path) -> None:
-        """Keep results off a path."""
+        """Make sure that no result is written to this path."""
         self._taken.add(_identity(path))
 
     def remove_stale(self) -> None:
@@ -54,7 +54,10 @@ class ResultFolder:
         return path
 
     def writing(self, path: Path, one_run: bool = False) -> AbstractContextManager[Path]:
-        """Inside, write to a free path. If `one_run`, the next run here removes the file."""
+        """A context in which to write a path from `free_path`.
+
+        With `one_run`, the next prediction into this folder removes the file.
+        """
         return self._own.writing(path, _ONE_RUN if one_run else "")
 
     def save(self, image: Image.Image, path: Path, one_run: bool = False) -> None:

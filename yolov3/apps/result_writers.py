@@ -20,7 +20,7 @@ WriterFactory: TypeAlias = Callable[[Path], AbstractContextManager[Writer]]
 
 @contextmanager
 def json_lines(target: Path | TextIO) -> Iterator[Writer]:
-    """One line an image or frame, written at once."""
+    """A writer of one JSON line for each image or frame. Each line is flushed at once."""
 
     def write(found: Detections) -> None:
         width, height = found.image_size
@@ -37,7 +37,7 @@ def json_lines(target: Path | TextIO) -> Iterator[Writer]:
 
 @contextmanager
 def csv_rows(path: Path, tracked: bool = False) -> Iterator[Writer]:
-    """One row a detection."""
+    """A writer of one CSV row for each detection."""
     header = "image frame label class_id score x1 y1 x2 y2".split() + ["track_id"] * tracked
     with spreadsheet(path, header) as add_row:
 
@@ -51,7 +51,7 @@ def csv_rows(path: Path, tracked: bool = False) -> Iterator[Writer]:
 
 @contextmanager
 def spreadsheet(path: Path, header: Sequence[str]) -> Iterator[Callable[[Sequence[Any]], None]]:
-    """A function that adds a row to a CSV file, in which no name can pass for a formula."""
+    """A function that adds a row to a CSV file. Text is escaped so that it is never a formula."""
 
     def as_text(cell: Any) -> Any:
         is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))

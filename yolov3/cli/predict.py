@@ -14,12 +14,12 @@ def predict(
     json_target: JsonTarget = None,
     options: Annotated[PredictOptions, Parameter(name="*")] = PredictOptions(),
 ) -> int:
-    """Find objects in images and videos, and save them drawn and as JSON.
+    """Find objects in images and videos. Save drawn copies, and the boxes as JSON.
 
     Args:
         sources: Images, videos, folders, glob patterns, a stream's address or a camera's number.
-        json_target: A file for one JSON line an image, or - for standard output, in which case
-            nothing is drawn unless --out is given. Default: detections.jsonl with the images.
+        json_target: The file for the boxes, as one JSON line for each image. Give - for standard
+            output; nothing is then drawn without --out. Default: detections.jsonl in the results.
     """
     if json_target == STANDARD_OUTPUT:
         outcome = predict_sources(sources, options, sys.stdout)
