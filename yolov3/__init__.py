@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from yolov3.inference.counting import ObjectCounter
     from yolov3.inference.detector import Detector
     from yolov3.inference.load import load
+    from yolov3.media.video_writer import VideoWriter
     from yolov3.models.runs import Run
     from yolov3.support.errors import UserError
     from yolov3.training.callbacks.callback import Callback, TrainingState
@@ -40,6 +41,7 @@ __all__ = [
     "Scores",
     "TrainingState",
     "UserError",
+    "VideoWriter",
     "compare",
     "evaluate",
     "export",
@@ -62,6 +64,7 @@ _MODULES = {
     "Detector": "inference.detector",
     "load": "inference.load",
     "Detections": "detections",
+    "VideoWriter": "media.video_writer",
     "Run": "models.runs",
     "UserError": "support.errors",
     "Callback": "training.callbacks.callback",
