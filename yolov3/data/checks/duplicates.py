@@ -80,7 +80,7 @@ def group_alike(prints: Fingerprints, similarity: float = NEARLY_SAME) -> Array:
             pairs.append(
                 np.stack([first, second])[:, _are_alike(prints, first, second, similarity)]
             )
-        groups = _joined(groups, *np.concatenate(pairs, axis=1))
+        groups = joined_groups(groups, *np.concatenate(pairs, axis=1))
     return groups
 
 
@@ -164,7 +164,7 @@ def _are_alike(prints: Fingerprints, first: Array, second: Array, similarity: fl
     return np.asarray(alike.any(axis=0))
 
 
-def _joined(groups: Array, first: Array, second: Array) -> Array:
+def joined_groups(groups: Array, first: Array, second: Array) -> Array:
     """The groups, with those of each pair of images made one."""
     while (apart := groups[first] != groups[second]).any():
         first, second = first[apart], second[apart]

@@ -50,8 +50,9 @@ def _read_file(file: Path, folder: DataFolder) -> RawDataset:
     # labelImg saves one file for each image, so `test_1.json` names an image and not a split.
     if len(entries) == 1 and folder.has_image_for(file):
         split = folder.split_of_path(file)
-        if PureWindowsPath(names[0]).stem != file.stem:
-            names = [file.stem]  # both files were renamed after labelling
+        if PureWindowsPath(names[0]).stem != file.stem:  # both were renamed after labelling
+            beside = folder.images_beside(file)
+            names = [beside[0].name if len(beside) == 1 else file.stem]
 
     records = [folder.record_for(name, file, split) for name in names]
     for record, entry, name in zip(records, entries, names, strict=True):

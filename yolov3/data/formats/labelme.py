@@ -118,8 +118,7 @@ def _image(document: dict[str, Any], file: Path, folder: DataFolder, finder: Pat
     listed = finder.existing(file.parent / path.as_posix()) if path.name else None
     if listed and folded(path.stem) == folded(file.stem):
         return _normalised(listed)
-    namesakes = folder.images_named(file.stem)
-    beside = [image for image in namesakes if image.parent == file.parent]
+    beside = folder.images_beside(file)
     if beside[1:]:
         beside = [each for each in beside if folded(each.suffix) == folded(path.suffix)] or beside
     if beside[1:]:
@@ -128,6 +127,7 @@ def _image(document: dict[str, Any], file: Path, folder: DataFolder, finder: Pat
         return beside[0]
     if listed:
         return _normalised(listed)
+    namesakes = folder.images_named(file.stem)
     is_stale = namesakes and not set(namesakes).intersection(folder.images_named(path.name))
     found = folder.record_for(file.stem if is_stale else written, file, folder.split_of_path(file))
     if embedded := (found.problem or not namesakes) and document.get("imageData"):

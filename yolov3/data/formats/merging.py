@@ -11,6 +11,7 @@ import numpy as np
 from utils.boxes import clip, sides
 from yolov3.data.annotations import ImageRecord, RawDataset
 from yolov3.data.box_validation import upright_boxes
+from yolov3.data.grouping import grouped
 from yolov3.data.layout.paths import folded
 from yolov3.media.images import read_header
 from yolov3.support.errors import UserError
@@ -77,10 +78,10 @@ def _add(raw_dataset: RawDataset, other: RawDataset) -> tuple[int, int]:
     by_stem = defaultdict(list)
     for record in raw_dataset.records:
         by_stem[folded(record.image.stem)].append(record)
+    by_image = grouped(raw_dataset.records, lambda record: record.image)
     added, resplit, superseding = [], 0, {}
     for record in (each for each in other.records if each.image.is_file()):
-        namesakes = by_stem[folded(record.image.stem)]
-        same = [each for each in namesakes if each.image == record.image] or namesakes
+        same = by_image[record.image] or by_stem[folded(record.image.stem)]
         if not same:
             added.append(record)
         elif record.is_provisional or record.problem:

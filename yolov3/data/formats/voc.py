@@ -41,7 +41,7 @@ def find(files: Sequence[Path], folder: DataFolder) -> list[Path]:
 
 
 def read(files: Sequence[Path], folder: DataFolder) -> RawDataset:
-    raw_dataset = read_pairs(files, folder, lambda pairs: starmap(_record, pairs), _named_image)
+    raw_dataset = read_pairs(files, folder, lambda pairs: starmap(read_file, pairs), _named_image)
     if (folder.path / _CLASS_ORDER).is_file():
         raw_dataset.declared_classes = read_classes(folder.path / _CLASS_ORDER)
     return raw_dataset
@@ -121,9 +121,10 @@ def _in_whole_pixels(box: Box) -> Box:
     return x1, y1, x2, y2
 
 
-def _record(path: Path, image: Path) -> ImageRecord:
+def read_file(path: Path, image: Path) -> ImageRecord:
+    """Read one image's label file. A fault in it becomes the record's `problem`."""
     try:
-        root = _parse(path)
+        root = parse(path)
         annotations = [_annotation(element, path) for element in root.iterchildren("object")]
     except UserError as error:
         return ImageRecord(image, path, problem=str(error))
@@ -136,12 +137,13 @@ def _record(path: Path, image: Path) -> ImageRecord:
 def _named_image(path: Path) -> str:
     """The file name in `<filename>`, which goes stale, so it is the last thing to go by."""
     try:
-        return _parse(path).findtext("filename", "").strip().replace("\\", "/").rpartition("/")[2]
+        return parse(path).findtext("filename", "").strip().replace("\\", "/").rpartition("/")[2]
     except UserError:
         return ""
 
 
-def _parse(path: Path) -> "etree._Element":
+def parse(path: Path) -> "etree._Element":
+    """The <annotation> element of a label file. Any other content raises `UserError`."""
     try:
         root = etree.fromstring(read_bytes(path, MAX_LABEL_BYTES).lstrip(b" \t\r\n"), _PARSER)
     except etree.XMLSyntaxError as error:

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
 from yolov3.data.annotations import ImageRecord
+from yolov3.data.grouping import grouped
 from yolov3.data.layout.image_sets import SPLIT_FOLDER
 from yolov3.data.layout.paths import PathFinder, folded
 from yolov3.data.split_names import split_mentioned, split_of_folder_name
@@ -106,6 +107,15 @@ class DataFolder:
             return [image for image in namesakes if folded(image.name) == folded(name)]
         return namesakes
 
+    def images_beside(self, file: Path) -> list[Path]:
+        """The images in a label file's folder that have its name."""
+        by_folder = self._by_folder_and_stem
+        images = by_folder.get((file.parent, folded(file.stem)), [])
+        if images:
+            return images
+        namesakes = by_folder.get((file.parent, folded(Path(file.stem).stem)), [])
+        return [image for image in namesakes if folded(image.name) == folded(file.stem)]
+
     def _elsewhere(self, written: str, file: Path, split: str | None) -> list[Path]:
         """The best of the images with that name, for a path from another machine or layout."""
         path = PureWindowsPath(written.strip())  # which takes either slash
@@ -158,6 +168,10 @@ class DataFolder:
         for image in self.images:
             by_stem[folded(image.stem)].append(image)
         return by_stem
+
+    @cached_property
+    def _by_folder_and_stem(self) -> dict[tuple[Path, str], list[Path]]:
+        return grouped(self.images, lambda image: (image.parent, folded(image.stem)))
 
     @cached_property
     def _one_image_a_folder(self) -> list[Path]:

@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from utils.boxes import Array
-from yolov3.data.checks.duplicates import NEARLY_SAME, fingerprints, group_alike
+from yolov3.data.checks.duplicates import NEARLY_SAME, fingerprints, group_alike, joined_groups
 from yolov3.data.dataset import UNSPLIT, Dataset, Sample
+from yolov3.data.frame_names import clip_part
 from yolov3.support.errors import UserError
 from yolov3.support.messages import count, log, some
 
@@ -34,10 +35,12 @@ def assign_splits(
     if all(known):
         return [split for split in known if split]
     prints, _ = fingerprints(samples)
+    same_clip = _pairs_from_one_clip(samples)
     enough = held_out_share("val", sum(not sample.model_labelled for sample in samples)) / 2
     # Frames of one video can all be alike; then only a stricter test leaves any to hold out.
     for similarity in (NEARLY_SAME, 0.95, 0.99, 0.999, np.inf):
-        splits = _assign_groups(samples, known, group_alike(prints, similarity), held_out, seed)
+        groups = joined_groups(group_alike(prints, similarity), *same_clip)
+        splits = _assign_groups(samples, known, groups, held_out, seed)
         if "val" in known or "val" not in held_out or splits.count("val") >= enough:
             break
     if similarity > NEARLY_SAME and "val" in splits:
@@ -46,6 +49,14 @@ def assign_splits(
             " scores will be too high. Add more varied images."
         )
     return splits
+
+
+def _pairs_from_one_clip(samples: Sequence[Sample]) -> Array:
+    """Index pairs (2, N) that link each saved video frame to the first of its part of the clip."""
+    first: dict[object, int] = {}
+    parts = enumerate(clip_part(sample.image) for sample in samples)
+    pairs = [(index, first.setdefault(part, index)) for index, part in parts if part]
+    return np.array(pairs, int).reshape(-1, 2).T
 
 
 def warn_of_absent_classes(dataset: Dataset) -> None:
