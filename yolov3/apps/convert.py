@@ -22,9 +22,10 @@ if TYPE_CHECKING:
 def convert_model(
     weights: Path, out: Path, cfg: Path | None, import_options: ImportOptions, force: bool = False
 ) -> ModelInfo:
-    """Write Darknet weights with their cfg, or anything `open_model` takes, to `out`.
+    """Write anything that `open_model` takes to `out`, and return its description.
 
-    Without `force`, it replaces only a file that holds the same model.
+    `cfg` describes `weights`. For a Keras file that lost its description, it may also be the model
+    that the file was made from. Without `force`, `out` is replaced only if it holds the same model.
     """
     if out.suffix not in SUFFIXES:
         raise UserError(f"The output {out} must end in {' or '.join(SUFFIXES)}.")
@@ -33,7 +34,7 @@ def convert_model(
         if cfg
         else open_model(weights, import_options)
     )
-    if out.exists() and out.samefile(stored.path):
+    if out.exists() and any(x and x.exists() and out.samefile(x) for x in (stored.path, cfg)):
         raise UserError(f"{out} is the input. Give the converted model another name.")
     network = stored.build()
     if out.exists() and not force and not _holds(out, network, stored.info):
@@ -51,7 +52,7 @@ def _open_with_cfg(weights: Path, import_options: ImportOptions, cfg: Path) -> S
         require_agreement(cfg, stored.info, replace(import_options, classes=None))
         return stored
     if open_keras(weights) or not is_our_network(weights):
-        raise UserError(f"{weights} is a Keras file that needs no cfg. Leave out {cfg}.")
+        raise UserError(f"{weights} is a Keras file that needs no other file. Leave out {cfg}.")
     return open_undescribed(weights, import_options, cfg)
 
 
@@ -62,9 +63,8 @@ def _holds(path: Path, network: "keras.Model", info: ModelInfo) -> bool:
         earlier = open_keras(path)
         if earlier is None or earlier.info != info:
             return False
-        return to_onnx(earlier.graph()) == to_onnx(
-            from_keras(network)
-        )  # whatever the layers' names
+        # Compared as ONNX, which leaves out the layers' names.
+        return to_onnx(earlier.graph()) == to_onnx(from_keras(network))
     except UserError:
         return False
 

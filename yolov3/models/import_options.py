@@ -19,13 +19,17 @@ class ImportOptions:
     """The class list of a model that holds none: Darknet weights or a Keras 2 file."""
     anchors: PathOption = None
     """The anchors of a Keras file that holds none."""
+    scale_x_y: float | None = None
+    """The scale_x_y of a model that lost its description when Keras saved it."""
     batch_norm_epsilon: float | None = None
     """For a Keras 2 file: 1e-3 if it was trained there, 1e-5 if only converted."""
 
     for_training: ClassVar[bool] = False
+    may_assume_heads: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         require_between("batch-norm-epsilon", self.batch_norm_epsilon, 1e-12, 1)
+        require_between("scale-x-y", self.scale_x_y, 1, 1000)
 
     def class_names(self, model: Path, count: int) -> tuple[str, ...]:
         """Names from the user's list, else a `.names` file beside the model, else by count."""
@@ -52,12 +56,18 @@ class ImportOptions:
 class StartOptions(ImportOptions):
     """For a model that training starts from, which can do without class names and anchors."""
 
-    for_training = True
+    for_training = may_assume_heads = True
 
     @classmethod
     def of(cls, options: ImportOptions) -> Self:
         """Without the class list, which in training is the data set's."""
         return cls(anchors=options.anchors, batch_norm_epsilon=options.batch_norm_epsilon)
+
+
+class KeptStartOptions(StartOptions):
+    """For a start whose heads are kept as they are, so that their boxes must be right."""
+
+    may_assume_heads = False
 
 
 def list_title(classes: ClassList) -> str:

@@ -97,6 +97,10 @@ def require_agreement(path: Path, info: ModelInfo, import_options: ImportOptions
                 f"{path} holds its own anchors, which are not those of {import_options.anchors}:"
                 f" {format_anchors(own)}. Leave out --anchors."
             )
+    if import_options.scale_x_y not in (None, *(head.scale_x_y for head in info.heads)):
+        raise UserError(
+            f"{path} holds its own scale_x_y, {info.heads[0].scale_x_y:g}. Leave out --scale-x-y."
+        )
     if import_options.batch_norm_epsilon:
         raise UserError(
             f"{path} holds its own batch norm. --batch-norm-epsilon is for Keras 2 files: leave it"

@@ -14,7 +14,7 @@ from yolov3.models.formats import darknet_weights, timm
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.formats.darknet_graph import from_darknet
 from yolov3.models.graph import Convolution, UnsupportedLayer
-from yolov3.models.import_options import ImportOptions, StartOptions
+from yolov3.models.import_options import ImportOptions, KeptStartOptions, StartOptions
 from yolov3.models.info import ModelInfo
 from yolov3.models.load import open_model
 from yolov3.models.zoo import PRESETS, Preset, YoloxPreset
@@ -26,8 +26,13 @@ if TYPE_CHECKING:
     import keras
 
 
-def pretrained_network(model: str, options: ImportOptions) -> tuple["keras.Model", ModelInfo]:
-    """A preset or a model file, with its weights. A YOLOX then needs `with_batch_norm`."""
+def pretrained_network(
+    model: str, options: ImportOptions, keep_heads: bool = False
+) -> tuple["keras.Model", ModelInfo]:
+    """A preset or a model file, with its weights. A YOLOX then needs `with_batch_norm`.
+
+    `keep_heads` says that its heads will not be trained, so nothing about them may be assumed.
+    """
     preset = PRESETS.get(model)
     if model.endswith(".cfg") or (preset and not preset.weights):
         raise UserError(
@@ -35,7 +40,7 @@ def pretrained_network(model: str, options: ImportOptions) -> tuple["keras.Model
         )
     if preset and isinstance(preset.weights, TimmWeights):
         return _on_imagenet_backbone(preset, find_weights(preset.weights))
-    stored = open_model(model, StartOptions.of(options))
+    stored = open_model(model, (KeptStartOptions if keep_heads else StartOptions).of(options))
     log.info(f"Starting from {stored.path}.")
     if not preset:
         return stored.build(), stored.info

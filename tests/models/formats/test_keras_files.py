@@ -1,6 +1,7 @@
 import json
 import shutil
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -121,7 +122,8 @@ def test_a_model_that_plain_keras_saved_again_opens_given_its_anchors(tiny):
     network = open_model(tiny[0]).build()
     network.save("plain.keras")
     np.testing.assert_equal(
-        open_model("plain.keras", OLD).build().get_weights(), network.get_weights()
+        open_model("plain.keras", replace(OLD, scale_x_y=1)).build().get_weights(),
+        network.get_weights(),
     )
 
 

@@ -17,8 +17,10 @@ from nets import yolo
 from nets.backbones import resnet
 from tests.helpers import MICRO_CFG, blotches, cfg_text, conv, head, write, write_seeded_weights
 from yolov3.models.formats.darknet_cfg import read_cfg
+from yolov3.models.formats.keras_file import save_model
 from yolov3.models.import_options import ImportOptions
 from yolov3.models.load import open_model
+from yolov3.models.starts import pretrained_network
 from yolov3.support.files import SHIPPED
 
 SUFFIXES = [".keras", ".h5"]
@@ -121,21 +123,52 @@ def test_a_description_that_no_longer_fits_is_refused(trained):
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
-def test_a_lost_description_is_made_up_aloud(weights, capsys, suffix):
+def test_a_lost_description_is_asked_for(weights, capsys, suffix):
     source = open_model(weights)
     source.build().save(path := f"lost{suffix}")
-    with pytest.raises(yolov3.UserError, match="--anchors FILE --classes FILE"):
-        open_model(path)
+    given = ImportOptions(classes=Path("micro.names"), anchors=write("a.txt", "16,12, 6,8, 10,14"))
+    for options in ImportOptions(), ImportOptions(scale_x_y=1), given:
+        with pytest.raises(yolov3.UserError, match="--anchors FILE --classes FILE --scale-x-y N"):
+            open_model(path, options)
     with pytest.raises(yolov3.UserError, match=r"2 anchors .* do not fit"):
-        open_model(path, ImportOptions(anchors=write("a.txt", "6,8, 10,14")))
-    lost = open_model(
-        path,
-        ImportOptions(classes=Path("micro.names"), anchors=write("a.txt", "16,12, 6,8, 10,14")),
-    )
+        open_model(path, ImportOptions(anchors=write("b.txt", "6,8, 10,14"), scale_x_y=1))
+    lost = open_model(path, replace(given, scale_x_y=1))
     assert lost.info == replace(source.info, size=(416, 416), letterbox=True)
     np.testing.assert_equal(lost.build().get_weights(), source.build().get_weights())
-    said = "letterboxed input of 416x416, scale_x_y 1, and anchors 6,8, 10,14, 16,12 at stride 8"
+    said = "scale_x_y 1 and anchors 6,8, 10,14, 16,12 at stride 8. Images are letterboxed to 416"
     assert said in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("change", ["name", "input", "layer names"])
+def test_a_changed_model_never_moves_its_boxes(command, weights, change):
+    source = open_model(weights)
+    info = replace(source.info, heads=(replace(source.info.heads[0], scale_x_y=3),), letterbox=True)
+    save_model(source.build(), info, Path("original.keras"))
+    model = keras.models.load_model("original.keras")
+    if change == "input":
+        model = keras.models.clone_model(model, keras.Input((None, None, 3), name="pixels"))
+        model.set_weights(source.build().get_weights())
+    for layer in model.layers[1:] if change == "layer names" else ():
+        layer.name = f"my_{layer.name}"
+    model.name = "mine"
+    model.save("lost.keras")
+
+    given = {"classes": "micro.names", "anchors": write("a.txt", "6,8, 10,14, 16,12"), "size": 64}
+    with pytest.raises(yolov3.UserError, match="--scale-x-y"):
+        yolov3.load("lost.keras", **given)
+    with pytest.raises(yolov3.UserError, match="--scale-x-y"):
+        pretrained_network("lost.keras", ImportOptions(anchors=given["anchors"]), keep_heads=True)
+    assert (
+        "is the input" in command("convert", "original.keras", "lost.keras", "original.keras").err
+    )
+    assert command("convert", "original.keras", "lost.keras", "new.keras").status == 0
+    expected = yolov3.load("original.keras").predict(blotches(), 0.1)
+    assert len(expected)
+    for detector in yolov3.load("new.keras"), yolov3.load("lost.keras", scale_x_y=3, **given):
+        np.testing.assert_allclose(detector.predict(blotches(), 0.1).boxes, expected.boxes)
+        assert detector.info.backbone_end in {layer.name for layer in model.layers}
+    with pytest.raises(yolov3.UserError, match="holds its own scale_x_y, 3"):
+        yolov3.load("new.keras", scale_x_y=1)
 
 
 @pytest.mark.slow
@@ -153,7 +186,8 @@ def test_a_lost_description_is_made_up_aloud(weights, capsys, suffix):
 def test_standard_anchors_go_to_the_heads_that_had_them(layout, cfg, anchors):
     layout(2).save("lost.h5")
     info = open_model(
-        "lost.h5", ImportOptions(classes=write("c.txt", "a\nb"), anchors=SHIPPED / anchors)
+        "lost.h5",
+        ImportOptions(classes=write("c.txt", "a\nb"), anchors=SHIPPED / anchors, scale_x_y=1),
     ).info
     assert info.heads == tuple(each.head for each in read_cfg(SHIPPED / cfg).yolos)
     resnet_end = "conv_20"

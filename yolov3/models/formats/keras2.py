@@ -38,6 +38,13 @@ def open_keras2(path: Path, import_options: ImportOptions) -> StoredModel:
     with reading(path):
         layers = read_weights(path, [] if h5py.is_hdf5(path) else read_config(path)["layers"])
         units = _in_cfg_order(layers, path)
+    if "conv_1_bn" in layers:
+        raise UserError(
+            f"{path} holds only the weights of a model of ours, and not how to place its boxes."
+            " Save the whole model instead, with model.save."
+        )
+    if import_options.scale_x_y not in (None, 1):
+        raise UserError(f"{path} is a Keras 2 model, whose scale_x_y is 1. Leave out --scale-x-y.")
     cfg = _matching_cfg(units, path)
     count = cfg.yolos[0].classes
     if len(units) < len(cfg.convolutions):
@@ -119,9 +126,7 @@ def _with_users_anchors(cfg: Cfg, path: Path, import_options: ImportOptions) -> 
 
 def _likely_epsilon(path: Path, layers: _Layers, classes: int) -> float:
     """Darknet's values need 1e-5, and those trained in Keras 2 need 1e-3; no file says which."""
-    if "conv_1_bn" in layers:  # the weights of one of ours
-        epsilon, origin = _CONVERTED_EPSILON, "made by this library"
-    elif "yolo_loss" in layers or re.search(r"^ep\d|epoch_weights|^trained_", path.name):
+    if "yolo_loss" in layers or re.search(r"^ep\d|epoch_weights|^trained_", path.name):
         epsilon, origin = _TRAINED_EPSILON, "trained in Keras 2"
     elif classes == 80 or _is_whole_model(path):
         epsilon, origin = _CONVERTED_EPSILON, "converted from Darknet"

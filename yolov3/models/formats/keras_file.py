@@ -65,7 +65,8 @@ def open_keras(path: Path) -> StoredModel | None:
         if channels != [head.channels(len(info.classes)) for head in info.heads]:
             raise UserError(
                 f"The outputs of {path} no longer fit the description in its model's name. Save"
-                " the model under another name in Keras, and give --classes and --anchors."
+                " the model under another name in Keras, and then give --classes, --anchors and"
+                " --scale-x-y."
             )
 
     def graph() -> Graph:

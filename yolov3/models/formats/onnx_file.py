@@ -15,7 +15,7 @@ from yolov3.support.errors import UserError
 from yolov3.support.options import MAX_SIDE
 from yolov3.support.runtimes import import_library
 
-_PROBE_SIDE, _MAX_BATCH = 96, 64
+_PROBE_SIDE, _MAX_BATCH = 128, 64
 
 
 class OnnxFile:
