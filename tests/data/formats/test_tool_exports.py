@@ -152,6 +152,7 @@ def test_createml_with_corners_for_centres_is_refused():
     [
         MAKESENSE_HEADER + MAKESENSE_ROWS,
         MAKESENSE_ROWS,
+        MAKESENSE_ROWS.replace("120", "1.2E+02"),
         "\ufeff" + MAKESENSE_ROWS.replace("\n", "\r\n\r\n"),
         "My labels\n" + MAKESENSE_ROWS.replace(",", ";").replace("120", "120,0"),
         '"' + MAKESENSE_ROWS.replace(",", '","').replace("\n", '"\n"') + '"',
@@ -164,6 +165,11 @@ def test_createml_with_corners_for_centres_is_refused():
 def test_a_makesense_table_with_or_without_its_header(table):
     dataset = read("labels_parts.csv", table)
     assert (objects(dataset), dataset.notes) == ({"a": [TILE], "b": [TILE]}, [])
+
+
+def test_a_fault_in_the_first_row_of_a_table_with_no_header_is_named():
+    dataset = read("l.csv", MAKESENSE_ROWS.replace("tile,120", '"tile,\nred",n/a', 1))
+    assert dataset.problems == ["d/l.csv, line 2: bbox_x is 'n/a', not a number."]
 
 
 def test_an_unknown_header_is_not_taken_for_makesenses():

@@ -47,7 +47,7 @@ _HEADINGS = {
     "score": "score confidence",
 }
 _DELIMITERS = ",;\t|"
-_MAX_TITLE_LINES = 20
+_MAX_TITLE_LINES, _FEWEST_COLUMNS = 20, 6
 _POINT_THOUSANDS = re.compile(r"[1-9]\.\d{3}")
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d?,\d{3}")
 
@@ -127,27 +127,29 @@ def _read_file(file: Path, folder: DataFolder) -> RawDataset:
 
 def _header(text: str) -> _Header:
     """Find the line that is most like a header, among any title lines."""
-    lines = islice(io.StringIO(text[: 2**16], newline=""), _MAX_TITLE_LINES)
-    readings = [
-        (number, delimiter, [cell.strip(' "\r\n') for cell in line.split(delimiter)])
+    lines = list(islice(io.StringIO(text[: 2**16], newline=""), _MAX_TITLE_LINES))
+    for delimiter in _DELIMITERS:
+        if line := _first_makesense_row(lines, delimiter):
+            return _Header(line, delimiter, _columns(_MAKESENSE), is_implied=True)
+    headers = (
+        _Header(number, delimiter, _columns(line.split(delimiter)))
         for number, line in enumerate(lines, 1)
         for delimiter in _DELIMITERS
-    ]
-    for number, delimiter, cells in readings:
-        if _is_makesense_row(cells):
-            return _Header(number, delimiter, _columns(_MAKESENSE), is_implied=True)
-        if sum(map(bool, cells)) >= len(_MAKESENSE) - 1:
-            break  # a header, whether or not it is understood
-    headers = (_Header(number, delimiter, _columns(cells)) for number, delimiter, cells in readings)
+    )
     return max(headers, key=lambda header: len(header.columns), default=_Header(1, ",", {}))
 
 
-def _is_makesense_row(cells: Sequence[str]) -> bool:
-    if len(cells) < len(_MAKESENSE) or any(cells[len(_MAKESENSE) :]):
-        return False
-    numbers = (*cells[1:5], *cells[6:8])
-    names_image = Path(cells[5]).suffix.lower() in IMAGE_SUFFIXES
-    return names_image and all(re.fullmatch(r"-?[\d.,]+", cell) for cell in numbers)
+def _first_makesense_row(lines: Sequence[str], delimiter: str) -> int | None:
+    """The line on which rows in makesense.ai's order begin, if no header comes before them."""
+    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
+    for cells in reader:
+        if sum(map(bool, cells)) >= _FEWEST_COLUMNS:
+            fits = len(cells) >= len(_MAKESENSE) and not any(cells[len(_MAKESENSE) :])
+            return (
+                line if fits and Path(cells[5].strip()).suffix.lower() in IMAGE_SUFFIXES else None
+            )
+        line = reader.line_num + 1
+    return None
 
 
 def _plain(heading: str) -> str:
