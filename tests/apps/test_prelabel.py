@@ -9,6 +9,9 @@ from pycocotools.coco import COCO
 
 import yolov3
 from tests.helpers import objects, save_image, voc_xml, write
+from yolov3.data.annotations import Annotation
+from yolov3.data.editing.base import Label
+from yolov3.data.editing.label_set import LabelSet
 from yolov3.data.splits.assign import with_validation
 
 
@@ -38,11 +41,30 @@ def test_labels_read_back_as_the_detections(predict, trained, photos, name):
         assert labelled[image.stem][0][0] == found.labels[0]
         for _, box in labelled[image.stem]:
             assert np.abs(found.boxes - box).max(axis=1).min() < 0.51
-    before = snapshot(photos)
-    assert "Leaving alone 3 images" in predict(photos, "--labels", name, "--confidence", 0.02).err
-    assert snapshot(photos) == before
     if name == "coco":
         assert len(COCO(photos / "model-labels.json").getImgIds()) == 3
+
+
+@pytest.mark.parametrize("name", ["voc", "yolo", "coco"])
+def test_unchecked_labels_are_replaced_and_ranked_again(predict, photos, name):
+    def labels_at(confidence):
+        result = predict(photos, "--labels", name, "--confidence", confidence, "--out", "out")
+        assert result.status == 0
+        return objects(yolov3.load_dataset(photos)), result.err
+
+    (photos / "more/a.jpg").rename(photos / "more/c.jpg")
+    first, _ = labels_at(0.2)
+    own = [(name, [0, 0, 64, 128]) for name in ("circle", "square", "triangle")]
+    labels = [Label(Annotation(name, tuple(box))) for name, box in own]
+    LabelSet(photos.absolute()).editor.write(photos / "a.jpg", (256, 256), labels, by_model=False)
+
+    second, messages = labels_at(0.02)
+    assert "Leaving alone 1 image" in messages and "unchecked labels for 2 images" in messages
+    assert second["a"] == own
+    assert len(second["c"]) > len(first["c"])
+    assert model_labelled(photos) == ["b [1]", "c"]
+    assert len(Path("out/least-sure.csv").read_text().splitlines()) == 3
+    assert labels_at(1)[0] == {"a": second["a"]}  # a guess that the model has dropped goes too
 
 
 @pytest.mark.parametrize(
