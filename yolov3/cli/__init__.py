@@ -17,6 +17,7 @@ from yolov3.support.runtimes import MissingLibrary, prefer_onednn
 from yolov3.support.signals import stops_as_interrupts
 
 COMMANDS = (
+    "label",
     "annotate",
     "train",
     "predict",
