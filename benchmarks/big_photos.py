@@ -12,6 +12,7 @@ import yolov3
 from benchmarks.common import SHARED, report
 from yolov3.support.threads import map_ahead
 from yolov3.training.data.examples import AugmentedDataset
+from yolov3.training.defaults import full_recipe
 from yolov3.training.recipe import Recipe
 
 SIZE, PHOTOS = (4032, 3024), 24
@@ -31,7 +32,8 @@ def main() -> None:
             samples.append(replace(sample, image=path, size=SIZE, boxes=boxes))
         megabytes = np.mean([sample.image.stat().st_size for sample in samples]) / 2**20
 
-        examples, rates = AugmentedDataset(samples, (416, 416), (416, 320), Recipe()), []
+        recipe = full_recipe(Recipe(), samples, (416, 416))
+        examples, rates = AugmentedDataset(samples, (416, 416), (416, 320), recipe), []
         for _ in range(2):
             start = time.monotonic()
             list(

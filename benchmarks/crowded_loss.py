@@ -25,7 +25,7 @@ def cost(count: int) -> tuple[float, float]:
     truth = ignored = np.pad(boxes, [(0, 0), (0, 0), (0, 1)])
     outputs = [tf.zeros((BATCH, SIDE // head.stride, SIDE // head.stride, 18)) for head in HEADS]
     loss = partial(yolo_loss, heads=HEADS, top_k=10, iou_power=6, ignore_iou=0.6)
-    gradients = tf.function(lambda x, y, z: tf.gradients(loss(x, y, z), x))
+    gradients = tf.function(lambda x, y, z: tf.gradients([*loss(x, y, z).values()], x))
     gradients(outputs, truth, ignored)
     start = time.monotonic()
     gradients(outputs, truth, ignored)

@@ -13,7 +13,6 @@ import yolov3
 from benchmarks.common import SHARED, in_own_process, report
 from yolov3.models.formats.keras_graph import from_keras
 from yolov3.models.graph import Graph
-from yolov3.support.devices import keras_policy
 from yolov3.support.runtimes import load_keras, prefer_onednn
 from yolov3.support.threads import THREADS
 from yolov3.training.options import TrainOptions
@@ -34,31 +33,29 @@ def measure(model: str, library: str, steps: int) -> float:
     from yolov3.training.backends.cluster import join_cluster
     from yolov3.training.data.loader import Loader
     from yolov3.training.learner import Learner
-    from yolov3.training.start import starting_network
+    from yolov3.training.plan import make_plan
+    from yolov3.training.start import open_start
 
     dataset = yolov3.load_dataset(SHARED / "data/bccd")
     options = TrainOptions(model=model, from_scratch=True, size=SIZE, recipe=yolov3.Recipe(crop=0))
-    network, info, *_ = starting_network(dataset, options)
-    loader = Loader(dataset.splits["train"], info, options, join_cluster())
+    cluster = join_cluster()
+    plan = make_plan(open_start(dataset, options, cluster.on_gpu), dataset, options, cluster)
     step: Callable[[Batch], object]
     if library == "PyTorch":
-        step = torch_step(from_keras(network))
+        step = torch_step(from_keras(plan.start.network))
     else:
-        recipe = yolov3.Recipe().for_start(new_heads=True)
-        learner = Learner(
-            network, info, recipe, keras_policy("auto"), join_cluster(), loader.batch_size
-        )
+        learner = Learner(plan)
 
         def step(batch: "Batch") -> object:
             return learner.step(batch, Rates(1e-4, 1e-4, 0.9), frozen=False)()
 
     times = []
-    for batch in loader.batches(0, WARM_UP + steps + THREADS):
+    for batch in Loader(plan).batches(0, WARM_UP + steps + THREADS):
         step(batch)
         times.append(time.perf_counter())
         if len(times) == WARM_UP + steps:  # while batches are still being made ahead
             break
-    return steps * loader.batch_size / (times[-1] - times[WARM_UP - 1])
+    return steps * plan.batch_size / (times[-1] - times[WARM_UP - 1])
 
 
 def torch_step(graph: Graph) -> Callable[["Batch"], None]:

@@ -11,7 +11,7 @@ from keras import ops
 
 from nets.blocks import Tensor
 from nets.iou import paired_iou
-from utils.anchors import Head
+from utils.heads import FIRST_CLASS, OBJECTNESS, Head
 
 _AROUND = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)], np.float32)
 # Keeps the logarithm finite, and gives an object that no slot touches yet some weight.
@@ -39,7 +39,7 @@ def assign(
 ) -> Matches:
     """Match each true box to the `top_k` nearby slots with the highest √score × IoU ** `iou_power`.
 
-    `boxes` (batch, slots, 4) and `logits` (batch, slots, 5 + classes) are the predictions, and
+    `boxes` (batch, slots, 4) and `logits` (batch, slots, channels) are the predictions, and
     `grids` each head's columns and rows. `truth` is (batch, N, 5), and a box with a negative class
     is not matched. A slot that two boxes want goes to the one that it overlaps more.
     """
@@ -53,7 +53,7 @@ def assign(
     iou = ops.maximum(iou, _MIN_IOU)
     log_score = sum(
         ops.log_sigmoid(ops.take(ops.reshape(logits, (-1,)), slots * channels + channel))
-        for channel in (4, 5 + ops.maximum(class_ids, 0))
+        for channel in (OBJECTNESS, FIRST_CLASS + ops.maximum(class_ids, 0))
     )
     alignment = ops.where(allowed, log_score / 2 + iou_power * ops.log(iou), _NEVER)
     alignment, best = ops.top_k(alignment, min(top_k, slots.shape[-1]))

@@ -1,6 +1,7 @@
 """The detection loss: boxes, objectness on positives and on negatives, and classes."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 from keras import ops
 
@@ -8,9 +9,11 @@ from nets.assignment import assign, slot_maximum
 from nets.blocks import Tensor
 from nets.decode import decode_boxes, split_anchors
 from nets.iou import area, intersection, paired_iou
-from utils.anchors import Head
+from utils.heads import CLASSES, OBJECTNESS, Head
 
 LOSS_NAMES = ("box", "object", "no_object", "class")
+Losses: TypeAlias = dict[str, Tensor]
+"""A tensor for each of `LOSS_NAMES`."""
 
 
 def yolo_loss(
@@ -23,8 +26,8 @@ def yolo_loss(
     iou_power: float,
     ignore_iou: float,
     labelled: Tensor | None = None,
-) -> Tensor:
-    """Each image's unweighted losses, (batch, 4), in the order of `LOSS_NAMES`.
+) -> Losses:
+    """The unweighted losses by name, each with a value for every image, (batch,).
 
     `truth` (batch, N, 5) holds each object's box and class id, padded with the class -1. `ignored`
     (batch, M, 5) holds boxes that are neither objects nor background, and whether each is a crowd,
@@ -35,7 +38,7 @@ def yolo_loss(
     by_head = [split_anchors(output, head) for output, head in zip(outputs, heads, strict=True)]
     boxes = _joined([decode_boxes(each, head) for each, head in zip(by_head, heads, strict=True)])
     logits, grids = _joined(by_head), [(each.shape[2], each.shape[1]) for each in by_head]
-    batch, slot_count, channels = ops.shape(logits)
+    batch, slot_count, _ = ops.shape(logits)
     predicted = ops.stop_gradient(boxes), ops.stop_gradient(logits)
     slots, weights = assign(*predicted, truth, heads, grids, top_k, iou_power)
     weights = ops.stop_gradient(weights)
@@ -45,25 +48,25 @@ def yolo_loss(
 
     _, generalised_iou = paired_iou(at_matches(boxes), truth[:, :, None, :4])
     # By slot, so that a box that is labelled with two classes learns both.
-    classes = ops.one_hot(ops.cast(truth[..., 4:], "int32"), channels - 5)
+    class_logits = at_matches(logits)[..., CLASSES]
+    classes = ops.one_hot(ops.cast(truth[..., 4:], "int32"), class_logits.shape[-1])
     classes = slot_maximum(classes * ops.sign(weights)[..., None], slots, batch * slot_count)
-    class_loss = ops.sum(_cross_entropy(at_matches(classes), at_matches(logits)[..., 5:]), axis=-1)
+    class_loss = ops.sum(_cross_entropy(at_matches(classes), class_logits), axis=-1)
 
     # Objectness learns the match's weight, so that the tightest box wins in NMS.
     target = ops.reshape(slot_maximum(weights, slots, batch * slot_count), (batch, slot_count))
-    objectness_loss = _cross_entropy(target, logits[..., 4])
+    objectness_loss = _cross_entropy(target, logits[..., OBJECTNESS])
     negative = (target == 0) & (_best_overlap(predicted[0], ignored) <= ignore_iou)
     negative_loss = objectness_loss
     if labelled is not None:
         is_complete = ops.all(labelled, axis=-1, keepdims=True)
         negative_loss = ops.where(is_complete, objectness_loss, _score_loss(logits, labelled))
-    losses = [
-        ops.sum(weights * (1 - generalised_iou), axis=(1, 2)),
-        ops.sum(ops.where(target > 0, objectness_loss, 0), axis=1),
-        ops.sum(ops.where(negative, negative_loss, 0), axis=1),
-        ops.sum(weights * class_loss, axis=(1, 2)),
-    ]
-    return ops.stack(losses, axis=-1)
+    return {
+        "box": ops.sum(weights * (1 - generalised_iou), axis=(1, 2)),
+        "object": ops.sum(ops.where(target > 0, objectness_loss, 0), axis=1),
+        "no_object": ops.sum(ops.where(negative, negative_loss, 0), axis=1),
+        "class": ops.sum(weights * class_loss, axis=(1, 2)),
+    }
 
 
 def _joined(by_head: Sequence[Tensor]) -> Tensor:
@@ -78,8 +81,8 @@ def _cross_entropy(target: Tensor, logits: Tensor) -> Tensor:
 
 def _score_loss(logits: Tensor, labelled: Tensor) -> Tensor:
     """-log(1 - the best score of a labelled class), so another class may keep its objectness."""
-    objectness = logits[..., 4]
-    best = ops.max(ops.where(labelled[:, None], logits[..., 5:], -1e4), axis=-1)
+    objectness = logits[..., OBJECTNESS]
+    best = ops.max(ops.where(labelled[:, None], logits[..., CLASSES], -1e4), axis=-1)
     return ops.softplus(objectness) - ops.softplus(objectness - ops.softplus(best))
 
 

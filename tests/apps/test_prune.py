@@ -82,5 +82,5 @@ def test_a_teacher_gives_the_students_classes_and_the_same_boxes(trained):
     )
     np.testing.assert_allclose(boxes, expected, atol=0.01)
     np.testing.assert_allclose(scores, all_scores[:, ::-2], atol=1e-6)
-    assert np.abs(distillation_loss([taught], [taught], heads)).max() < 1e-3
-    assert np.min(distillation_loss([taught + 0.5], [taught], heads)) > 0.01
+    assert np.abs([*distillation_loss([taught], [taught], heads).values()]).max() < 1e-3
+    assert np.min([*distillation_loss([taught + 0.5], [taught], heads).values()]) > 0.01

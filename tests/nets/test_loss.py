@@ -26,7 +26,7 @@ def losses(logits, ignored=(), truth=([*BOX, 1],)):
     ignored = np.array([[*ignored, [0] * 5]], np.float32)
     outputs = [tf.reshape(logits, (1, 1, 3, 14))]
     loss = yolo_loss(outputs, truth, ignored, [HEAD], top_k=1, iou_power=6, ignore_iou=0.6)
-    return dict(zip(LOSS_NAMES, loss[0], strict=True))
+    return {name: each[0] for name, each in loss.items()}
 
 
 def assert_only(loss, **expected):

@@ -1,8 +1,20 @@
-"""Reading what a run left."""
+"""Planning a run, and reading what one left."""
+
+from pathlib import Path
 
 import numpy as np
 
+from yolov3.data.dataset import Dataset
 from yolov3.models.load import open_model
+from yolov3.training.backends.cluster import join_cluster
+from yolov3.training.options import TrainOptions
+from yolov3.training.plan import make_plan
+from yolov3.training.start import Start
+
+
+def plan_for(samples, info, network=None, **options):
+    dataset = Dataset(Path("data"), info.classes, {"train": samples})
+    return make_plan(Start(network, info), dataset, TrainOptions(**options), join_cluster())
 
 
 def history(run):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from yolov3.training.backends.tensorflow_layers import FusedBatchNorm, substitutes
+from yolov3.training.backends.tensorflow_layers import FusedBatchNorm, PaddedBatchNorm, substitutes
 from yolov3.training.checkpoint import best_epoch
 from yolov3.training.optimizer import ScaledAdamW
 from yolov3.training.recipe import Recipe
@@ -11,11 +11,12 @@ from yolov3.training.recipe import Recipe
 
 @pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16", "mixed_float16"])
 @pytest.mark.parametrize("trainable", [True, False])
-def test_fused_batch_norm_is_the_stock_one(policy, trainable):
+@pytest.mark.parametrize("substitute", [FusedBatchNorm, PaddedBatchNorm])
+def test_fused_batch_norm_is_the_stock_one(policy, trainable, substitute):
     inputs = np.random.default_rng(0).normal(2, 3, (4, 16, 16, 8)).astype(np.float32)
     stock, fused = (
         kind(momentum=0.9, dtype=policy, trainable=trainable)
-        for kind in (keras.layers.BatchNormalization, FusedBatchNorm)
+        for kind in (keras.layers.BatchNormalization, substitute)
     )
     expected, found = (np.float32(layer(inputs, training=True)) for layer in (stock, fused))
     np.testing.assert_allclose(found, expected, atol=1e-4 if policy == "float32" else 0.05)
@@ -33,7 +34,7 @@ def test_fused_batch_norm_is_the_stock_one(policy, trainable):
 )
 def test_a_substitute_has_the_stock_layers_outputs_and_gradients(stock):
     inputs = tf.constant(np.random.default_rng(0).normal(size=(2, 7, 10, 128)), tf.float32)
-    substitute = substitutes()[type(stock)].from_config(stock.get_config())
+    substitute = substitutes(on_gpu=False)[type(stock)].from_config(stock.get_config())
     stock.build(inputs.shape)
     substitute.build(inputs.shape)
     substitute.set_weights(stock.get_weights())

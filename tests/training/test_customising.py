@@ -12,13 +12,11 @@ from keras import layers
 
 import yolov3
 from tests.helpers import ROOT, write
-from tests.training.runs import changed_layers, history, weights
+from tests.training.runs import changed_layers, history, plan_for, weights
 from utils.anchors import Head
 from yolov3 import Recipe, UserError
 from yolov3.models.info import ModelInfo
-from yolov3.training.backends.cluster import Cluster
 from yolov3.training.data.loader import Loader
-from yolov3.training.options import TrainOptions
 from yolov3.training.schedule import Schedule
 
 QUICK = {"epochs": 1, "batch_size": 16, "size": 64}
@@ -52,8 +50,8 @@ def interrupt(_):
 def batch(shapes, transform=None, **settings):
     dataset = yolov3.load_dataset(shapes)
     info = ModelInfo(dataset.classes, (Head(32, ((30, 30),)),), (96, 96), True, "conv_1")
-    options = TrainOptions(recipe=Recipe(**settings))
-    return Loader(dataset.samples[:4], info, options, Cluster(), transform).batch(0)
+    plan = plan_for(dataset.samples[:4], info, recipe=Recipe(**settings))
+    return Loader(plan, transform).batch(0)
 
 
 @pytest.mark.parametrize(
@@ -107,10 +105,15 @@ def test_a_run_follows_its_recipe_and_stores_it(command, trained, shapes):
     assert command("train", shapes, "--model", trained.best, "--out", "run", *options).status == 0
     rows = history(yolov3.Run(Path("run")))
     assert (rows["class_loss"], rows["learning_rate"]) == (0, 1e-4)
-    used = Recipe(class_weight=0, learning_rate=1e-4, final_rate=1, flip=False)
-    assert Recipe.read("run/recipe.yaml") == replace(
-        used.for_start(new_heads=False), zoom=1.35, frozen_share=0.1
+    used = Recipe.read("run/recipe.yaml")
+    assert (used.class_weight, used.learning_rate, used.final_rate, used.flip) == (
+        0,
+        1e-4,
+        1,
+        False,
     )
+    assert (used.backbone_rate, used.zoom, used.frozen_share) == (0.5, 1.35, 0.1)
+    assert None not in vars(used).values()
 
 
 @pytest.mark.slow

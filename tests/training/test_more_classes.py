@@ -90,5 +90,6 @@ def test_a_sure_box_of_an_unlabelled_class_costs_nothing(labelled, is_free):
     output = np.float32([0, 0, 0, 0, 9, -9, 9]).reshape(1, 1, 1, 7)
     truth, ignored = np.full((1, 1, 5), -1, np.float32), np.zeros((1, 1, 5), np.float32)
     settings = {"top_k": 1, "iou_power": 1, "ignore_iou": 0.5, "labelled": np.array([labelled])}
-    loss = float(np.sum(yolo_loss([output], truth, ignored, [Head(32, ((9, 9),))], **settings)))
+    losses = yolo_loss([output], truth, ignored, [Head(32, ((9, 9),))], **settings)
+    loss = float(sum(losses.values())[0])
     assert loss < 0.001 if is_free else loss > 8

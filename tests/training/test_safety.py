@@ -1,6 +1,8 @@
 """A run survives other runs, other programs and other hardware."""
 
 import shutil
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,16 +10,15 @@ import pytest
 import tensorflow as tf
 
 import yolov3
+from nets.loss import LOSS_NAMES
 from tests.helpers import python, sample, write
-from tests.training.runs import changed_layers, history, weights
+from tests.training.runs import changed_layers, history, plan_for, weights
 from yolov3.data.splits import assign
 from yolov3.models.load import open_model
 from yolov3.support.locks import locked
 from yolov3.training import learner, trainer
-from yolov3.training.backends.cluster import join_cluster
 from yolov3.training.backends.tensorflow_step import TensorFlowStep
 from yolov3.training.data.loader import Loader
-from yolov3.training.options import TrainOptions
 from yolov3.training.schedule import Rates
 from yolov3.training.start import has_shared_boxes
 
@@ -74,12 +75,12 @@ def test_copies_in_validation_are_named_and_an_open_history_ends_nothing(
     train, val = (Path(devkit, f"ImageSets/Main/{n}.txt").read_text()[:4] for n in ("train", "val"))
     for pattern in ("JPEGImages/{}.jpg", "Annotations/{}.xml"):
         shutil.copy(devkit / pattern.format(train), devkit / pattern.format(val))
-    replace = Path.replace
+    rename = Path.replace
 
     def as_on_windows(self, target):
         if Path(target).name == "history.csv" and Path(target).exists():
             raise PermissionError(13, "Access is denied")
-        return replace(self, target)
+        return rename(self, target)
 
     monkeypatch.setattr(Path, "replace", as_on_windows)
     result = command("train", devkit, *arguments[:3], "--epochs", 2, "--out", "run")
@@ -106,20 +107,14 @@ def test_the_float16_loss_scale_rises_again(trained, monkeypatch):
         finite = True
 
         def total(self, _):
-            return np.ones(4), self.finite
+            return dict.fromkeys(LOSS_NAMES, 1), self.finite
 
         def apply(self, *_):
             pass
 
     stored, step = open_model(trained.best), Overflowing()
-    subject = learner.Learner(
-        stored.build(),
-        stored.info,
-        yolov3.Recipe().for_start(False),
-        "mixed_float16",
-        join_cluster(),
-        2,
-    )
+    plan = plan_for([sample([0, 0, 9, 9])], stored.info, stored.build())
+    subject = learner.Learner(replace(plan, precision="fp16"))
     monkeypatch.setattr(subject, "_step", lambda _: step)
     monkeypatch.setattr(subject, "_accumulate", lambda *_: None)
     first = subject.state()[0]
@@ -136,10 +131,9 @@ def test_the_float16_loss_scale_rises_again(trained, monkeypatch):
 
 @pytest.mark.slow
 def test_a_step_whose_gradients_overflow_leaves_the_weights(trained, shapes):
-    stored, recipe = open_model(trained.best), yolov3.Recipe().for_start(False)
-    samples, cluster = yolov3.load_dataset(shapes).samples, join_cluster()
-    batch = Loader(samples, stored.info, TrainOptions(batch_size=2), cluster).batch(0)
-    subject = learner.Learner(stored.build(), stored.info, recipe, "float32", cluster, 2)
+    stored, samples = open_model(trained.best), yolov3.load_dataset(shapes).samples
+    plan = plan_for(samples, stored.info, stored.build(), batch_size=2, precision="fp32")
+    batch, subject = Loader(plan).batch(0), learner.Learner(plan)
 
     def kernels():
         return np.concatenate([np.ravel(each) for each in subject.average.trainable_weights])
@@ -157,7 +151,14 @@ def test_a_step_whose_gradients_overflow_leaves_the_weights(trained, shapes):
 def test_running_ahead_of_a_gpu_changes_nothing(shapes, micro_cfg, monkeypatch):
     options = {"model": micro_cfg, "from_scratch": True, "epochs": 2, "precision": "fp32"}
     waiting = yolov3.train(shapes, out="waiting", **options)
-    monkeypatch.setattr(trainer, "has_gpu", lambda: True)
+    init = trainer.Trainer.__init__
+
+    def as_on_a_gpu(self, *arguments):
+        init(self, *arguments)
+        self._cluster = copy(self._cluster)
+        self._cluster.on_gpu = True
+
+    monkeypatch.setattr(trainer.Trainer, "__init__", as_on_a_gpu)
     ahead = yolov3.train(shapes, out="ahead", **options)
     assert ahead.history.read_text() == waiting.history.read_text()
     assert not changed_layers(weights(ahead.last), weights(waiting.last))
@@ -180,8 +181,8 @@ def test_a_processor_that_only_predicts_in_bfloat16_trains_in_float32():
     code = """
 from yolov3.training.backends import precision
 precision.cpu_has = lambda _: True
-print(precision.training_precision("auto"))
-precision.training_precision("bf16")
+print(precision.training_precision("auto", on_gpu=False))
+precision.training_precision("bf16", on_gpu=False)
 """
     result = python("-c", code, ONEDNN_MAX_CPU_ISA="AVX2", TF_ENABLE_ONEDNN_OPTS="1")
     assert result.out == "fp32\n"

@@ -155,7 +155,7 @@ def test_a_worker_lost_while_joining_gives_a_message(command, arguments, monkeyp
         raise tf.errors.UnavailableError(None, None, "Connection reset by peer")
 
     monkeypatch.setenv("TF_CONFIG", "{}")
-    monkeypatch.setattr("yolov3.training.setup.join_cluster", lose_worker)
+    monkeypatch.setattr("yolov3.training.backends.cluster.join_cluster", lose_worker)
     result = command("train", *arguments)
     assert result.status != 0
     assert "Another worker stopped" in result.err

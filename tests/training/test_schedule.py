@@ -5,14 +5,15 @@ import pytest
 
 import yolov3
 from tests.helpers import sample
+from tests.training.runs import plan_for
 from utils.anchors import Head
 from utils.boxes import area
 from yolov3.models.info import ModelInfo
-from yolov3.training.backends.cluster import Cluster
-from yolov3.training.data.loader import Loader, ending_strength
-from yolov3.training.options import TrainOptions
+from yolov3.training.data.loader import Loader
+from yolov3.training.defaults import ending_strength, full_recipe
+from yolov3.training.plan import default_epochs, default_images_per_device
 from yolov3.training.recipe import Recipe
-from yolov3.training.schedule import Schedule, default_epochs, default_images_per_device
+from yolov3.training.schedule import Schedule
 
 
 def test_the_rate_warms_up_twice_holds_and_decays():
@@ -60,7 +61,7 @@ def test_the_ending_is_as_strong_as_a_class_varies_in_size(samples, strength):
 def test_a_run_ends_on_gentler_images_wherever_it_resumes(shapes):
     dataset = yolov3.load_dataset(shapes)
     info = ModelInfo(dataset.classes, (Head(32, ((30, 30),)),), (96, 96), True, "conv_1")
-    loader = Loader(dataset.samples[:1], info, TrainOptions(recipe=Recipe(zoom=1.35)), Cluster())
+    loader = Loader(plan_for(dataset.samples[:1], info, recipe=Recipe(zoom=1.35)))
     batches = list(loader.batches(0, 20))
     plain = area(dataset.samples[0].resized((96, 96)).boxes).max()
     zooms = [np.sqrt(area(each.truth[..., :4].reshape(-1, 4)).max() / plain) for each in batches]
@@ -72,5 +73,7 @@ def test_a_run_ends_on_gentler_images_wherever_it_resumes(shapes):
 @pytest.mark.parametrize(("objects", "frozen_share", "zoom"), [(39, 1, 2), (40, 0.1, 1.35)])
 def test_a_few_objects_keep_the_backbone_frozen_and_zoom_further(objects, frozen_share, zoom):
     samples = [sample([0, 0, 9, 9])] * objects
-    assert Recipe().for_data(samples) == Recipe(frozen_share=frozen_share, zoom=zoom)
-    assert Recipe(frozen_share=0, zoom=3).for_data(samples) == Recipe(frozen_share=0, zoom=3)
+    recipes = Recipe(), Recipe(frozen_share=0, zoom=3)
+    default, given = (full_recipe(each, samples, (96, 96)) for each in recipes)
+    assert (default.frozen_share, default.zoom) == (frozen_share, zoom)
+    assert (given.frozen_share, given.zoom) == (0, 3)

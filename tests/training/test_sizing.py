@@ -8,15 +8,13 @@ import pytest
 
 import yolov3
 from tests.helpers import sample, save_image, voc_xml, write
-from tests.training.runs import history
+from tests.training.runs import history, plan_for
 from utils.anchors import Head
 from yolov3.models.formats.keras_file import save_model
 from yolov3.models.info import ModelInfo
 from yolov3.models.load import open_model
-from yolov3.training.backends.cluster import Cluster
 from yolov3.training.data.loader import Loader
-from yolov3.training.options import TrainOptions
-from yolov3.training.sizing import training_canvas, with_fitting_size
+from yolov3.training.sizing import with_fitting_size
 
 INFO = ModelInfo(("a", "b"), (Head(32, ((90, 90),)), Head(16, ((30, 30),))), (416, 416), True, "")
 
@@ -49,7 +47,12 @@ def test_small_objects_get_more_pixels_and_large_ones_fewer(samples, size, tile)
     [(20, None, (320, 320)), (300, None, (544, 480)), (20, 0, (640, 480)), (20, 100, (128, 128))],
 )
 def test_a_crop_holds_the_large_objects(side, crop, canvas):
-    assert training_canvas(squares(side), (640, 480), 32, crop) == canvas
+    assert (
+        plan_for(
+            squares(side), replace(INFO, size=(640, 640)), recipe=yolov3.Recipe(crop=crop)
+        ).canvas
+        == canvas
+    )
 
 
 def one_speck(folder, size):
@@ -62,8 +65,10 @@ def one_speck(folder, size):
 @pytest.mark.parametrize(("share", "least", "most"), [(1, 40, 40), (0, 0, 8)])
 def test_crops_find_a_lone_object(share, least, most):
     samples = one_speck("data", (1280, 960)).samples
-    options = TrainOptions(recipe=yolov3.Recipe(object_crops=share))
-    batches = Loader(samples, replace(INFO, size=(1280, 1280)), options, Cluster()).batches(0, 10)
+    recipe = yolov3.Recipe(object_crops=share)
+    batches = Loader(plan_for(samples, replace(INFO, size=(1280, 1280)), recipe=recipe)).batches(
+        0, 10
+    )
     assert least <= sum((batch.truth[..., 4] >= 0).sum() for batch in batches) <= most
 
 

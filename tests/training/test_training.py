@@ -28,12 +28,11 @@ from yolov3.evaluation.voc import rank
 from yolov3.inference import postprocess
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.load import open_model
-from yolov3.training import checkpoint, planning, trainer
-from yolov3.training import train as train_module
+from yolov3.training import checkpoint, options, pacing, trainer
 from yolov3.training.learner import Learner
 from yolov3.training.options import TrainOptions
-from yolov3.training.start import starting_network
-from yolov3.training.trainer import Trainer
+from yolov3.training.start import open_start
+from yolov3.training.validation import Validator
 
 
 def test_a_run_learns_and_leaves_its_files(trained):
@@ -84,10 +83,10 @@ def test_the_stored_threshold_finds_the_objects(trained, shapes):
 
 @pytest.mark.slow
 def test_patience_ends_a_run_that_gains_nothing(trained, shapes, monkeypatch):
-    validate, aps = Trainer.validate, iter([0.5, 0.1, 0.1, 0.1, 0.6, 0.1, 0.1, 0.9])
-    monkeypatch.setattr(Trainer, "validate", lambda *given: replace(validate(*given), ap=next(aps)))
-    options = {"epochs": 9, "freeze_epochs": 3, "patience": 2, "batch_size": 16}
-    run = yolov3.train(shapes, model=trained.best, **options)
+    validate, aps = Validator.score, iter([0.5, 0.1, 0.1, 0.1, 0.6, 0.1, 0.1, 0.9])
+    monkeypatch.setattr(Validator, "score", lambda *given: replace(validate(*given), ap=next(aps)))
+    settings = {"epochs": 9, "freeze_epochs": 3, "patience": 2, "batch_size": 16}
+    run = yolov3.train(shapes, model=trained.best, **settings)
     assert history(run)["val_ap"].tolist() == [0.5, 0.1, 0.1, 0.1, 0.6, 0.1, 0.1]
     assert run.read_record()["finished"]
 
@@ -129,7 +128,8 @@ def test_box_objectness_and_known_class_rows_are_kept(trained, devkit):
     for path in devkit.glob("Annotations/*"):
         path.write_text(path.read_text().replace("circle", "zero").replace("square", "zero"))
     dataset = with_validation(yolov3.load_dataset(devkit))
-    network, info, *_ = starting_network(dataset, TrainOptions(model=trained.best))
+    start = open_start(dataset, TrainOptions(model=trained.best), on_gpu=False)
+    network, info = start.network, start.info
     assert info.classes == ("triangle", "zero")
     old = weights(trained.best)
     assert changed_layers(old, {name: network.get_layer(name).get_weights() for name in old}) == {
@@ -176,8 +176,8 @@ def test_minutes_become_a_step_count_that_takes_that_long(
         return timed
 
     monkeypatch.setattr(Learner, "step", taking(Learner.step, step_seconds))
-    monkeypatch.setattr(Trainer, "validate", taking(Trainer.validate, lambda _, few: len(few)))
-    for module in (planning, train_module, trainer):
+    monkeypatch.setattr(Validator, "score", taking(Validator.score, lambda _, few: len(few)))
+    for module in (options, pacing, trainer):
         monkeypatch.setattr(
             module, "time", SimpleNamespace(monotonic=lambda: clock[0], time=time.time)
         )

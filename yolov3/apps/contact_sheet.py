@@ -8,6 +8,7 @@ from yolov3.data.dataset import Sample
 from yolov3.media.drawing import draw_boxes
 from yolov3.training.data.examples import AugmentedDataset
 from yolov3.training.data.transforms import Example, apply_letterbox
+from yolov3.training.defaults import full_recipe
 from yolov3.training.recipe import Recipe
 
 _ROWS, _AUGMENTED, _TILE, _GAP, _TITLE_HEIGHT = 6, 3, (384, 384), 4, 24
@@ -16,7 +17,7 @@ _CROWDED = 2
 
 def contact_sheet(samples: list[Sample], classes: tuple[str, ...]) -> Image.Image:
     """A row for each of a few typical and crowded samples: the labels as read, then augmented."""
-    examples = AugmentedDataset(samples, _TILE, _TILE, Recipe())
+    examples = AugmentedDataset(samples, _TILE, _TILE, full_recipe(Recipe(), samples, _TILE))
     rng = np.random.default_rng(0)
     chosen = _telling(samples, rng)
     pitch_x, pitch_y = _TILE[0] + _GAP, _TILE[1] + _GAP

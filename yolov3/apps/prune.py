@@ -1,6 +1,5 @@
 """Prunes a model for one task, trains it back with the original as teacher, and compares them."""
 
-import time
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
@@ -8,22 +7,20 @@ from typing import Any
 
 from yolov3.data.class_names import unmatched
 from yolov3.data.dataset import Dataset
-from yolov3.data.splits.assign import with_validation
 from yolov3.evaluation.compare import Comparison, compare
 from yolov3.exporting.export import export
 from yolov3.exporting.formats import FORMATS
 from yolov3.models.import_options import ImportOptions
-from yolov3.models.info import ModelInfo
+from yolov3.models.info import ModelInfo, StoredModel
 from yolov3.models.load import default_model, open_detecting_model
 from yolov3.models.runs import Run
 from yolov3.models.zoo import PRESETS
 from yolov3.support.errors import UserError
 from yolov3.support.messages import log, some
 from yolov3.support.options import ClassList, PathOption, arguments_of, require_between
-from yolov3.support.runtimes import load_keras, require_keras
-from yolov3.training.options import RecipeOption, TrainOptions
-from yolov3.training.record import require_no_run
-from yolov3.training.train import Data, describe, start_run, training_splits
+from yolov3.support.runtimes import require_keras
+from yolov3.training.options import Job, RecipeOption, TrainOptions
+from yolov3.training.train import Data, checked_data, joined_cluster
 
 _COMPARING_SHARE = 0.05  # of the minutes
 
@@ -70,57 +67,56 @@ class _Arguments(PruneOptions):
 def prune(model: str | Path | None, data: Data | None = None, **options: Any) -> Pruned:
     """A smaller model for a data set. The keywords are the options of `yolov3 prune`."""
     require_keras()
-    started, settings = time.monotonic(), PruneOptions(**options)
-    shared = {k: v for k, v in vars(settings).items() if k not in ("speedup", "int8")}
-    training = TrainOptions(**shared)
-    if settings.out:
-        require_no_run(Path(settings.out))
+    settings = PruneOptions(**options)
     if settings.int8:
         FORMATS["openvino"].require_libraries("int8")
     original = open_detecting_model(model or default_model(), ImportOptions())
-    original.graph()  # which refuses a layer that only Keras knows
-    dataset = with_validation(training_splits(data, training))
+    teacher = str(model if str(model) in PRESETS else original.path)
+    job = Job(_recovery_options(settings, original, teacher))
+    dataset = checked_data(data, job)
     _require_known_classes(dataset, original.info)
-    training = replace(
-        training,
-        model=original.path,
-        teacher=original.path,
-        size=None if original.info.trained_on else original.info.size,
-        # Every layer has lost inputs, so all learn from the first step.
-        recipe=training.full_recipe.with_defaults({"frozen_share": 0}),
-    )
-    if str(model) in PRESETS:
-        training = replace(training, model=model, teacher=model)
-    if not (settings.epochs or settings.minutes):
-        training = _as_long_as(Run(original.path.parent), training)
-    warnings = describe(dataset, training)
+    with joined_cluster() as cluster:
+        from yolov3.training.lifecycle import begin_run
+        from yolov3.training.plan import make_plan
+        from yolov3.training.pruning.narrow import narrowed
+        from yolov3.training.start import Start, fitted_start
 
-    load_keras()
-    from yolov3.training.pruning.narrow import narrowed_network
-
-    network = narrowed_network(dataset, training, settings.speedup)
-    minutes = training.minutes and max(0.01, training.minutes * (1 - _COMPARING_SHARE))
-    run = start_run(dataset, replace(training, model=network, minutes=minutes), started, warnings)
+        start = fitted_start(Start(original.build(), original.info), dataset, job.options)
+        start = narrowed(make_plan(start, dataset, job.options, cluster), settings.speedup)
+        run = begin_run(start, dataset, job, cluster)
     int8 = _int8_export(run, dataset) if settings.int8 else None
-    models: list[str | Path] = [str(training.teacher), run.best, *filter(None, [int8])]
+    models: list[str | Path] = [teacher, run.best, *filter(None, [int8])]
     return Pruned(run, int8, compare(models, dataset, split="val"))
 
 
+def _recovery_options(settings: PruneOptions, original: StoredModel, teacher: str) -> TrainOptions:
+    shared = {k: v for k, v in vars(settings).items() if k not in ("speedup", "int8")}
+    options, own_run = TrainOptions(**shared), Run(original.path.parent)
+    if not (options.epochs or options.minutes) and own_run.record_file.is_file():
+        own = own_run.read_record().get("options", {})
+        options = replace(options, minutes=own.get("minutes"), epochs=own.get("epochs"))
+    return replace(
+        options,
+        model=teacher,
+        teacher=teacher,
+        minutes=options.minutes and max(0.01, options.minutes * (1 - _COMPARING_SHARE)),
+        size=None if original.info.trained_on else original.info.size,
+        # Every layer has lost inputs, so all learn from the first step.
+        recipe=options.given_recipe.with_defaults({"frozen_share": 0}),
+    )
+
+
 def _require_known_classes(dataset: Dataset, info: ModelInfo) -> None:
-    if unknown := unmatched(dataset.classes, info.classes):
+    unknown = unmatched(dataset.classes, info.classes)
+    if unknown:
         raise UserError(
             f"The model lacks classes of {dataset.path}: {some(unknown)}. Train it on them first,"
             " or pick the others with --classes."
         )
     labelled = list(compress(dataset.classes, dataset.box_counts("train")))
-    if lost := unmatched(info.classes, labelled):
+    lost = unmatched(info.classes, labelled)
+    if lost:
         log.warning(f"The pruned model will not find what the data does not label: {some(lost)}")
-
-
-def _as_long_as(run: Run, options: TrainOptions) -> TrainOptions:
-    """With the minutes or epochs of the run that a model lies in, if it does."""
-    own = run.read_record().get("options", {}) if run.record_file.is_file() else {}
-    return replace(options, minutes=own.get("minutes"), epochs=own.get("epochs"))
 
 
 def _int8_export(run: Run, dataset: Dataset) -> Path | None:

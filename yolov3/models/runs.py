@@ -62,6 +62,12 @@ class Run:
     def write_record(self, record: dict[str, Any]) -> None:
         write_text(self.record_file, json.dumps(record, indent=1, ensure_ascii=False) + "\n")
 
+    def update_record(self, **entries: Any) -> dict[str, Any]:
+        """Change some entries of the record, and return the whole of it."""
+        record = self.read_record() | entries
+        self.write_record(record)
+        return record
+
 
 def runs_in_logs() -> list[Run]:
     """Every run in `logs/`, finished or not."""

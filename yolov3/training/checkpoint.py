@@ -27,8 +27,8 @@ class Position:
     step: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
     """A row for each validated epoch."""
-    loss_sums: list[float] = field(default_factory=lambda: [0.0] * len(LOSS_NAMES))
-    """Over the steps since the last row."""
+    loss_sums: dict[str, float] = field(default_factory=lambda: dict.fromkeys(LOSS_NAMES, 0.0))
+    """Each loss, summed over the steps since the last row."""
 
 
 def peak_epoch(history: Sequence[dict[str, float]]) -> dict[str, float]:
@@ -48,7 +48,8 @@ def best_epoch(history: Sequence[dict[str, float]], val_objects: int) -> dict[st
 
 def save_checkpoint(path: Path, position: Position, state: Sequence[Array]) -> None:
     """Write a checkpoint, all or nothing."""
-    description = json.dumps({"format_version": FORMAT_VERSION, **asdict(position)})
+    fields = asdict(position) | {"loss_sums": [position.loss_sums[name] for name in LOSS_NAMES]}
+    description = json.dumps({"format_version": FORMAT_VERSION, **fields})
     with replacing(path) as partial:
         np.savez(partial, np.array(description), *state)
 
@@ -61,6 +62,7 @@ def load_checkpoint(path: Path) -> tuple[Position, list[Array]]:
         fields = json.loads(str(description))
         if fields.pop("format_version") > FORMAT_VERSION:
             raise UserError(f"{path} is from a newer release. Upgrade yolov3-keras.")
+        fields["loss_sums"] = dict(zip(LOSS_NAMES, fields["loss_sums"], strict=True))
         return Position(**fields), state
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise UserError(

@@ -9,7 +9,7 @@ import numpy as np
 
 from nets.blocks import Tensor
 from nets.yolo import ANCHORS_PER_HEAD, yolov3
-from utils.anchors import Head
+from utils.heads import Head
 from yolov3.models.formats.keras_file import split_name
 from yolov3.models.formats.keras_safety import is_stock, require_stock_layers
 from yolov3.models.info import ModelInfo
@@ -46,7 +46,8 @@ def _with_neck(backbone: Callable[[Tensor], Any]) -> keras.Model:
     if not all(map(keras.backend.is_keras_tensor, features)):
         raise UserError("A backbone function must return Keras tensors, made from its argument.")
     extractor = keras.Model(images, features)
-    if (strides := _strides(extractor)) != _BACKBONE_STRIDES:
+    strides = _strides(extractor)
+    if strides != _BACKBONE_STRIDES:
         raise UserError(
             f"A backbone must return three feature maps, at strides 8, 16 and 32, not {strides}."
         )

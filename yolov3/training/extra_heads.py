@@ -1,14 +1,13 @@
 """Adds classes to a detector as heads of their own, so that nothing that it knows is changed."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
+from typing import Any
 
-import numpy as np
-
-from utils.anchors import Head
-from utils.boxes import Array
+from utils.heads import Head, biases, with_classes
 from yolov3.models.backbone import ancestors
 from yolov3.models.graph import Convolution, Graph, Layer
 from yolov3.models.info import ModelInfo
@@ -23,9 +22,8 @@ def with_extra_heads(
 
     Every head has rows for all classes, as in Darknet. Those that are not its own never score.
     """
-    first_at: dict[
-        int, tuple[str, Head]
-    ] = {}  # a model that has been extended before has several heads at a stride
+    # A model that has been extended before has several heads at a stride. The first is copied.
+    first_at: dict[int, tuple[str, Head]] = {}
     for output, head in zip(network.outputs, info.heads, strict=True):
         first_at.setdefault(head.stride, (output, head))
     feeding = {output: ancestors(network.inputs, output) for output in network.outputs}
@@ -37,22 +35,13 @@ def with_extra_heads(
 
     numbers = [int(m[1]) for name in network.inputs if (m := re.fullmatch(r"conv_(\d+)", name))]
     numbering, names = count(max(numbers, default=0) + 1), dict[str, str]()
-    heads, old, new = (
-        dict(zip(network.outputs, info.heads, strict=True)),
-        len(info.classes),
-        len(classes),
-    )
+    heads = dict(zip(network.outputs, info.heads, strict=True))
     layers, copies = list[Layer](), list[Layer]()
     for layer in network.layers:
         kept = copy = layer
         if layer.name in heads:
             assert isinstance(layer, Convolution)
-            head = heads[layer.name]
-            same_boxes = [head.scale_x_y / scale_x_y] * 2 + [1] * 2
-            kept = _with_rows(layer, head, [1] * (5 + old), [_NEVER] * new)
-            # Objectness starts afresh: the old one fires on things that the new images never show.
-            priors = [_RARELY] + [_NEVER] * old + [-np.log(new - 0.99)] * new
-            copy = _with_rows(layer, head, same_boxes, priors)
+            kept, copy = _old_and_new(layer, heads[layer.name], info, len(classes), scale_x_y)
         layers.append(kept)
         if layer.name in private:
             is_convolution = isinstance(layer, Convolution)
@@ -70,23 +59,22 @@ def with_extra_heads(
     return Graph((*layers, *copies), outputs), extended, set(names.values())
 
 
-def _with_rows(
-    output: Convolution, head: Head, factors: Sequence[float], biases: Sequence[float]
-) -> Convolution:
-    """Each anchor's first rows times their factors, then constant ones."""
+def _old_and_new(
+    output: Convolution, head: Head, info: ModelInfo, new: int, scale_x_y: float
+) -> tuple[Convolution, Convolution]:
+    """Two versions of an output layer: one scores only the old classes, and one only the new."""
+    old, (kernel, bias) = len(info.classes), output.folded()
 
-    def changed(weights: Array, more: Array) -> Array:
-        rows = (
-            weights.reshape(*weights.shape[:-1], len(head.anchors), -1)[..., : len(factors)]
-            * factors
+    def version(classes: list[int], priors: list[float], **changes: Any) -> Convolution:
+        return replace(
+            output,
+            kernel=with_classes(kernel, head, classes, **changes),
+            bias=with_classes(bias, head, classes, biases(head, _RARELY, priors), **changes),
+            norm=None,
         )
-        rows = np.concatenate([rows, np.broadcast_to(more, (*rows.shape[:-1], len(more)))], axis=-1)
-        return rows.reshape(*rows.shape[:-2], -1).astype(np.float32)
 
-    kernel, bias = output.folded()
-    return replace(
-        output,
-        kernel=changed(kernel, np.zeros(len(biases))),
-        bias=changed(bias, np.array(biases)),
-        norm=None,
-    )
+    kept = version([*range(old), *[-1] * new], [_NEVER] * (old + new))
+    # Objectness starts afresh: the old one fires on things that the new images never show.
+    priors = [_NEVER] * old + [-math.log(new - 0.99)] * new
+    scale = head.scale_x_y / scale_x_y
+    return kept, version([-1] * (old + new), priors, keep_objectness=False, centre_scale=scale)

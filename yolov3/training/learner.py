@@ -1,16 +1,16 @@
 """The weights being trained, their moving average and their optimizers."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import keras
 import numpy as np
 from keras import ops
 
+from nets.loss import LOSS_NAMES
 from utils.boxes import Array
 from utils.letterbox import size_of
-from yolov3.models.info import ModelInfo
 from yolov3.models.keras_layers import (
     Substitutes,
     backbone_layers,
@@ -18,7 +18,7 @@ from yolov3.models.keras_layers import (
     producer,
     weights_by_name,
 )
-from yolov3.support.devices import has_gpu, paired
+from yolov3.support.devices import keras_policy, paired
 from yolov3.support.errors import UserError
 from yolov3.support.messages import log
 from yolov3.training.backends.cluster import Cluster, TensorFlowCluster
@@ -26,6 +26,7 @@ from yolov3.training.backends.step import Accumulated, Group, MicroBatch, Step
 from yolov3.training.data.loader import Batch
 from yolov3.training.memory import images_that_fit
 from yolov3.training.optimizer import ScaledAdamW
+from yolov3.training.plan import Plan
 from yolov3.training.recipe import Recipe
 from yolov3.training.schedule import Rates
 
@@ -35,23 +36,17 @@ _MAX_LOSS_SCALE, _MIN_LOSS_SCALE, _STEPS_BETWEEN_RISES = 2.0**8, 2.0**-8, 50
 class Learner:
     """Takes optimizer steps. `average`, in float32, is the model that is validated and saved."""
 
-    def __init__(
-        self,
-        network: keras.Model,
-        info: ModelInfo,
-        recipe: Recipe,
-        policy: str,
-        cluster: Cluster,
-        batch_size: int,
-        fixed: Collection[str] = (),
-    ) -> None:
-        """The layers named in `fixed` are never trained."""
+    def __init__(self, plan: Plan) -> None:
+        network, info, fixed = plan.start.network, plan.info, plan.start.fixed_layers
+        recipe, cluster = plan.recipe, plan.cluster
         self.average = network
         self.accumulation_steps = 1
         """Each device splits its images into this many micro-batches."""
         self._make_step, substitutes = _backend_classes(cluster)
         with cluster.scope():
-            self._model = copy_network(network, policy, substitutes=substitutes)
+            self._model = copy_network(
+                network, keras_policy(plan.precision), substitutes=substitutes
+            )
             names = backbone_layers(self._model, info.backbone_end)
             for name in fixed:
                 self._model.get_layer(name).trainable = False
@@ -67,17 +62,17 @@ class Learner:
         self._recipe = recipe
         outputs = zip(network.outputs, info.heads, strict=True)
         self._heads = [head for output, head in outputs if producer(output).name not in fixed]
-        self._cluster, self._batch_size = cluster, batch_size
+        self._cluster, self._batch_size = cluster, plan.batch_size
         self._steps: dict[bool, Step] = {}
         self._frozen = False
-        self._in_float16 = policy == "mixed_float16"
+        self._in_float16 = plan.precision == "fp16"
         self._loss_scale = ops.array(_MAX_LOSS_SCALE if self._in_float16 else 1, "float32")
         self._steps_done = 0
 
     def fit_in_memory(self, batch: Batch, wanted: int | None, frozen: bool) -> None:
         """Choose `accumulation_steps`, and try the largest step now, not at unfreezing."""
         per_device = len(batch.images) // self._cluster.devices
-        if wanted is None and not has_gpu():
+        if wanted is None and not self._cluster.on_gpu:
             wanted = math.ceil(per_device / images_that_fit(self.average, size_of(batch.images[0])))
         self.accumulation_steps = min(wanted or 1, per_device)
         step, untouched = self._step(frozen), self._model.get_weights()
@@ -97,10 +92,10 @@ class Learner:
         if self.accumulation_steps > 1:
             log.info(f"To save memory, a batch is split into {self.accumulation_steps} parts.")
 
-    def step(self, batch: Batch, rates: Rates, frozen: bool) -> Callable[[], Array]:
+    def step(self, batch: Batch, rates: Rates, frozen: bool) -> Callable[[], dict[str, float]]:
         """Start to learn from this worker's part of a batch. Nothing here waits for the device.
 
-        The result waits, and gives the whole batch's four losses, or raises `FloatingPointError`.
+        Call the result to wait for the whole batch's losses. It may raise `FloatingPointError`.
         """
         step, scale = self._step(frozen), self._loss_scale
         accumulated = self._accumulate(step, batch)
@@ -113,10 +108,10 @@ class Learner:
                 ops.where(finite, scale * rise, scale / 2), _MAX_LOSS_SCALE
             )
 
-        def checked_losses() -> Array:
-            values = np.asarray(losses)
+        def checked_losses() -> dict[str, float]:
+            values = {name: float(losses[name]) for name in LOSS_NAMES}
             may_overflow = self._in_float16 and float(scale) > _MIN_LOSS_SCALE
-            if not (np.isfinite(values).all() and (finite or may_overflow)):
+            if not (math.isfinite(sum(values.values())) and (finite or may_overflow)):
                 raise FloatingPointError
             return values
 
@@ -159,7 +154,8 @@ class Learner:
 
     def _accumulate(self, step: Step, batch: Batch) -> Accumulated:
         def micro_batch(indices: Array) -> MicroBatch:
-            part = keras.tree.map_structure(lambda each: paired(each[indices]), batch)
+            rows = indices if self._cluster.on_gpu else paired(indices)
+            part = keras.tree.map_structure(lambda each: each[rows], batch)
             return MicroBatch(part, np.array(len(indices) / self._batch_size, np.float32))
 
         accumulated = None
@@ -189,7 +185,7 @@ def _backend_classes(cluster: Cluster) -> tuple[Callable[..., Step], Substitutes
         from yolov3.training.backends.tensorflow_layers import substitutes
         from yolov3.training.backends.tensorflow_step import TensorFlowStep
 
-        return partial(TensorFlowStep, cluster), substitutes()
+        return partial(TensorFlowStep, cluster), substitutes(cluster.on_gpu)
     from yolov3.training.backends.jax_step import JaxStep
 
     return JaxStep, {}

@@ -1,7 +1,8 @@
 """Every training option, for the command line and for Python alike."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, TypeAlias
 
@@ -17,6 +18,8 @@ from yolov3.support.options import (
     require_between,
     require_choice,
 )
+from yolov3.training.callbacks.callback import Callback
+from yolov3.training.data.transforms import Transform
 from yolov3.training.recipe import Recipe
 
 RecipeOption: TypeAlias = Annotated[
@@ -104,15 +107,27 @@ class TrainOptions:
         require_choice("precision", self.precision, Precision)
 
     @property
-    def full_recipe(self) -> Recipe:
-        """The recipe, with the options that override it."""
+    def given_recipe(self) -> Recipe:
+        """The settings that the user gave, in a recipe or as options. The others are defaults."""
         recipe = Recipe.read(self.recipe) if isinstance(self.recipe, str | Path) else self.recipe
         if not isinstance(recipe, Recipe | None):
             raise UserError(f"A recipe is a yolov3.Recipe or a file's path, not {recipe!r}.")
         given = {name: getattr(self, name) for name in self.IN_RECIPE}
-        given["frozen_share"] = 1 if self.keep_classes else None
         return replace(recipe or Recipe(), **{k: v for k, v in given.items() if v is not None})
 
     def with_recipe(self) -> Self:
         """The same options, with the recipe's file read once and for all."""
-        return replace(self, recipe=self.full_recipe)
+        return replace(self, recipe=self.given_recipe)
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a caller asks of a run."""
+
+    options: TrainOptions
+    callbacks: Sequence[Callback] = ()
+    transform: Transform | None = None
+    notes: dict[str, Any] = field(default_factory=dict)
+    """Further entries for `run.json`."""
+    started: float = field(default_factory=lambda: time.monotonic())
+    """The moment that `--minutes` count from."""

@@ -1,7 +1,7 @@
 """How a network is trained: every setting of the schedule, the loss and the augmentation."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from numbers import Real
 from pathlib import Path
@@ -9,24 +9,10 @@ from typing import Any, Self
 
 import yaml
 
-from yolov3.data.dataset import Sample
 from yolov3.support.errors import UserError
 from yolov3.support.files import MEGABYTE, read_bytes
 from yolov3.support.messages import suggestion
 from yolov3.support.options import MAX_SIDE
-
-# For a trained detector, and for new heads. At a high rate trained heads forget, and new ones
-# learn slowly from only their best few slots.
-_BY_START = {
-    "learning_rate": (3e-4, 1e-3),
-    "backbone_rate": (0.5, 0.25),
-    "objectness_weight": (3, 1),
-    "class_weight": (3, 6),
-    "iou_power": (6, 3),
-}
-# For most sets, and for one of a few objects, which a backbone would only learn by heart.
-_BY_DATA = {"frozen_share": (0.1, 1), "zoom": (1.35, 2)}
-_FEW_OBJECTS = 40
 
 
 def _between(default: Any, low: float, high: float = math.inf) -> Any:
@@ -111,15 +97,6 @@ class Recipe:
                 raise UserError(f"The recipe's {each.name} must be a whole number, not {value}.")
             object.__setattr__(self, each.name, kind(value))  # JSON takes no NumPy numbers
 
-    def for_start(self, new_heads: bool) -> Self:
-        """With the defaults that depend on whether the neck and heads start at random."""
-        return self.with_defaults({name: both[new_heads] for name, both in _BY_START.items()})
-
-    def for_data(self, samples: Sequence[Sample]) -> Self:
-        """With the defaults that depend on how many objects there are to learn from."""
-        few = sum(int(sample.counted.sum()) for sample in samples) < _FEW_OBJECTS
-        return self.with_defaults({name: both[few] for name, both in _BY_DATA.items()})
-
     def with_defaults(self, defaults: dict[str, Any]) -> Self:
         """With these values for the settings that are None."""
         return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
@@ -147,6 +124,20 @@ class Recipe:
     def to_yaml(self) -> str:
         """The inverse of `read`."""
         return yaml.safe_dump(asdict(self), sort_keys=False)
+
+
+class FullRecipe(Recipe):
+    """A recipe with no None left in it, as `defaults.full_recipe` makes it."""
+
+    learning_rate: float
+    backbone_rate: float
+    frozen_share: float
+    objectness_weight: float
+    class_weight: float
+    iou_power: float
+    crop: int
+    zoom: float
+    ending_strength: float
 
 
 def _as_number(value: Any) -> Any:

@@ -51,7 +51,7 @@ def options_as_json(options: TrainOptions) -> dict[str, Any]:
     )
     values["model"] = name_of(model) if callable(model) else model and os.fspath(model)
     values["size"] = options.size and "x".join(map(str, parse_size(options.size, multiple=1)))
-    values["recipe"] = options.recipe and asdict(options.full_recipe)
+    values["recipe"] = options.recipe and asdict(options.given_recipe)
     return values
 
 

@@ -1,15 +1,12 @@
 """What changes over a run, as plain functions of the step."""
 
 import math
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 from yolov3.training.recipe import Recipe
 
-_DEFAULT_EPOCHS, _MAX_DEFAULT_EPOCHS, _WANTED_STEPS = 40, 150, 400
-_MAX_CROP_FACTOR = 4
 _MAX_WARMUP_STEPS = 500
-_STEPS_BETWEEN_VALIDATIONS, _MIN_VALIDATIONS = 400, 4
 
 
 class Rates(NamedTuple):
@@ -38,6 +35,17 @@ class Schedule:
     def epochs(self) -> int:
         return math.ceil(self.steps / self.steps_per_epoch)
 
+    @property
+    def unfreezes(self) -> bool:
+        """Whether the backbone learns in any step."""
+        return self.frozen_steps < self.steps
+
+    def with_length(self, steps: int) -> Self:
+        """The same schedule over more or fewer steps. It unfreezes at the same step, or never."""
+        return replace(
+            self, steps=steps, frozen_steps=self.frozen_steps if self.unfreezes else steps
+        )
+
     def is_frozen(self, step: int) -> bool:
         return step < self.frozen_steps
 
@@ -61,19 +69,3 @@ class Schedule:
     def to_json(self) -> dict[str, float]:
         """All but the recipe, which a run stores with its options."""
         return {name: value for name, value in vars(self).items() if name != "recipe"}
-
-
-def default_images_per_device(images: int, devices: int) -> int:
-    """Half as many for a small set, which gains more from steps than from steadier ones."""
-    return 8 if images * _DEFAULT_EPOCHS >= 8 * devices * _WANTED_STEPS else 4
-
-
-def default_epochs(steps_per_epoch: int, crops_per_image: float = 1) -> int:
-    """More epochs for a small set, whose epochs are only a few steps, and more again on crops."""
-    wanted = min(math.ceil(_WANTED_STEPS / steps_per_epoch), _MAX_DEFAULT_EPOCHS)
-    return max(_DEFAULT_EPOCHS, round(wanted * min(crops_per_image, _MAX_CROP_FACTOR)))
-
-
-def epochs_between_validations(steps: int, steps_per_epoch: int) -> int:
-    """On a few hundred images, validating and saving each epoch would take a fifth of the time."""
-    return math.ceil(min(_STEPS_BETWEEN_VALIDATIONS, steps / _MIN_VALIDATIONS) / steps_per_epoch)

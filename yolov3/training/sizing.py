@@ -12,6 +12,7 @@ from yolov3.data.checks.anchor_fit import box_sides
 from yolov3.data.dataset import Sample
 from yolov3.models.info import ModelInfo
 from yolov3.support.messages import log
+from yolov3.support.options import MAX_SIDE
 
 _SMALL, _LARGE = 25, 90  # percentiles
 # In input pixels. A small object should span over two cells of a head at stride 16.
@@ -29,7 +30,8 @@ def with_fitting_size(info: ModelInfo, samples: Sequence[Sample]) -> ModelInfo:
     needed = min(own * _WANTED_SMALL * finest / 16 / small, _MAX_ENLARGEMENT * native)
     side = max(needed, min(own, max(own * _MAX_LARGE / large, _MIN_SIDE)))
     multiple = info.coarsest_stride
-    if (side := round(side / multiple) * multiple) == own:
+    side = round(side / multiple) * multiple
+    if side == own:
         return info
     why = f"at {own}, a quarter of the objects are under {small:.0f} pixels"
     if side < own:
@@ -54,13 +56,14 @@ def whole_size(samples: Sequence[Sample], info: ModelInfo) -> Size:
     return width, height
 
 
-def training_canvas(
-    samples: Sequence[Sample], whole: Size, multiple: int, crop: int | None
-) -> Size:
-    """`whole`, cut to the side `crop`. That is by default the least that holds large objects."""
-    if crop is None:
-        (large,) = _object_sides(samples, whole, (_LARGE,))
-        crop = max(_MIN_CROP, _CROP_PER_LARGE_OBJECT * large)
+def crop_side(samples: Sequence[Sample], whole: Size) -> int:
+    """The side of the smallest crops that still hold the large objects."""
+    (large,) = _object_sides(samples, whole, (_LARGE,))
+    return min(math.ceil(max(_MIN_CROP, _CROP_PER_LARGE_OBJECT * large)), MAX_SIDE)
+
+
+def training_canvas(whole: Size, crop: int, multiple: int) -> Size:
+    """`whole`, cut to a crop's side. A crop of 0 leaves it whole."""
     side = math.ceil(crop / multiple) * multiple or max(whole)
     return min(whole[0], side), min(whole[1], side)
 

@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
 
 import keras
 import numpy as np
 
 from utils.anchors import all_anchors, with_anchors
 from utils.boxes import iou
+from utils.heads import biases, with_classes
 from utils.kmeans import fit_anchors
 from yolov3.data.checks.anchor_fit import box_sides
 from yolov3.data.class_names import match_classes
@@ -24,7 +24,6 @@ from yolov3.models.keras_layers import copy_network, producer
 from yolov3.models.load import default_start
 from yolov3.models.starts import pretrained_network, untrained_network
 from yolov3.models.trained_on import image_hashes
-from yolov3.support.devices import has_gpu
 from yolov3.support.errors import UserError
 from yolov3.support.messages import count, log, some
 from yolov3.support.name_files import format_anchors, read_anchors
@@ -38,47 +37,60 @@ _OBJECT_PRIOR = 0.005
 _SAME_BOX_IOU, _SLIPS, _SLIP_SHARE = 0.9, 2, 0.01
 
 
-class Start(NamedTuple):
+@dataclass(frozen=True)
+class Start:
+    """A network that is ready to learn a data set's classes."""
+
     network: keras.Model
-    """In float32, with the data set's classes."""
+    """In float32."""
     info: ModelInfo
-    """What it will be saved with."""
-    fixed: set[str]
-    """The layers that the user's own model marks as not trainable."""
-    new_heads: bool
-    """Whether the neck and heads start at random."""
+    """The description that it will be saved with."""
+    fixed_layers: frozenset[str] = frozenset()
+    """The layers that never learn."""
+    new_heads: bool = False
+    """Whether the neck and heads have random weights."""
     kept_classes: int = 0
-    """How many of the first classes only fixed heads detect."""
+    """With `--keep-classes`, how many of the first classes are the original model's."""
 
 
-def starting_network(dataset: Dataset, options: TrainOptions) -> Start:
-    """The model that the options name, with new outputs and, if need be, new anchors."""
+def open_start(dataset: Dataset, options: TrainOptions, on_gpu: bool) -> Start:
+    """The model that the options name, or the default one, fitted to a data set."""
     keras.utils.set_random_seed(options.seed)
     given = ImportOptions(anchors=options.anchors, batch_norm_epsilon=options.batch_norm_epsilon)
-    fixed = set()
     if callable(options.model):
         source, known = custom_start(options.model)
         inner = set(source.layers) - {producer(tensor) for tensor in source.outputs}
-        fixed = {layer.name for layer in inner if layer.weights and not layer.trainable}
+        fixed = frozenset(layer.name for layer in inner if layer.weights and not layer.trainable)
         if options.from_scratch:
             source, known = keras.models.clone_model(source), replace(known, backbone_only=True)
-    elif options.from_scratch:
+        return fitted_start(Start(source, known, fixed), dataset, options)
+    if options.from_scratch:
         source, known = untrained_network(str(options.model or "yolov3"), given)
     else:
-        source, known = pretrained_network(str(options.model or _default_start()), given)
+        source, known = pretrained_network(str(options.model or _default_start(on_gpu)), given)
+    return fitted_start(Start(source, known), dataset, options)
+
+
+def fitted_start(original: Start, dataset: Dataset, options: TrainOptions) -> Start:
+    """A model with outputs for a data set's classes, and a size and anchors that suit its boxes."""
+    source, known, recipe = original.network, original.info, options.given_recipe
+    _require_plain_outputs(source)
     seen = image_hashes({sample.image for sample in dataset.splits["train"]})
     trained_on = tuple(sorted({*known.trained_on, *seen}))
     if options.keep_classes:
         return _keeping_classes(source, replace(known, trained_on=trained_on), dataset, options)
+    unseen = list(compress(dataset.classes, dataset.box_counts("train") == 0))
+    if unseen:
+        log.warning(f"These classes have no training boxes, so will never be found: {some(unseen)}")
     info = replace(
         known,
         classes=dataset.classes,
-        heads=tuple(replace(each, scale_x_y=options.full_recipe.scale_x_y) for each in known.heads),
+        heads=tuple(replace(each, scale_x_y=recipe.scale_x_y) for each in known.heads),
         size=known.input_size(options.size),
         letterbox=True,
         threshold=None,
         backbone_only=False,
-        box_voting=options.full_recipe.box_voting,
+        box_voting=recipe.box_voting,
         multi_label=has_shared_boxes(dataset.splits["train"]),
         trained_on=trained_on,
     )
@@ -87,7 +99,8 @@ def starting_network(dataset: Dataset, options: TrainOptions) -> Start:
     elif not known.trained_on:  # a model of ours keeps the size that it has learned at
         info = with_fitting_size(info, dataset.splits["train"])
     info = _with_fitting_anchors(info, dataset, options)
-    return Start(_with_new_outputs(source, known, info), info, fixed, known.backbone_only)
+    network = _with_new_outputs(source, known, info)
+    return Start(network, info, original.fixed_layers, known.backbone_only)
 
 
 def _keeping_classes(
@@ -95,16 +108,16 @@ def _keeping_classes(
 ) -> Start:
     if known.backbone_only:
         raise UserError("--keep-classes needs a trained detector. Name one with --model.")
-    _require_plain_outputs(source)
     is_known = match_classes(dataset.classes, known.classes) >= 0
     has_boxes = dataset.box_counts("train") > 0
-    if not (new := list(compress(dataset.classes, has_boxes & ~is_known))):
+    new = list(compress(dataset.classes, has_boxes & ~is_known))
+    if not new:
         raise UserError(
             f"The model already has every class that {dataset.path} labels. To improve them, leave"
             " out --keep-classes."
         )
     log.info(f"Keeping {count(len(known.classes), 'class')} as they are, and adding {some(new)}.")
-    scale_x_y = options.full_recipe.scale_x_y
+    scale_x_y = options.given_recipe.scale_x_y
     graph, info, copies = with_extra_heads(from_keras(source), known, new, scale_x_y)
     # Heads that never saw an old class may take it for a new one, and must not suppress it then.
     sees_all = int(np.sum(has_boxes & is_known)) == len(known.classes)
@@ -112,12 +125,13 @@ def _keeping_classes(
     info = replace(info, size=known.input_size(options.size), multi_label=multi_label)
     network = to_keras(graph)
     learning = {each for name in copies for each in (name, f"{name}_bn")}
-    fixed = {layer.name for layer in network.layers if layer.weights} - learning
-    return Start(network, info, fixed, False, len(known.classes))
+    fixed = frozenset(layer.name for layer in network.layers if layer.weights) - learning
+    return Start(network, info, fixed, kept_classes=len(known.classes))
 
 
-def _default_start() -> str:
-    if (start := default_start("yolov3" if has_gpu() else _CPU_START)) == _CPU_START:
+def _default_start(on_gpu: bool) -> str:
+    start = default_start("yolov3" if on_gpu else _CPU_START)
+    if start == _CPU_START:
         log.info(f"With no GPU, {start} learns the most in a minute. --model names another start.")
     return start
 
@@ -156,26 +170,22 @@ def _with_fitting_anchors(info: ModelInfo, dataset: Dataset, options: TrainOptio
 
 def _with_new_outputs(source: keras.Model, known: ModelInfo, info: ModelInfo) -> keras.Model:
     """Keep every weight that fits: box and objectness rows, and those of classes known by name."""
-    _require_plain_outputs(source)
-    layers = [producer(tensor) for tensor in source.outputs]
-    rows = 5 + len(info.classes)
-    network = copy_network(source, output_filters=[len(head.anchors) * rows for head in info.heads])
-    old_class = match_classes(info.classes, known.classes)
-    old_row = np.concatenate([np.arange(5), np.where(old_class < 0, -1, old_class + 5)])
-    kept = old_row >= 0
-
-    prior = np.zeros(rows, np.float32)
-    prior[4], prior[5:] = _logit(_OBJECT_PRIOR), _logit(1 / (len(info.classes) + 0.01))
-    for old, old_head, head in zip(layers, known.heads, info.heads, strict=True):
-        new = network.get_layer(old.name)
-        # With each anchor's rows along the last axis.
-        kernel, bias = (w.reshape(*w.shape[:-1], len(head.anchors), -1) for w in new.get_weights())
-        weights = [kernel * 0.1, bias + prior]
-        trained_weights = [] if known.backbone_only else old.get_weights()
-        for fresh, trained in zip(weights, trained_weights, strict=False):
-            fresh[..., kept] = trained.reshape(*fresh.shape[:-1], -1)[..., old_row[kept]]
-            fresh[..., :2] *= old_head.scale_x_y / head.scale_x_y  # about the same centres
-        new.set_weights([each.reshape(*each.shape[:-2], -1) for each in weights])
+    classes = len(info.classes)
+    network = copy_network(source, output_filters=[head.channels(classes) for head in info.heads])
+    old_classes = match_classes(info.classes, known.classes)
+    for output, old_head, head in zip(source.outputs, known.heads, info.heads, strict=True):
+        trained = producer(output)
+        layer = network.get_layer(trained.name)
+        priors = biases(head, _logit(_OBJECT_PRIOR), [_logit(1 / (classes + 0.01))] * classes)
+        kernel, bias = layer.get_weights()
+        weights = [kernel * 0.1, bias + priors]
+        if not known.backbone_only:
+            scale = old_head.scale_x_y / head.scale_x_y
+            weights = [
+                with_classes(old, head, old_classes, fresh, centre_scale=scale)
+                for old, fresh in zip(trained.get_weights(), weights, strict=True)
+            ]
+        layer.set_weights(weights)
     return network
 
 

@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from utils.anchors import Head
 from utils.boxes import Array
+from utils.heads import CENTRE, Head, join_anchors, split_anchors, with_classes
 from yolov3.data.class_names import match_classes, unmatched
 from yolov3.inference.engines.choose import make_engine
 from yolov3.models.import_options import ImportOptions
@@ -21,9 +21,10 @@ Teacher: TypeAlias = Callable[[Array], tuple[Array, ...]]
 
 
 def open_teacher(model: str | Path, student: ModelInfo) -> Teacher:
-    """It runs as it would predict, which on a CPU is faster than inside the training step."""
+    """A model as a teacher. It runs as it would predict, which is faster than inside the step."""
     stored = open_detecting_model(model, ImportOptions())
-    if unknown := unmatched(student.classes, stored.info.classes):
+    unknown = unmatched(student.classes, stored.info.classes)
+    if unknown:
         raise UserError(f"The teacher {model} lacks classes of the data set: {some(unknown)}.")
     if [(h.stride, h.anchors) for h in stored.info.heads] != [
         (h.stride, h.anchors) for h in student.heads
@@ -33,13 +34,13 @@ def open_teacher(model: str | Path, student: ModelInfo) -> Teacher:
             " was trained from the same start."
         )
     engine = make_engine(stored, None, "auto", "auto")
-    rows = np.append(np.arange(5), match_classes(student.classes, stored.info.classes) + 5)
+    classes = match_classes(student.classes, stored.info.classes)
 
     def for_student(output: Array, own: Head, head: Head) -> Array:
-        logits = output.reshape(*output.shape[:3], len(head.anchors), -1)[..., rows]
+        logits = split_anchors(with_classes(output, head, classes), head)
         if own.scale_x_y != head.scale_x_y:  # the same centres, as far as the student reaches
-            offsets = np.tanh(logits[..., :2] / 2) * (own.scale_x_y / head.scale_x_y)
-            logits[..., :2] = 2 * np.arctanh(offsets.clip(-0.999, 0.999))
-        return logits.reshape(*output.shape[:3], -1)
+            offsets = np.tanh(logits[..., CENTRE] / 2) * (own.scale_x_y / head.scale_x_y)
+            logits[..., CENTRE] = 2 * np.arctanh(offsets.clip(-0.999, 0.999))
+        return join_anchors(logits)
 
     return lambda images: tuple(map(for_student, engine(images), stored.info.heads, student.heads))

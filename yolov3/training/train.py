@@ -1,10 +1,8 @@
 """Starts or resumes a run. The data is checked before Keras loads, so mistakes show at once."""
 
-import importlib.util
 import os
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -17,17 +15,16 @@ from yolov3.data.merge import merge
 from yolov3.data.splits.assign import with_validation
 from yolov3.models.runs import Run
 from yolov3.support.errors import UserError
-from yolov3.support.messages import count, log, some
+from yolov3.support.messages import log, some
 from yolov3.support.options import arguments_of
 from yolov3.support.runtimes import load_keras, require_keras
 from yolov3.training.callbacks.callback import Callback
 from yolov3.training.data.transforms import Transform
-from yolov3.training.options import TrainOptions
+from yolov3.training.options import Job, TrainOptions
 from yolov3.training.record import require_no_run, run_to_resume
-from yolov3.training.schedule import Schedule
 
 if TYPE_CHECKING:
-    from yolov3.training.trainer import Trainer
+    from yolov3.training.backends.cluster import Cluster
 
 Data: TypeAlias = str | Path | Dataset | Sequence[str | Path | Dataset]
 
@@ -50,62 +47,49 @@ def train(
     transform: Transform | None = None,
     **settings: Any,
 ) -> Run:
-    """Train a detector, by default on the lists that `voc_annotation.py` wrote.
+    """Train a detector, and return its run. The model to use is the run's `best`.
 
-    `data` may be a list of sets, whose classes are matched by name. `model` may also be a
-    `keras.Model` with YOLO's outputs, or a backbone function from an image tensor to feature maps
-    at strides 8, 16 and 32. `transform(image, boxes)` returns both changed, before the recipe's own
-    augmentation. The other keywords are the options of `train.py`.
+    Args:
+        data: A data set, or a list of sets whose classes are matched by name. Default: the lists
+            that `voc_annotation.py` wrote.
+        callbacks: Your own `Callback` objects, which are called after the standard ones.
+        transform: A function `(image, boxes) -> (image, boxes)`. It runs on each training image
+            before the recipe's augmentation.
+        settings: The options of `train.py`. Here `model` may also be a `keras.Model` with YOLO's
+            outputs, or a function from an image tensor to feature maps at strides 8, 16 and 32.
     """
     require_keras()
-    started, options = time.monotonic(), TrainOptions(**settings)
-    if strays := [each for each in callbacks if not isinstance(each, Callback)]:
-        raise UserError(f"{strays[0]!r} is not an instance of a subclass of yolov3.Callback.")
+    options = TrainOptions(**settings)
+    for callback in callbacks:
+        if not isinstance(callback, Callback):
+            raise UserError(f"{callback!r} is not an instance of a subclass of yolov3.Callback.")
     if options.resume:
         run, options = run_to_resume(options, transform)
-        dataset = training_splits(data or run.read_record()["source"], options)
-        with _training() as lock:
-            from yolov3.training.setup import resume_run
+        source = training_splits(data or run.read_record()["source"], options)
+        with joined_cluster() as cluster:
+            from yolov3.training.lifecycle import resume_run
 
-            return _fit(*resume_run(run, dataset, options, transform, lock), callbacks)
-    options = options.with_recipe()
-    if options.out:
-        require_no_run(Path(options.out))
-    dataset = with_validation(training_splits(data, options))
-    return start_run(dataset, options, started, describe(dataset, options), callbacks, transform)
+            return resume_run(run, source, Job(options, callbacks, transform), cluster)
+    job = Job(options.with_recipe(), callbacks, transform)
+    dataset = checked_data(data, job)
+    with joined_cluster() as cluster:
+        from yolov3.training.lifecycle import begin_run
+        from yolov3.training.start import open_start
 
-
-def start_run(
-    dataset: Dataset,
-    options: TrainOptions,
-    started: float,
-    warnings: list[str],
-    callbacks: Sequence[Callback] = (),
-    transform: Transform | None = None,
-) -> Run:
-    """A new run on a set that has been checked and split. Its minutes count from `started`."""
-    with _training() as lock:
-        from yolov3.training.setup import begin_run
-
-        return _fit(*begin_run(dataset, options, transform, lock, started, warnings), callbacks)
+        return begin_run(open_start(dataset, job.options, cluster.on_gpu), dataset, job, cluster)
 
 
-@contextmanager
-def _training() -> Iterator[ExitStack]:
-    with _lost_worker_as_message(), ExitStack() as lock:
-        load_keras()
-        yield lock
-
-
-def _fit(trainer: "Trainer", schedule: Schedule, callbacks: Sequence[Callback]) -> Run:
-    (width, height), loader = trainer.info.size, trainer.loader
-    crops = " on crops of {}x{},".format(*loader.canvas) if loader.canvas != loader.whole else ""
-    log.info(
-        f"Training for {count(schedule.epochs, 'epoch')} ({count(schedule.steps, 'step')}) at"
-        f" {width}x{height},{crops} into {trainer.run.folder}."
-    )
-    trainer.fit(schedule, [*_standard_callbacks(trainer.options), *callbacks])
-    return trainer.run
+def checked_data(data: Data | None, job: Job) -> Dataset:
+    """Read a new run's data, and print its counts. A leak is also noted for the run's report."""
+    if job.options.out:
+        require_no_run(Path(job.options.out))
+    dataset = with_validation(training_splits(data, job.options))
+    log.info(dataset.count_table())
+    leak = leak_warning(dataset.splits, fingerprints(dataset.samples)[0])
+    if leak:
+        log.warning(leak)
+        job.notes["warnings"] = [leak]
+    return dataset
 
 
 def _default_lists() -> Path:
@@ -123,7 +107,10 @@ def training_splits(data: Data | None, options: TrainOptions) -> Dataset:
     merged = merge([with_validation(each) for each in datasets])
     if merged.partly_labelled:
         names = some(merged.partly_labelled)
-        log.info(f"Not every set labels {names}. One that does not is no background for them.")
+        log.info(
+            f"Only some of the sets label {names}. In the other sets' images, the model is not"
+            " taught that such objects are background."
+        )
     return merged
 
 
@@ -138,33 +125,14 @@ def _load(data: str | Path | Dataset, options: TrainOptions) -> Dataset:
     return data
 
 
-def describe(dataset: Dataset, options: TrainOptions) -> list[str]:
-    """Print the set's counts and weaknesses, and return those that the report must repeat."""
-    log.info(dataset.count_table())
-    counts = zip(dataset.classes, dataset.box_counts("train"), strict=True)
-    if (unseen := [name for name, boxes in counts if not boxes]) and not options.keep_classes:
-        log.warning(f"These classes have no training boxes, so will never be found: {some(unseen)}")
-    if leak := leak_warning(dataset.splits, fingerprints(dataset.samples)[0]):
-        log.warning(leak)
-    return [leak] if leak else []
-
-
-def _standard_callbacks(options: TrainOptions) -> Iterator[Callback]:
-    from yolov3.training.callbacks.early_stopping import EarlyStopping
-    from yolov3.training.callbacks.history import Curves, History, TensorBoard
-    from yolov3.training.callbacks.progress import Progress
-
-    yield from (Progress(), History(), Curves())
-    if importlib.util.find_spec("tensorboard"):
-        yield TensorBoard()
-    if options.patience:
-        yield EarlyStopping(options.patience)
-
-
 @contextmanager
-def _lost_worker_as_message() -> Iterator[None]:
+def joined_cluster() -> Iterator["Cluster"]:
+    """Load Keras and wait for any other workers. Inside, a lost worker gives a plain message."""
     try:
-        yield
+        load_keras()
+        from yolov3.training.backends.cluster import join_cluster
+
+        yield join_cluster()
     except Exception as error:
         # By name, since with JAX there may be no TensorFlow to import.
         if os.environ.get("TF_CONFIG") and type(error).__name__ in _LOST_WORKER_ERRORS:

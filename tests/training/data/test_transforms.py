@@ -4,6 +4,7 @@ from PIL import Image
 from tests.helpers import voc_xml, write
 from yolov3 import Recipe, load_dataset
 from yolov3.training.data.examples import AugmentedDataset
+from yolov3.training.defaults import full_recipe
 
 
 def test_boxes_stay_on_their_objects():
@@ -11,7 +12,9 @@ def test_boxes_stay_on_their_objects():
     image[150:600, 200:700] = 255, 0, 0
     Image.fromarray(image).save("a.jpg", quality=95)
     write("a.xml", voc_xml(("red", [200, 150, 700, 600]), size=None))
-    examples = AugmentedDataset(load_dataset(".").samples, (160, 160), (160, 96), Recipe())
+    samples = load_dataset(".").samples
+    recipe = full_recipe(Recipe(), samples, (160, 160))
+    examples = AugmentedDataset(samples, (160, 160), (160, 96), recipe)
     for seed in range(60):
         example = examples.augmented(0, np.random.default_rng(seed))
         red = example.image[..., 0].astype(int) - example.image[..., 1] > 70

@@ -10,6 +10,7 @@ import keras
 import numpy as np
 
 from utils.boxes import Array
+from yolov3.support.devices import has_gpu
 from yolov3.support.errors import UserError
 
 
@@ -17,6 +18,9 @@ class Cluster:
     """One worker with one device. Worker 0, the chief, validates and writes the files."""
 
     workers, rank, devices = 1, 0, 1
+
+    def __init__(self) -> None:
+        self.on_gpu = has_gpu()
 
     @property
     def is_chief(self) -> bool:
@@ -43,6 +47,7 @@ class TensorFlowCluster(Cluster):
         import tensorflow as tf
 
         self.strategy = _strategy()
+        super().__init__()
         own = self.strategy.experimental_local_results(
             self.strategy.experimental_distribute_values_from_function(
                 lambda replica: replica.replica_id_in_sync_group

@@ -61,7 +61,7 @@ class JaxStep(Step):
             varied = zip(jax.tree.leaves(learning), jax.tree.leaves(values), strict=True)
             with keras.StatelessScope([*known, *varied]) as scope:
                 losses = self._loss(micro_batch)
-            return losses.sum() * loss_scale, (losses, _current(scope, self._statistics))
+            return sum(losses.values()) * loss_scale, (losses, _current(scope, self._statistics))
 
         values = [_current(keras.StatelessScope(known), variables) for variables in learning]
         gradients, (losses, statistics) = jax.grad(scaled_loss, has_aux=True)(values)

@@ -4,15 +4,14 @@ import os
 
 import keras
 
-from yolov3.support.devices import has_gpu
 from yolov3.support.errors import UserError
 from yolov3.support.options import Precision
 from yolov3.support.runtimes import cpu_has
 
 
-def training_precision(wanted: Precision) -> Precision:
+def training_precision(wanted: Precision, on_gpu: bool) -> Precision:
     """`auto` becomes the fastest that this device can train in."""
-    if has_gpu():
+    if on_gpu:
         return "fp16" if wanted == "auto" else wanted
     on_tensorflow = keras.backend.backend() == "tensorflow"
     if wanted == "auto":

@@ -10,12 +10,12 @@ from keras import ops
 
 from nets.blocks import Tensor
 from nets.distillation import distillation_loss
-from nets.loss import yolo_loss
-from utils.anchors import Head
+from nets.loss import Losses, yolo_loss
 from utils.boxes import Array
+from utils.heads import Head
 from yolov3.models.keras_layers import weights_by_name
 from yolov3.training.data.loader import Batch
-from yolov3.training.recipe import Recipe
+from yolov3.training.recipe import FullRecipe
 from yolov3.training.schedule import Rates
 
 Group = tuple[list[keras.Variable], keras.Optimizer]
@@ -31,7 +31,7 @@ class MicroBatch(NamedTuple):
 class Accumulated(NamedTuple):
     """What some micro-batches add to the batch's mean loss, and to each group's gradients."""
 
-    losses: Any
+    losses: Losses
     gradients: Any
 
 
@@ -44,7 +44,7 @@ class Step(ABC):
         average: keras.Model,
         groups: Sequence[Group],
         heads: Sequence[Head],
-        recipe: Recipe,
+        recipe: FullRecipe,
     ) -> None:
         self._model, self._groups, self._heads, self._recipe = model, groups, heads, recipe
         pairs = zip(weights_by_name(average), weights_by_name(model), strict=True)
@@ -71,7 +71,7 @@ class Step(ABC):
         """Add a micro-batch from each of this worker's devices. It waits for no other worker."""
 
     @abstractmethod
-    def total(self, accumulated: Accumulated) -> tuple[Tensor, Tensor]:
+    def total(self, accumulated: Accumulated) -> tuple[Losses, Tensor]:
         """The losses over all devices, and whether the gradients are finite."""
 
     def gradients(self, accumulated: Accumulated) -> list[list[Array]]:
@@ -82,11 +82,10 @@ class Step(ABC):
     def apply(self, accumulated: Accumulated, rates: Rates, finite: Tensor) -> None:
         """Update the weights, unless the gradients are not `finite`, then their average."""
 
-    def _loss(self, micro_batch: MicroBatch) -> Tensor:
+    def _loss(self, micro_batch: MicroBatch) -> Losses:
         images, truth, ignored, labelled, teacher = micro_batch.batch
         outputs = keras.tree.flatten(self._model(ops.cast(images, "float32") / 255, training=True))
         recipe, heads = self._recipe, self._heads
-        assert recipe.iou_power is not None
         # The heads that learn come last. A run that keeps a model's classes leaves the others be.
         outputs = outputs[-len(heads) :]
         losses = yolo_loss(
@@ -100,9 +99,18 @@ class Step(ABC):
             labelled=labelled if labelled.shape[-1] else None,
         )
         if teacher:
-            losses += recipe.teacher_weight * distillation_loss(outputs, teacher, heads)
-        weights = recipe.box_weight, *[recipe.objectness_weight] * 2, recipe.class_weight
-        return ops.mean(losses, axis=0) * ops.array(weights, "float32") * micro_batch.fraction
+            for name, loss in distillation_loss(outputs, teacher, heads).items():
+                losses[name] += recipe.teacher_weight * loss
+        weights = {
+            "box": recipe.box_weight,
+            "object": recipe.objectness_weight,
+            "no_object": recipe.objectness_weight,
+            "class": recipe.class_weight,
+        }
+        return {
+            name: ops.mean(loss) * weights[name] * micro_batch.fraction
+            for name, loss in losses.items()
+        }
 
     def _set_rates(self, rates: Tensor, finite: Tensor) -> None:
         for index, (_, optimizer) in enumerate(self._groups):

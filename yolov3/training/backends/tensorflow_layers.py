@@ -6,24 +6,26 @@ import keras
 import tensorflow as tf
 
 from yolov3.models.keras_layers import Substitutes
-from yolov3.support.devices import has_gpu
 
 # With fewer channels on either side, copying the shifted maps costs more than the products save.
 _MIN_CHANNELS = 128
-# With fewer, oneDNN's batch norm is several times slower.
-_MIN_NORMED_CHANNELS = 16
 
 
-def substitutes() -> Substitutes:
-    """What to train in place of each stock layer, on this device."""
-    layers: Substitutes = {keras.layers.BatchNormalization: FusedBatchNorm}
-    if not has_gpu():
-        layers |= {keras.layers.Conv2D: WideConv, keras.layers.DepthwiseConv2D: StridedDepthwise}
-    return layers
+def substitutes(on_gpu: bool) -> Substitutes:
+    """What to train in place of each stock layer."""
+    if on_gpu:
+        return {keras.layers.BatchNormalization: FusedBatchNorm}
+    return {
+        keras.layers.BatchNormalization: PaddedBatchNorm,
+        keras.layers.Conv2D: WideConv,
+        keras.layers.DepthwiseConv2D: StridedDepthwise,
+    }
 
 
 class FusedBatchNorm(keras.layers.BatchNormalization):
     """One operation, where Keras's makes a dozen passes."""
+
+    min_channels = 0
 
     def call(self, inputs: tf.Tensor, training: bool | None = None, mask: Any = None) -> tf.Tensor:
         if not (self.scale and self.center and len(inputs.shape) == 4):
@@ -31,7 +33,7 @@ class FusedBatchNorm(keras.layers.BatchNormalization):
         learning, channels = bool(training and self.trainable), inputs.shape[-1]
 
         def padded(x: tf.Tensor) -> tf.Tensor:
-            missing = 0 if has_gpu() else max(0, _MIN_NORMED_CHANNELS - channels)
+            missing = max(0, self.min_channels - channels)
             return tf.pad(x, [(0, 0)] * (len(x.shape) - 1) + [(0, missing)]) if missing else x
 
         statistics = self.moving_mean, self.moving_variance
@@ -49,6 +51,12 @@ class FusedBatchNorm(keras.layers.BatchNormalization):
             for moving, batch in zip(statistics, seen, strict=True):
                 moving.assign(self.momentum * moving + (1 - self.momentum) * batch[:channels])
         return outputs
+
+
+class PaddedBatchNorm(FusedBatchNorm):
+    """Pads a narrow input with zeros, since oneDNN is several times slower on few channels."""
+
+    min_channels = 16
 
 
 class WideConv(keras.layers.Conv2D):

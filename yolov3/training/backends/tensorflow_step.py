@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from nets.loss import Losses
 from utils.boxes import Array
-from yolov3.support.devices import has_gpu
 from yolov3.training.backends.cluster import TensorFlowCluster
 from yolov3.training.backends.step import Accumulated, MicroBatch, Step
 from yolov3.training.schedule import Rates
@@ -31,7 +31,7 @@ class TensorFlowStep(Step):
         self._compiled_add = tf.function(self._add, autograph=False)
         self._compiled_total = tf.function(self._total, autograph=False)
         mean_size = self._model.count_params() / len(self._model.weights)
-        fuses = cluster.replicas == 1 and not has_gpu() and mean_size > _WORTH_FUSING
+        fuses = cluster.replicas == 1 and not cluster.on_gpu and mean_size > _WORTH_FUSING
         self._compiled_apply = tf.function(self._apply, autograph=False, jit_compile=fuses)
 
     def is_out_of_memory(self, error: Exception) -> bool:
@@ -54,7 +54,7 @@ class TensorFlowStep(Step):
         more = self._compiled_gradients(list(micro_batches), loss_scale)
         return more if accumulated is None else self._compiled_add(accumulated, more)
 
-    def total(self, accumulated: Accumulated) -> tuple[tf.Tensor, tf.Tensor]:
+    def total(self, accumulated: Accumulated) -> tuple[Losses, tf.Tensor]:
         losses, finite = self._compiled_total(accumulated)
         return losses, finite
 
@@ -74,7 +74,7 @@ class TensorFlowStep(Step):
             with tf.GradientTape(watch_accessed_variables=False) as tape:
                 tape.watch(variables)
                 losses = self._loss(micro_batch)
-                scaled = tf.reduce_sum(losses) * loss_scale
+                scaled = sum(losses.values()) * loss_scale
             gradients = tape.gradient(scaled, variables)
             return Accumulated(
                 losses, tf.nest.map_structure(lambda each: each / loss_scale, gradients)
@@ -85,10 +85,10 @@ class TensorFlowStep(Step):
     def _add(self, first: Accumulated, second: Accumulated) -> Accumulated:
         return self._strategy.run(tf.nest.map_structure, [tf.add, first, second])
 
-    def _total(self, accumulated: Accumulated) -> tuple[tf.Tensor, tf.Tensor]:
+    def _total(self, accumulated: Accumulated) -> tuple[Losses, tf.Tensor]:
         norm = self._strategy.run(tf.linalg.global_norm, [tf.nest.flatten(accumulated.gradients)])
-        losses, norm = (
-            self._strategy.reduce("SUM", each, None) for each in (accumulated.losses, norm)
+        losses, norm = tf.nest.map_structure(
+            lambda each: self._strategy.reduce("SUM", each, None), (accumulated.losses, norm)
         )
         return losses, tf.math.is_finite(norm)
 

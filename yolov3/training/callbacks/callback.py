@@ -31,6 +31,8 @@ class TrainingState:
     finished: bool = False
     """Whether the run came to its end, and was not interrupted and did not fail."""
     stopping: bool = False
+    new_length: int = 0
+    """If a callback sets it, the schedule gets that many steps before the next one is taken."""
 
     @property
     def epoch(self) -> int:

@@ -78,9 +78,8 @@ def _write_despite_viewer(
         write(path, state.history)
     except PermissionError:
         if state.finished:
-            write(
-                other := next(each for each in numbered(path) if not each.exists()), state.history
-            )
+            other = next(each for each in numbered(path) if not each.exists())
+            write(other, state.history)
             log.warning(f"{path} is open in another program, so the final one is {other}.")
 
 

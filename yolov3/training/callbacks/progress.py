@@ -3,7 +3,6 @@
 import time
 
 from nets.loss import LOSS_NAMES
-from yolov3.support.devices import has_gpu
 from yolov3.support.messages import duration, log, progress
 from yolov3.training.callbacks.callback import Callback, TrainingState
 
@@ -14,6 +13,11 @@ _LONG_SECONDS = 2 * 3600
 
 
 class Progress(Callback):
+    """Prints how a run is getting on."""
+
+    def __init__(self, on_gpu: bool) -> None:
+        self._on_gpu = on_gpu
+
     def on_start(self, state: TrainingState) -> None:
         self._first_step, self._started = state.step, time.monotonic()
         self._bar = progress(
@@ -48,8 +52,9 @@ class Progress(Callback):
         self._bar.close()
 
     def _forecast(self, state: TrainingState) -> None:
-        log.info(f"This will take roughly {duration(seconds := self._seconds_left(state))}.")
-        if seconds > _LONG_SECONDS and not has_gpu():
+        seconds = self._seconds_left(state)
+        log.info(f"This will take roughly {duration(seconds)}.")
+        if seconds > _LONG_SECONDS and not self._on_gpu:
             log.info(
                 "On a CPU, --model yolov3-tiny is about ten times faster than yolov3, and"
                 " --minutes N fits a whole run into the time that you have."

@@ -14,7 +14,7 @@ from yolov3.support.messages import log
 from yolov3.training.data import transforms
 from yolov3.training.data.cache import ImageCache
 from yolov3.training.data.transforms import Example, Transform
-from yolov3.training.recipe import Recipe
+from yolov3.training.recipe import FullRecipe
 
 
 class AugmentedDataset:
@@ -25,14 +25,13 @@ class AugmentedDataset:
         samples: Sequence[Sample],
         size: Size,
         canvas: Size,
-        recipe: Recipe,
+        recipe: FullRecipe,
         transform: Transform | None = None,
     ) -> None:
         self._samples = samples
         self._size, self._canvas = size, canvas
-        self._recipe, self._transform = recipe.for_data(samples), transform
-        zoom = self._recipe.zoom or 1
-        largest = round(size[0] * zoom), round(size[1] * zoom)
+        self._recipe, self._transform = recipe, transform
+        largest = round(size[0] * recipe.zoom), round(size[1] * recipe.zoom)
         self._images = ImageCache(largest, exact=False)
         self._unreadable: set[Path] = set()
 

@@ -7,19 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from utils.boxes import Array, area
-from yolov3.data.dataset import Sample
-from yolov3.models.info import ModelInfo
-from yolov3.support.errors import UserError
 from yolov3.support.threads import map_ahead
-from yolov3.training.backends.cluster import Cluster
 from yolov3.training.data.examples import AugmentedDataset
 from yolov3.training.data.transforms import Transform
-from yolov3.training.options import TrainOptions
-from yolov3.training.schedule import default_images_per_device
-from yolov3.training.sizing import training_canvas, whole_size
+from yolov3.training.plan import Plan
 from yolov3.training.teacher import Teacher
-
-_MIN_ENDING_STRENGTH, _FULL_STRENGTH_SPREAD = 0.25, math.log(1.5)
 
 
 class Batch(NamedTuple):
@@ -38,44 +30,28 @@ class Loader:
     """Makes this worker's part of any step's batch."""
 
     def __init__(
-        self,
-        samples: Sequence[Sample],
-        info: ModelInfo,
-        options: TrainOptions,
-        cluster: Cluster,
-        transform: Transform | None = None,
-        teacher: Teacher | None = None,
+        self, plan: Plan, transform: Transform | None = None, teacher: Teacher | None = None
     ) -> None:
-        per_device = default_images_per_device(len(samples), cluster.replicas)
-        self.batch_size = options.batch_size or per_device * cluster.replicas
-        if self.batch_size < cluster.replicas:
-            raise UserError(
-                f"{cluster.replicas} devices cannot share --batch-size {self.batch_size}. Raise it."
-            )
-        self._recipe = options.full_recipe
-        self.whole = whole = whole_size(samples, info)
-        self.canvas = training_canvas(samples, whole, info.coarsest_stride, self._recipe.crop)
-        self.steps_per_epoch = math.ceil(len(samples) / self.batch_size)
-        self._own = np.array_split(np.arange(self.batch_size), cluster.workers)[cluster.rank]
-        self._samples = samples
-        self._seed, self._teacher = options.seed, teacher
-        self._columns = len(info.classes) if any(sample.unlabelled for sample in samples) else 0
-        self._examples = AugmentedDataset(samples, whole, self.canvas, self._recipe, transform)
+        cluster, samples = plan.cluster, plan.samples
+        self._plan, self._samples, self._teacher = plan, samples, teacher
+        self._own = np.array_split(np.arange(plan.batch_size), cluster.workers)[cluster.rank]
+        self._columns = len(plan.info.classes) if any(each.unlabelled for each in samples) else 0
+        self._examples = AugmentedDataset(samples, plan.whole, plan.canvas, plan.recipe, transform)
 
     def batches(self, start: int, steps: int) -> Iterator[Batch]:
         """The batches of a run of `steps`, from step `start` on, made ahead on threads."""
-        ending, weaker = (1 - self._recipe.ending_share) * steps, self._recipe.ending_strength
-        weaker = ending_strength(self._samples) if weaker is None else weaker
+        recipe = self._plan.recipe
+        ending, weaker = (1 - recipe.ending_share) * steps, recipe.ending_strength
         return map_ahead(
             lambda step: self.batch(step, weaker if step > ending else 1), range(start, steps)
         )
 
     def batch(self, step: int, strength: float = 1.0) -> Batch:
         """One step's batch. An epoch's last batch is filled up from its first."""
-        epoch, in_epoch = divmod(step, self.steps_per_epoch)
-        seed = self._seed
+        epoch, in_epoch = divmod(step, self._plan.schedule.steps_per_epoch)
+        seed = self._plan.seed
         order = np.random.default_rng([seed, epoch]).permutation(len(self._samples))
-        positions = in_epoch * self.batch_size + self._own
+        positions = in_epoch * self._plan.batch_size + self._own
         indices = order[positions % len(order)].tolist()
         examples = [
             self._examples.augmented(index, np.random.default_rng([seed, epoch, at + 1]), strength)
@@ -103,17 +79,3 @@ def _padded(rows: Sequence[Array], filler: tuple[int, ...]) -> Array:
     for block, each in zip(padded, rows, strict=True):
         block[: len(each)] = each
     return padded
-
-
-def ending_strength(samples: Sequence[Sample]) -> float:
-    """How strongly the end of a run augments: in proportion to how much a class varies in size.
-
-    Where objects are all of a size, as under a fixed camera, ending on images like the real ones
-    tightens the boxes. Where they vary, it would only let the model learn the images by heart.
-    """
-    areas = np.concatenate([area(s.boxes[s.counted]) / max(s.size) ** 2 for s in samples])
-    class_ids = np.concatenate([s.class_ids[s.counted] for s in samples])
-    log_sizes = np.log(areas) / 2
-    class_means = np.bincount(class_ids, log_sizes) / np.maximum(np.bincount(class_ids), 1)
-    spread = np.linalg.norm(log_sizes - class_means[class_ids]) / math.sqrt(max(len(areas), 1))
-    return float(np.clip(spread / _FULL_STRENGTH_SPREAD, _MIN_ENDING_STRENGTH, 1))

@@ -10,7 +10,7 @@ import numpy as np
 from utils.boxes import Array, Size, area, as_boxes, clip, sides
 from utils.letterbox import Letterbox, size_of
 from yolov3.support.errors import UserError
-from yolov3.training.recipe import Recipe
+from yolov3.training.recipe import FullRecipe
 
 Transform: TypeAlias = Callable[..., tuple[Array, Array]]
 """A user's `(image, boxes) -> (image, boxes)`. It may also take a seeded generator, as `rng`."""
@@ -54,7 +54,7 @@ def random_letterbox(
     example: Example,
     size: Size,
     canvas: Size,
-    recipe: Recipe,
+    recipe: FullRecipe,
     rng: np.random.Generator,
     strength: float,
 ) -> Letterbox:
@@ -63,9 +63,7 @@ def random_letterbox(
     A canvas smaller than `size` is a crop, which mostly holds an object of a random class.
     """
     image = size_of(example.image)
-    zoom, aspect = (recipe.zoom or 1, recipe.aspect) ** (
-        strength * rng.uniform((-1, -0.5), (1, 0.5))
-    )
+    zoom, aspect = (recipe.zoom, recipe.aspect) ** (strength * rng.uniform((-1, -0.5), (1, 0.5)))
     width, height = Letterbox.fit(image, size).scaled
     scaled = max(1, round(width * zoom * aspect)), max(1, round(height * zoom / aspect))
     centred = np.subtract(canvas, scaled) / 2
@@ -103,7 +101,7 @@ def flip(example: Example) -> Example:
 
 
 def jitter_colour(
-    example: Example, recipe: Recipe, rng: np.random.Generator, strength: float
+    example: Example, recipe: FullRecipe, rng: np.random.Generator, strength: float
 ) -> Example:
     """The example with a random hue, saturation and brightness."""
     hue, saturation, brightness = strength * rng.uniform(-1, 1, 3)

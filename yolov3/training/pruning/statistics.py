@@ -16,11 +16,12 @@ _IMAGES_AT_ONCE = 2  # every layer's map is held at once
 
 
 def measure(
-    learner: Learner, batches: Sequence[Batch], convolutions: Sequence[str]
+    learner: Learner, batches: Sequence[Batch], convolutions: Sequence[str], on_gpu: bool
 ) -> dict[str, InputStatistics]:
     """The statistics of some convolutions of a learner's network. It takes no step."""
     layers = [learner.average.get_layer(name) for name in convolutions]
-    inputs_of = keras_engine(keras.Model(learner.average.input, [each.input for each in layers]))
+    tapped = keras.Model(learner.average.input, [each.input for each in layers])
+    inputs_of = keras_engine(tapped, on_gpu)
     kernels, rng = [each.kernel.numpy() for each in layers], np.random.default_rng(0)
     saliencies = [np.zeros(kernel.shape[2]) for kernel in kernels]
     # With a last row and column for the constant 1, which gives the sums and the count.

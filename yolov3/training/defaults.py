@@ -1,0 +1,57 @@
+"""Fills in the settings of a recipe that depend on the start and on the data."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import numpy as np
+
+from utils.boxes import Size, area
+from yolov3.data.dataset import Sample
+from yolov3.training.recipe import FullRecipe, Recipe
+from yolov3.training.sizing import crop_side
+
+# For a trained detector, and for new heads. At a high rate trained heads forget, and new ones
+# learn slowly from only their best few slots.
+_BY_START = {
+    "learning_rate": (3e-4, 1e-3),
+    "backbone_rate": (0.5, 0.25),
+    "objectness_weight": (3, 1),
+    "class_weight": (3, 6),
+    "iou_power": (6, 3),
+}
+# For most sets, and for one of a few objects, which a backbone would only learn by heart.
+_BY_DATA = {"frozen_share": (0.1, 1), "zoom": (1.35, 2)}
+_FEW_OBJECTS = 40
+_MIN_ENDING_STRENGTH, _FULL_STRENGTH_SPREAD = 0.25, math.log(1.5)
+
+
+def full_recipe(
+    given: Recipe, samples: Sequence[Sample], size: Size, new_heads: bool = False
+) -> FullRecipe:
+    """The recipe with a value for each setting that was left at None.
+
+    `samples` are the training images, and `size` is the input that they are fitted into.
+    """
+    few = sum(int(sample.counted.sum()) for sample in samples) < _FEW_OBJECTS
+    defaults = {
+        **{name: both[new_heads] for name, both in _BY_START.items()},
+        **{name: both[few] for name, both in _BY_DATA.items()},
+        "crop": crop_side(samples, size),
+        "ending_strength": ending_strength(samples),
+    }
+    return FullRecipe(**asdict(given.with_defaults(defaults)))
+
+
+def ending_strength(samples: Sequence[Sample]) -> float:
+    """How strongly the end of a run augments: in proportion to how much a class varies in size.
+
+    Where objects are all of a size, as under a fixed camera, ending on images like the real ones
+    tightens the boxes. Where they vary, it would only let the model learn the images by heart.
+    """
+    areas = np.concatenate([area(s.boxes[s.counted]) / max(s.size) ** 2 for s in samples])
+    class_ids = np.concatenate([s.class_ids[s.counted] for s in samples])
+    log_sizes = np.log(areas) / 2
+    class_means = np.bincount(class_ids, log_sizes) / np.maximum(np.bincount(class_ids), 1)
+    spread = np.linalg.norm(log_sizes - class_means[class_ids]) / math.sqrt(max(len(areas), 1))
+    return float(np.clip(spread / _FULL_STRENGTH_SPREAD, _MIN_ENDING_STRENGTH, 1))
