@@ -32,7 +32,7 @@ def main() -> None:
             samples.append(replace(sample, image=path, size=SIZE, boxes=boxes))
         megabytes = np.mean([sample.image.stat().st_size for sample in samples]) / 2**20
 
-        recipe = full_recipe(Recipe(), samples, (416, 416))
+        recipe = full_recipe(Recipe(), samples, (), (416, 416))
         examples, rates = AugmentedDataset(samples, (416, 416), (416, 320), recipe), []
         for _ in range(2):
             start = time.monotonic()

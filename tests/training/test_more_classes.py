@@ -1,6 +1,7 @@
 """Several data sets in one run, and classes added to a model."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,8 @@ from nets.loss import yolo_loss
 from tests.helpers import sample
 from utils.anchors import Head
 from yolov3.data.merge import merge
-from yolov3.training.options import TrainOptions
+from yolov3.models.formats.keras_file import save_model
+from yolov3.models.load import open_model
 from yolov3.training.train import training_splits
 
 
@@ -58,6 +60,23 @@ def test_kept_classes_are_detected_exactly_as_before(trained, shapes, wedges):
 
 
 @pytest.mark.slow
+def test_new_classes_are_found_at_the_old_threshold_after_a_short_run(trained, wedges):
+    stored = open_model(trained.best)
+    save_model(stored.build(), replace(stored.info, threshold=0.6), Path("strict.keras"))
+    options = {"epochs": 3, "batch_size": 2, "learning_rate": 5e-3}
+    run = yolov3.train(wedges, model="strict.keras", keep_classes=True, **options)
+    as_trained, calibrated = (
+        yolov3.evaluate(each, wedges, split="val") for each in (run.last, run.best)
+    )
+    assert as_trained.classes["wedge"].recall == 0
+    assert calibrated.classes["wedge"].recall > 0.3
+    assert (calibrated.confidence, calibrated.classes["circle"]) == (
+        0.6,
+        as_trained.classes["circle"],
+    )
+
+
+@pytest.mark.slow
 def test_several_sets_train_as_one_and_resume(command, trained, shapes, wedges):
     with pytest.raises(KeyboardInterrupt):
         yolov3.train(
@@ -65,7 +84,7 @@ def test_several_sets_train_as_one_and_resume(command, trained, shapes, wedges):
         )
     assert command("train", "--resume", "--out", "run").status == 0
     assert yolov3.load("run").classes == ("circle", "square", "triangle", "wedge")
-    merged = training_splits([shapes, wedges], TrainOptions())
+    merged = training_splits([shapes, wedges])
     assert {each.unlabelled for each in merged.samples} == {(2,), (3,)}
     assert merged.box_counts("val").all()
 

@@ -15,6 +15,7 @@ from tests.helpers import python, sample, write
 from tests.training.runs import changed_layers, history, plan_for, weights
 from yolov3.data.splits import assign
 from yolov3.models.load import open_model
+from yolov3.models.runs import newest_finished_run
 from yolov3.support.locks import locked
 from yolov3.training import learner, trainer
 from yolov3.training.backends.tensorflow_step import TensorFlowStep
@@ -90,6 +91,23 @@ def test_copies_in_validation_are_named_and_an_open_history_ends_nothing(
         assert f"{train}.jpg (train) ~ {val}.jpg (val)" in text
     assert len(history(yolov3.Run(Path("run")))) == 1
     assert len(Path("run/history-2.csv").read_text().splitlines()) == 3
+
+
+@pytest.mark.slow
+def test_minutes_that_leave_no_time_to_learn_are_refused(command, trained, shapes):
+    result = command("train", shapes, "--model", trained.best, "--minutes", 0.01)
+    assert (result.status, "too few to learn" in result.err) == (1, True)
+    assert not Path("logs").exists()
+
+
+@pytest.mark.slow
+def test_a_run_that_learned_nothing_does_not_become_the_default(
+    command, trained, shapes, micro_cfg
+):
+    earlier = shutil.copytree(trained.folder, Path("logs/earlier"))
+    result = command("train", shapes, "--model", micro_cfg, "--from-scratch", "--epochs", 1)
+    assert "finds almost nothing" in result.err
+    assert newest_finished_run().folder == earlier
 
 
 def test_a_trained_model_says_whether_its_objects_had_several_classes(trained):

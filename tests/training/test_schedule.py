@@ -74,6 +74,6 @@ def test_a_run_ends_on_gentler_images_wherever_it_resumes(shapes):
 def test_a_few_objects_keep_the_backbone_frozen_and_zoom_further(objects, frozen_share, zoom):
     samples = [sample([0, 0, 9, 9])] * objects
     recipes = Recipe(), Recipe(frozen_share=0, zoom=3)
-    default, given = (full_recipe(each, samples, (96, 96)) for each in recipes)
+    default, given = (full_recipe(each, samples, (), (96, 96)) for each in recipes)
     assert (default.frozen_share, default.zoom) == (frozen_share, zoom)
     assert (given.frozen_share, given.zoom) == (0, 3)

@@ -159,7 +159,7 @@ def test_a_backbone_file_and_own_anchors_are_a_start(command, micro_cfg, shapes)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("minutes", "slowdown"), [(1, 1), (3, 0.7), (3, 1.3)])
+@pytest.mark.parametrize(("minutes", "slowdown"), [(2, 1), (3, 0.7), (3, 1.3)])
 def test_minutes_become_a_step_count_that_takes_that_long(
     trained, shapes, monkeypatch, minutes, slowdown
 ):

@@ -17,7 +17,9 @@ _CROWDED = 2
 
 def contact_sheet(samples: list[Sample], classes: tuple[str, ...]) -> Image.Image:
     """A row for each of a few typical and crowded samples: the labels as read, then augmented."""
-    examples = AugmentedDataset(samples, _TILE, _TILE, full_recipe(Recipe(), samples, _TILE))
+    examples = AugmentedDataset(
+        samples, _TILE, _TILE, full_recipe(Recipe(), samples, classes, _TILE)
+    )
     rng = np.random.default_rng(0)
     chosen = _telling(samples, rng)
     pitch_x, pitch_y = _TILE[0] + _GAP, _TILE[1] + _GAP

@@ -22,5 +22,5 @@ def prune(
             the lists that voc_annotation.py wrote here.
     """
     pruned = yolov3.prune(model, data, **vars(options))
-    print(pruned.comparison, *filter(None, [pruned.int8, pruned.run.best]), sep="\n")
-    return 1 if options.int8 and not pruned.int8 else 0
+    print(pruned)
+    return 1 if pruned.int8_failed else 0

@@ -4,6 +4,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import yolov3
+from yolov3.apps.prune import conclude, is_unconcluded
 from yolov3.training.options import TrainOptions
 
 
@@ -17,4 +18,5 @@ def train(
         data: A data set's folder, or its label, list or YAML file. The classes of several
             are matched by name. Default: the lists that voc_annotation.py wrote here.
     """
-    print(yolov3.train(data, **vars(options)).best)
+    run = yolov3.train(data, **vars(options))
+    print(conclude(run, data) if is_unconcluded(run) else run.best)

@@ -7,9 +7,11 @@ from typing import Any
 
 from yolov3.support.errors import UserError
 from yolov3.support.files import MEGABYTE, read_bytes, write_text
-from yolov3.support.messages import some
+from yolov3.support.messages import log, some
 
 LOGS = Path("logs")
+MIN_USEFUL_AP50 = 0.02
+"""A run that ends with a lower validation AP50 has learned next to nothing."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ def runs_in_logs() -> list[Run]:
 
 
 def newest_finished_run() -> Run | None:
-    """The last run in `logs/` to finish, provided that all there are of one data set."""
+    """The last run in `logs/` to finish with a useful model. All must be of one data set."""
     records = {run: run.read_record() for run in runs_in_logs() if run.best.is_file()}
     finished = sorted(
         (run for run in records if records[run].get("finished")),
@@ -96,4 +98,7 @@ def newest_finished_run() -> Run | None:
             f"The runs in {LOGS}/ are of different data sets. Choose one with --model:\n  "
             + some(choices, 10, "\n  ")
         )
-    return finished[0]
+    useful = [run for run in finished if records[run].get("val_ap50", 1) >= MIN_USEFUL_AP50]
+    if useful[:1] != finished[:1]:
+        log.warning(f"The newest run, {finished[0].folder}, found almost nothing in validation.")
+    return (useful or finished)[0]

@@ -8,6 +8,7 @@ import numpy as np
 
 from utils.boxes import Size, area
 from yolov3.data.dataset import Sample
+from yolov3.training.data.mirroring import handed_classes
 from yolov3.training.recipe import FullRecipe, Recipe
 from yolov3.training.sizing import crop_side
 
@@ -27,7 +28,11 @@ _MIN_ENDING_STRENGTH, _FULL_STRENGTH_SPREAD = 0.25, math.log(1.5)
 
 
 def full_recipe(
-    given: Recipe, samples: Sequence[Sample], size: Size, new_heads: bool = False
+    given: Recipe,
+    samples: Sequence[Sample],
+    classes: Sequence[str],
+    size: Size,
+    new_heads: bool = False,
 ) -> FullRecipe:
     """The recipe with a value for each setting that was left at None.
 
@@ -37,6 +42,7 @@ def full_recipe(
     defaults = {
         **{name: both[new_heads] for name, both in _BY_START.items()},
         **{name: both[few] for name, both in _BY_DATA.items()},
+        "flip": not handed_classes(classes),
         "crop": crop_side(samples, size),
         "ending_strength": ending_strength(samples),
     }

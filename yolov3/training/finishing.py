@@ -11,25 +11,33 @@ from yolov3.evaluation.scores import Results
 from yolov3.inference.load import load
 from yolov3.models.formats.keras_file import save_model
 from yolov3.models.load import open_model
-from yolov3.models.runs import Run
+from yolov3.models.runs import MIN_USEFUL_AP50, Run
 from yolov3.support.messages import log
+from yolov3.training.calibration import calibrate
 from yolov3.training.checkpoint import best_epoch
-from yolov3.training.start import Start
+from yolov3.training.plan import Plan
 
 _PAIRED_NOISE_OF_ONE_OBJECT = 0.1
 
 
-def finish(run: Run, start: Start, dataset: Dataset, history: list[dict[str, float]]) -> None:
+def finish(run: Run, plan: Plan, dataset: Dataset, history: list[dict[str, float]]) -> None:
     """Mark a run as finished, and write the report on its best model."""
     results = evaluate_samples(load(run.best), dataset.splits["val"], dataset.classes)
-    if start.info.box_voting and not start.kept_classes:
+    if plan.start.kept_classes:
+        network = open_model(run.best).build()
+        results = calibrate(network, plan, results)
+        save_model(network, plan.info, run.best)
+    elif plan.info.box_voting:
         results = _without_harmful_voting(run, results)
-    record = run.update_record(finished=time.time())
+    scores, best = results.scores, best_epoch(history, dataset.box_counts("val").sum())
+    record = run.update_record(finished=time.time(), val_ap50=scores.ap50)
     run.checkpoint.unlink()
-    best = best_epoch(history, dataset.box_counts("val").sum())
-    log.info(
-        f"Best: epoch {best['epoch']}, val AP {best['val_ap']:.3f}, AP50 {best['val_ap50']:.3f}."
-    )
+    log.info(f"Best: epoch {best['epoch']}, val AP {scores.ap:.3f}, AP50 {scores.ap50:.3f}.")
+    if scores.ap50 < MIN_USEFUL_AP50:
+        log.warning(
+            "This model finds almost nothing, so it does not replace an earlier run as the default"
+            " model. Train for longer, and look at the labels with 'yolov3 check'."
+        )
     results = replace(results, warnings=tuple(record.get("warnings", ())))
     write_report(run.report, results, run.best, dataset.path, "val")
 

@@ -15,7 +15,7 @@ from yolov3.support.devices import device_name, warn_of_unused_gpu
 from yolov3.support.errors import UserError
 from yolov3.support.files import write_text
 from yolov3.support.locks import locked
-from yolov3.support.messages import count, log
+from yolov3.support.messages import count, log, some
 from yolov3.support.options import optional_path
 from yolov3.support.outputs import output_folder, own_file
 from yolov3.training.backends.cluster import Cluster
@@ -25,6 +25,7 @@ from yolov3.training.callbacks.history import Curves, History, TensorBoard
 from yolov3.training.callbacks.progress import Progress
 from yolov3.training.checkpoint import Position, load_checkpoint
 from yolov3.training.data.loader import Loader
+from yolov3.training.data.mirroring import handed_classes
 from yolov3.training.finishing import finish
 from yolov3.training.learner import Learner
 from yolov3.training.options import Job, TrainOptions
@@ -51,6 +52,9 @@ def begin_run(start: Start, dataset: Dataset, job: Job, cluster: Cluster) -> Run
     options, out = job.options, optional_path(job.options.out)
     _require_same_task(cluster, dataset, options, step=0)
     plan = make_plan(start, dataset, options, cluster)
+    if options.given_recipe.flip is None and not plan.recipe.flip:
+        handed = some(handed_classes(plan.info.classes))
+        log.info(f"No image is mirrored, since left and right matter for {handed}.")
     loader, learner, validator = _parts(plan, dataset, job)
     callbacks = list(job.callbacks)
     if options.minutes:
@@ -127,7 +131,7 @@ def _carry_out(
             started.callback(callback.on_end, state)
         trainer.fit(callbacks)
         if cluster.is_chief:
-            finish(state.run, plan.start, dataset, state.history)
+            finish(state.run, plan, dataset, state.history)
         state.finished = True
     cluster.gather(0)  # no worker returns before the files are there
     return state.run

@@ -65,7 +65,8 @@ class TrainOptions:
     """The peak rate. A pretrained backbone gets a fraction of it. Default: 0.0003, and 0.001
     for new heads."""
     flip: bool | None = None
-    """Mirror half the images, as is the default. Turn it off if left and right matter."""
+    """Mirror half the images. Turn it off if left and right matter. Default: on, unless a class
+    has a name such as turn_left."""
     save_every: int | None = None
     """Also keep the model of every N-th epoch."""
     classes: ClassList = None

@@ -13,7 +13,8 @@ import numpy as np
 
 from yolov3.models.formats.keras_file import save_model
 from yolov3.models.runs import Run
-from yolov3.support.messages import log
+from yolov3.support.errors import UserError
+from yolov3.support.messages import count, log
 from yolov3.training.callbacks.callback import Callback, TrainingState
 from yolov3.training.checkpoint import Position, save_checkpoint
 from yolov3.training.data.loader import Loader
@@ -24,7 +25,7 @@ from yolov3.training.schedule import Rates, Schedule
 from yolov3.training.validation import Validator
 
 _TIMED_IMAGES, _TIMED_SECONDS, _MIN_TIMED_STEPS = 8, 1.5, 3
-_MAX_STEPS = 10**9
+_MIN_STEPS, _MAX_STEPS = 20, 10**9
 # Before the rate decays and the augmentation eases, so that both still fit the new length.
 _REVIEW_SHARE = 0.4
 
@@ -106,9 +107,15 @@ def fitted_to_deadline(
     validation = _validation_seconds(plan, learner, validator) if plan.cluster.is_chief else 0
     pace = Pace(step, frozen_step, validation)
     steps = int(plan.cluster.gather(pace.steps_by(deadline, schedule_of, done=0)).min())
+    if steps < _MIN_STEPS:
+        raise UserError(
+            f"--minutes {options.minutes:g} leaves time for {count(steps, 'step')}, which is too"
+            f" few to learn anything. A step takes {step:.1f} seconds here, and starting up counts"
+            " too. Give more minutes, or close other busy programs."
+        )
     if steps < steps_per_epoch:
-        log.warning("That is too little time to see each image once. Give more --minutes.")
-    return replace(plan, schedule=schedule_of(max(1, steps))), Review(pace, deadline)
+        log.warning("This run is too short to see each image once. Give it more --minutes.")
+    return replace(plan, schedule=schedule_of(steps)), Review(pace, deadline)
 
 
 def _usual(seconds: list[float]) -> float:

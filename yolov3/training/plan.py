@@ -62,7 +62,7 @@ def make_plan(start: Start, dataset: Dataset, options: TrainOptions, cluster: Cl
         given = replace(given, frozen_share=0, backbone_rate=1)
     elif start.kept_classes:
         given = replace(given, frozen_share=1)
-    recipe = full_recipe(given, samples, whole, start.new_heads)
+    recipe = full_recipe(given, samples, start.info.classes, whole, start.new_heads)
     canvas = training_canvas(whole, recipe.crop, start.info.coarsest_stride)
     batch_size = _batch_size(options.batch_size, len(samples), cluster.replicas)
     steps_per_epoch = math.ceil(len(samples) / batch_size)

@@ -60,8 +60,8 @@ class Recipe:
     """The side of the crops that are trained on; 0 for whole images. Default: from the objects."""
     object_crops: float = _between(0.5, 0, 1)
     """The share of crops that are placed to hold an object."""
-    flip: bool = True
-    """Mirror half the images."""
+    flip: bool | None = None
+    """Mirror half the images. Default: yes, unless a class's name says left or right."""
     zoom: float | None = _between(None, 1, 8)
     """The largest factor by which an image grows or shrinks."""
     aspect: float = _between(1.15, 1, 8)
@@ -81,9 +81,10 @@ class Recipe:
 
     def __post_init__(self) -> None:
         for each in fields(self):
-            if (value := getattr(self, each.name)) is None and each.default is None:
+            value = getattr(self, each.name)
+            if value is None and each.default is None:
                 continue
-            if each.type is bool:
+            if each.type in (bool, bool | None):
                 if not isinstance(value, bool):
                     raise UserError(f"The recipe's {each.name} must be true or false, not {value}.")
                 continue
@@ -136,6 +137,7 @@ class FullRecipe(Recipe):
     class_weight: float
     iou_power: float
     crop: int
+    flip: bool
     zoom: float
     ending_strength: float
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,12 +29,14 @@ _FORMAT_1: dict[str, Any] = {"crop": 0}
 
 def require_no_run(folder: Path) -> None:
     """Refuse a folder in which a new run would replace something."""
-    if (run := Run(folder)).record_file.exists():
+    run = Run(folder)
+    if run.record_file.exists():
         raise UserError(
             f"{folder} already holds a run. Give another --out, or --resume to carry it on."
         )
     files = run.best, run.last, run.history, run.curves, run.report, run.checkpoint
-    if taken := [path.name for path in (*files, *folder.glob("epoch-*.keras")) if path.exists()]:
+    taken = [path.name for path in (*files, *folder.glob("epoch-*.keras")) if path.exists()]
+    if taken:
         raise UserError(f"{folder} holds {some(taken)}, which a run writes. Give another --out.")
 
 
@@ -41,7 +44,8 @@ def options_as_json(options: TrainOptions) -> dict[str, Any]:
     """The options with absolute paths, a recipe as its settings, and a user's model by name."""
     values = dict(vars(options))
     for name in ("classes", "anchors", "out"):
-        if isinstance(value := values[name], str | Path):
+        value = values[name]
+        if isinstance(value, str | Path):
             values[name] = str(Path(value).absolute())
         elif value is not None:
             values[name] = list(value)
@@ -74,21 +78,26 @@ def run_to_resume(given: TrainOptions, transform: Transform | None) -> tuple[Run
     """The run that `--resume` means, and the options that it began with."""
     runs = [Run(Path(given.out))] if given.out else runs_in_logs()
     runs = [run for run in runs if run.record_file.is_file()]
-    if not (unfinished := [run for run in runs if not run.read_record().get("finished")]):
+    unfinished = [run for run in runs if not run.read_record().get("finished")]
+    if not unfinished:
         raise UserError(
             f"There is no unfinished run in {given.out or LOGS}. Leave out --resume to start one."
         )
     run = max(unfinished, key=lambda run: run.record_file.stat().st_mtime)
     record = run.read_record()
-    if bool(transform) != bool(earlier := record.get("transform")):
-        began = f"the transform '{earlier}'. Resume it from Python, with that" if earlier else None
-        raise UserError(f"{run.folder} began with {began or 'no transform. Leave it out'}.")
+    if transform and not record.get("transform"):
+        raise UserError(f"{run.folder} began with no transform. Leave it out.")
+    if record.get("transform") and not transform:
+        raise UserError(
+            f"{run.folder} began with the transform '{record['transform']}'. Resume it from"
+            " Python, and pass that function again."
+        )
 
     stored = record["options"] | {"recipe": Recipe(**record["options"].get("recipe", _FORMAT_1))}
     options = TrainOptions(**stored).with_recipe()
     defaults = options_as_json(TrainOptions())
     own = defaults | options_as_json(options)
-    own |= {name: own["recipe"][name] for name in TrainOptions.IN_RECIPE}
+    own |= {name: record.get("recipe", own["recipe"])[name] for name in TrainOptions.IN_RECIPE}
     for name, value in options_as_json(given).items():
         if name not in _FREE_ON_RESUMING and value not in (defaults[name], own[name]):
             raise UserError(
@@ -107,12 +116,12 @@ def split_as_begun(source: Dataset, run: Run, info: ModelInfo) -> Dataset:
         return ["train" if each in known else "val" for each in hashes]
 
     digest = run.read_record()["labels"]
-    if labels_digest(dataset := with_validation(source)) == digest:
-        return dataset
     # Which images count as near-duplicates, and so which are held out, differs between releases.
-    with suppress(UserError):
-        if labels_digest(dataset := with_validation(source, as_trained)) == digest:
-            return dataset
+    for split in (with_validation, partial(with_validation, assign=as_trained)):
+        with suppress(UserError):
+            dataset = split(source)
+            if labels_digest(dataset) == digest:
+                return dataset
     raise UserError(
         f"The images or labels in {source.path} are not those that {run.folder} began with."
         f" Start a new run with --model {run.last}."

@@ -16,7 +16,7 @@ from yolov3.data.splits.assign import with_validation
 from yolov3.models.runs import Run
 from yolov3.support.errors import UserError
 from yolov3.support.messages import log, some
-from yolov3.support.options import arguments_of
+from yolov3.support.options import ClassList, arguments_of
 from yolov3.support.runtimes import load_keras, require_keras
 from yolov3.training.callbacks.callback import Callback
 from yolov3.training.data.transforms import Transform
@@ -65,7 +65,7 @@ def train(
             raise UserError(f"{callback!r} is not an instance of a subclass of yolov3.Callback.")
     if options.resume:
         run, options = run_to_resume(options, transform)
-        source = training_splits(data or run.read_record()["source"], options)
+        source = training_splits(data or run.read_record()["source"], options.classes)
         with joined_cluster() as cluster:
             from yolov3.training.lifecycle import resume_run
 
@@ -83,7 +83,7 @@ def checked_data(data: Data | None, job: Job) -> Dataset:
     """Read a new run's data, and print its counts. A leak is also noted for the run's report."""
     if job.options.out:
         require_no_run(Path(job.options.out))
-    dataset = with_validation(training_splits(data, job.options))
+    dataset = with_validation(training_splits(data, job.options.classes))
     log.info(dataset.count_table())
     leak = leak_warning(dataset.splits, fingerprints(dataset.samples)[0])
     if leak:
@@ -93,15 +93,16 @@ def checked_data(data: Data | None, job: Job) -> Dataset:
 
 
 def _default_lists() -> Path:
-    if not (lists := Path(LIST_FILES["train"])).is_file():
+    lists = Path(LIST_FILES["train"])
+    if not lists.is_file():
         raise UserError(f"There is no {lists} here. Run voc_annotation.py, or name a data set.")
     return lists
 
 
-def training_splits(data: Data | None, options: TrainOptions) -> Dataset:
+def training_splits(data: Data | None, classes: ClassList = None) -> Dataset:
     """The splits to train and validate on. Each of several sets is validated on by itself."""
     parts = [data] if isinstance(data, str | os.PathLike | Dataset) else list(data or ())
-    datasets = [_load(each, options) for each in parts or [_default_lists()]]
+    datasets = [_load(each, classes) for each in parts or [_default_lists()]]
     if len(datasets) == 1:
         return datasets[0]
     merged = merge([with_validation(each) for each in datasets])
@@ -114,13 +115,13 @@ def training_splits(data: Data | None, options: TrainOptions) -> Dataset:
     return merged
 
 
-def _load(data: str | Path | Dataset, options: TrainOptions) -> Dataset:
+def _load(data: str | Path | Dataset, classes: ClassList) -> Dataset:
     def choose(names: Sequence[str]) -> list[str]:
         return ["train", "val"] if "train" in names else [UNSPLIT, "val"]
 
     if not isinstance(data, Dataset):
-        return load_dataset(data, options.classes, choose)
-    if options.classes:
+        return load_dataset(data, classes, choose)
+    if classes:
         raise UserError("A Dataset has its classes already. Give classes to load_dataset.")
     return data
 

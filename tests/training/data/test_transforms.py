@@ -13,7 +13,7 @@ def test_boxes_stay_on_their_objects():
     Image.fromarray(image).save("a.jpg", quality=95)
     write("a.xml", voc_xml(("red", [200, 150, 700, 600]), size=None))
     samples = load_dataset(".").samples
-    recipe = full_recipe(Recipe(), samples, (160, 160))
+    recipe = full_recipe(Recipe(), samples, (), (160, 160))
     examples = AugmentedDataset(samples, (160, 160), (160, 96), recipe)
     for seed in range(60):
         example = examples.augmented(0, np.random.default_rng(seed))
