@@ -10,10 +10,11 @@ import numpy as np
 from nets.blocks import Tensor
 from nets.yolo import ANCHORS_PER_HEAD, yolov3
 from utils.heads import Head
+from yolov3.models.backbone import deepest, last_shared_layer
 from yolov3.models.formats.keras_file import split_name
 from yolov3.models.formats.keras_safety import is_stock, require_stock_layers
 from yolov3.models.info import ModelInfo
-from yolov3.models.keras_layers import backbone_layers, producer
+from yolov3.models.keras_layers import input_names, output_names
 from yolov3.support.errors import UserError
 
 _SIZE = (416, 416)
@@ -29,14 +30,11 @@ def custom_start(given: Callable[..., Any]) -> tuple[keras.Model, ModelInfo]:
     if description:
         return network, ModelInfo.from_json(description, Path(network.name))
     heads = tuple(Head(stride, ((0, 0),) * ANCHORS_PER_HEAD) for stride in _strides(network))
-    names = [layer.name for layer in network.layers]
-    if isinstance(given, keras.Model):  # what every head builds on, short of the last layer
-        outputs = [producer(tensor).name for tensor in network.outputs]
-        backbone = set.intersection(*(backbone_layers(network, name) - {name} for name in outputs))
-        backbone &= set(names)
+    inputs = input_names(network)
+    if isinstance(given, keras.Model):
+        end = last_shared_layer(inputs, output_names(network))
     else:
-        backbone = {name for name in names if name.startswith("backbone_")}
-    end = max(backbone, key=lambda name: (len(backbone_layers(network, name)), name))
+        end = deepest(inputs, [name for name in inputs if name.startswith("backbone_")])
     return network, ModelInfo(("object",), heads, _SIZE, True, end, backbone_only=True)
 
 
