@@ -105,7 +105,17 @@ def test_a_run_that_learned_nothing_does_not_become_the_default(
     command, trained, shapes, micro_cfg
 ):
     earlier = shutil.copytree(trained.folder, Path("logs/earlier"))
-    result = command("train", shapes, "--model", micro_cfg, "--from-scratch", "--epochs", 1)
+    result = command(
+        "train",
+        shapes,
+        "--model",
+        micro_cfg,
+        "--from-scratch",
+        "--epochs",
+        1,
+        "--learning-rate",
+        1e-8,
+    )
     assert "finds almost nothing" in result.err
     assert newest_finished_run().folder == earlier
 
