@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yolov3
 from benchmarks.common import SHARED, report
-from yolov3.evaluation.evaluate import evaluate_samples
+from yolov3.evaluation.results import evaluate_samples
 from yolov3.support.runtimes import prefer_onednn
 
 TARGET = 0.9

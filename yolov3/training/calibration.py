@@ -10,7 +10,7 @@ import keras
 import numpy as np
 
 from utils.heads import biases
-from yolov3.evaluation.evaluate import Results, evaluate_samples
+from yolov3.evaluation.results import Results, evaluate_samples
 from yolov3.evaluation.scores import means_over
 from yolov3.evaluation.voc import Ranking, rank
 from yolov3.inference.engines.keras import keras_engine

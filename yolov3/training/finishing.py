@@ -5,9 +5,8 @@ import time
 from dataclasses import replace
 
 from yolov3.data.dataset import Dataset
-from yolov3.evaluation.evaluate import evaluate_samples
 from yolov3.evaluation.report import write_report
-from yolov3.evaluation.scores import Results
+from yolov3.evaluation.results import Results, evaluate_samples
 from yolov3.inference.load import load
 from yolov3.models.formats.keras_file import save_model
 from yolov3.models.load import open_model

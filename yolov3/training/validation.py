@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from yolov3.data.dataset import Dataset, Sample
-from yolov3.evaluation.evaluate import evaluate_samples
+from yolov3.evaluation.results import evaluate_samples
 from yolov3.evaluation.scores import Scores
 from yolov3.inference.detector import Detector
 from yolov3.inference.engines.keras import keras_engine
