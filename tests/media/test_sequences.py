@@ -19,9 +19,8 @@ def frames():
 
 
 @pytest.fixture
-def predict(command, monkeypatch):
-    monkeypatch.setattr("yolov3.apps.predict.open_detector", lambda *_: DETECTOR)
-    return lambda *arguments: command("predict", *arguments, "--json", "-")
+def predict(predict_colour):
+    return lambda *arguments: predict_colour(*arguments, "--json", "-")
 
 
 def sources(result):

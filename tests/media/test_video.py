@@ -8,6 +8,7 @@ from fractions import Fraction
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import av
 import cv2
@@ -216,3 +217,15 @@ def test_a_camera_is_recorded_until_it_stops(predict, monkeypatch):
     frames = played("out/camera-1.mp4")[0]
     assert len(frames) == len(lines()) == 12
     assert np.abs(frames[0] - SCENE).mean() < 12
+
+
+def test_macos_is_asked_for_the_camera_on_the_main_thread(predict_colour, monkeypatch):
+    def opened(_):
+        threads.append(threading.current_thread())
+        return capture(str(source))
+
+    capture, source, threads = cv2.VideoCapture, save_video("a.mp4"), []
+    monkeypatch.setattr(cv2, "VideoCapture", opened)
+    monkeypatch.setattr("yolov3.media.camera.platform", SimpleNamespace(system=lambda: "Darwin"))
+    assert '"image": "camera 0"' in predict_colour("0", "--json", "-").out
+    assert threads[0] is threading.main_thread()

@@ -18,7 +18,7 @@ _AUDIBLE_SHIFT = 0.04  # seconds
 
 
 class Sound:
-    """A file's main sound, as AAC, timed from the file's first frame as the drawn frames are."""
+    """A file's main sound, as stereo AAC. Its time counts from the file's first frame."""
 
     def __init__(self, path: Path, source: Any, target: Any) -> None:
         """`source` is the open container of `path`. `target` is the container to write to."""
@@ -28,13 +28,9 @@ class Sound:
         sound, video = source.streams.best("audio"), source.streams.best("video")
         if sound is None or sound.codec_context is None:
             return
-        start = (video.start_time or 0) * video.time_base
-        # Raw AAC, as in a transport stream, lacks the header that an MP4 starts with.
-        if sound.codec_context.name == "aac" and sound.codec_context.extradata:
-            self._packets = _copied(sound, target.add_stream_from_template(sound), start)
-        else:
-            encoder = target.add_stream("aac", _RATE, layout="stereo")
-            self._packets = _encoded(_timed(sound, float(start), self._video), encoder)
+        # Even AAC is encoded anew: a copy would keep its gaps, which many players close up.
+        timed = _timed(sound, float((video.start_time or 0) * video.time_base), self._video)
+        self._packets = _encoded(timed, target.add_stream("aac", _RATE, layout="stereo"))
 
     def copy_until(self, seconds: float) -> None:
         """Write the sound up to this time. If it is damaged, the video goes on without it."""
@@ -53,15 +49,6 @@ class Sound:
 
     def close(self) -> None:
         self._video.close()
-
-
-def _copied(sound: Any, copy: Any, start: Fraction) -> Iterator[Any]:
-    shift, last = round(start / sound.time_base), -1
-    for packet in sound.container.demux(sound):
-        if packet.pts is not None and packet.pts - shift > last:
-            packet.pts = packet.dts = last = packet.pts - shift
-            packet.stream = copy
-            yield packet
 
 
 def _encoded(frames: Iterator[tuple[Any, float]], encoder: Any) -> Iterator[Any]:
