@@ -3,15 +3,23 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from yolov3.training.backends.tensorflow_layers import FusedBatchNorm, PaddedBatchNorm, substitutes
+from utils.heads import OBJECTNESS, branch_mask
+from yolov3.models.keras_layers import copy_network
+from yolov3.training.backends.tensorflow_layers import (
+    CpuBatchNorm,
+    FusedBatchNorm,
+    substitutes,
+    training_copy,
+)
+from yolov3.training.backends.tensorflow_step import _apply_by_kernel
 from yolov3.training.checkpoint import best_epoch
-from yolov3.training.optimizer import ScaledAdamW
+from yolov3.training.optimizer import ScaledAdamW, branch_scales
 from yolov3.training.recipe import Recipe
 
 
 @pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16", "mixed_float16"])
 @pytest.mark.parametrize("trainable", [True, False])
-@pytest.mark.parametrize("substitute", [FusedBatchNorm, PaddedBatchNorm])
+@pytest.mark.parametrize("substitute", [FusedBatchNorm, CpuBatchNorm])
 def test_fused_batch_norm_is_the_stock_one(policy, trainable, substitute):
     inputs = np.random.default_rng(0).normal(2, 3, (4, 16, 16, 8)).astype(np.float32)
     stock, fused = (
@@ -49,11 +57,66 @@ def test_a_substitute_has_the_stock_layers_outputs_and_gradients(stock):
         np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
+@pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16"])
+@pytest.mark.parametrize("trainable", [True, False])
+def test_batch_norm_with_silu_has_the_stock_outputs_gradients_and_statistics(policy, trainable):
+    rng, images = np.random.default_rng(0), keras.Input((None, None, 20))
+    normed = keras.layers.BatchNormalization(momentum=0.9, name="norm")(images)
+    network = keras.Model(images, keras.layers.Identity()(keras.layers.Activation("silu")(normed)))
+    network.set_weights(rng.uniform(0.5, 1.5, (4, 20)))
+    stock, fused = copy_network(network, policy), training_copy(network, policy, on_gpu=False)
+    inputs = tf.constant(rng.normal(2, 3, (4, 16, 16, 20)), tf.float32)
+
+    def results(model):
+        norm = model.get_layer("norm")
+        norm.trainable = trainable
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            outputs = model(inputs, training=True)
+            loss = tf.sin(outputs)
+        return outputs, *tape.gradient(loss, [inputs, *norm.trainable_weights]), *norm.get_weights()
+
+    assert fused.get_layer("norm").with_silu
+    for found, expected in zip(results(fused), results(stock), strict=True):
+        share = 1e-4 if policy == "float32" else 0.05
+        np.testing.assert_allclose(found, expected, atol=share * np.abs(expected).max())
+
+
+def test_tensorflows_adam_operation_takes_the_steps_of_keras():
+    def after_steps(apply):
+        rng = np.random.default_rng(0)
+        shapes = (3, 3, 2, 4), (4,), (1, 1, 4, 6)
+        variables = [keras.Variable(rng.normal(size=each), dtype="float32") for each in shapes]
+        optimizer = ScaledAdamW(
+            variables, Recipe(), {id(variables[2]): rng.uniform(size=shapes[2])}
+        )
+        optimizer.learning_rate = 0.01
+        for _ in range(3):
+            apply(
+                optimizer, [tf.constant(rng.normal(size=s), tf.float32) for s in shapes], variables
+            )
+        return [*variables, *optimizer.variables]
+
+    for found, expected in zip(
+        after_steps(_apply_by_kernel), after_steps(ScaledAdamW.apply), strict=True
+    ):
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-6)
+
+
+def test_yolox_rows_learn_on_their_own_branch_and_new_ones_faster():
+    mask = branch_mask(2, 3, classes=2)
+    kernel = 0.1 * mask[None, None]
+    kernel[..., OBJECTNESS] = 0
+    scales = branch_scales(kernel, mask, new_heads=False)[0, 0]
+    np.testing.assert_array_equal(scales > 0, mask)
+    assert scales.max(axis=0) == pytest.approx([1, 1, 1, 1, 15, 15, 15])
+
+
 def test_kernels_of_any_scale_change_by_the_same_share():
     sizes = np.array([0.02, 0.8], np.float32)
     kernels = [keras.Variable(np.full((3, 3, 2, 2), size)) for size in sizes]
     bias = keras.Variable(np.full(2, 0.8, np.float32))
-    optimizer = ScaledAdamW([*kernels, bias], Recipe())
+    optimizer = ScaledAdamW([*kernels, bias], Recipe(), {})
     optimizer.learning_rate = 1e-3
     optimizer.apply([np.ones(each.shape, np.float32) for each in (*kernels, bias)])
     assert [each.numpy().mean() for each in kernels] == pytest.approx(0.95 * sizes, rel=1e-3)

@@ -49,7 +49,7 @@ def interrupt(_):
 
 def batch(shapes, transform=None, **settings):
     dataset = yolov3.load_dataset(shapes)
-    info = ModelInfo(dataset.classes, (Head(32, ((30, 30),)),), (96, 96), True, "conv_1")
+    info = ModelInfo(dataset.classes, (Head(32, ((30, 30), (60, 60))),), (96, 96), True, "conv_1")
     plan = plan_for(dataset.samples[:4], info, recipe=Recipe(**settings))
     return Loader(plan, transform).batch(0)
 

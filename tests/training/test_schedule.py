@@ -60,7 +60,7 @@ def test_the_ending_is_as_strong_as_a_class_varies_in_size(samples, strength):
 
 def test_a_run_ends_on_gentler_images_wherever_it_resumes(shapes):
     dataset = yolov3.load_dataset(shapes)
-    info = ModelInfo(dataset.classes, (Head(32, ((30, 30),)),), (96, 96), True, "conv_1")
+    info = ModelInfo(dataset.classes, (Head(32, ((30, 30), (60, 60))),), (96, 96), True, "conv_1")
     loader = Loader(plan_for(dataset.samples[:1], info, recipe=Recipe(zoom=1.35)))
     batches = list(loader.batches(0, 20))
     plain = area(dataset.samples[0].resized((96, 96)).boxes).max()

@@ -16,7 +16,8 @@ from yolov3.models.load import open_model
 from yolov3.training.data.loader import Loader
 from yolov3.training.sizing import with_fitting_size
 
-INFO = ModelInfo(("a", "b"), (Head(32, ((90, 90),)), Head(16, ((30, 30),))), (416, 416), True, "")
+HEADS = Head(32, ((90, 90), (200, 200))), Head(16, ((30, 30), (50, 50)))
+INFO = ModelInfo(("a", "b"), HEADS, (416, 416), True, "")
 
 
 def squares(side, image=(640, 480), count=1, class_id=0):

@@ -165,7 +165,7 @@ def _recovery_options(settings: PruneOptions, original: StoredModel, teacher: st
         minutes=options.minutes and max(0.01, options.minutes * (1 - _COMPARING_SHARE)),
         size=None if original.info.trained_on else original.info.size,
         # Every layer has lost inputs, so all learn from the first step.
-        recipe=options.given_recipe.with_defaults({"frozen_share": 0}),
+        recipe=options.given_recipe.with_defaults({"frozen_share": 0, "fixed_stride": 0}),
     )
 
 

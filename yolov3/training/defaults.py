@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -12,14 +13,24 @@ from yolov3.training.data.mirroring import handed_classes
 from yolov3.training.recipe import FullRecipe, Recipe
 from yolov3.training.sizing import crop_side
 
-# For a trained detector, and for new heads. At a high rate trained heads forget, and new ones
-# learn slowly from only their best few slots.
-_BY_START = {
-    "learning_rate": (3e-4, 1e-3),
-    "backbone_rate": (0.5, 0.25),
-    "objectness_weight": (3, 1),
-    "class_weight": (3, 6),
-    "iou_power": (6, 3),
+StartKind: TypeAlias = Literal["yolov3", "yolox", "new heads"]
+
+_TRAINED_HEADS = {
+    "learning_rate": 3e-4,
+    "backbone_rate": 0.5,
+    "fixed_stride": 0,
+    "objectness_weight": 3,
+    "class_weight": 3,
+    "iou_power": 6,
+}
+_BY_START: dict[StartKind, dict[str, float]] = {
+    "yolov3": _TRAINED_HEADS,
+    # Its first layers are good as they are, and would take half of a step's time.
+    "yolox": _TRAINED_HEADS | {"fixed_stride": 8, "frozen_share": 0},
+    # New heads bear a higher rate, and would learn slowly from only their best few slots.
+    "new heads": _TRAINED_HEADS
+    | {"learning_rate": 1e-3, "backbone_rate": 0.25}
+    | {"objectness_weight": 1, "class_weight": 6, "iou_power": 3},
 }
 # For most sets, and for one of a few objects, which a backbone would only learn by heart.
 _BY_DATA = {"frozen_share": (0.1, 1), "zoom": (1.35, 2)}
@@ -32,7 +43,7 @@ def full_recipe(
     samples: Sequence[Sample],
     classes: Sequence[str],
     size: Size,
-    new_heads: bool = False,
+    start: StartKind = "yolov3",
 ) -> FullRecipe:
     """The recipe with a value for each setting that was left at None.
 
@@ -40,8 +51,8 @@ def full_recipe(
     """
     few = sum(int(sample.counted.sum()) for sample in samples) < _FEW_OBJECTS
     defaults = {
-        **{name: both[new_heads] for name, both in _BY_START.items()},
         **{name: both[few] for name, both in _BY_DATA.items()},
+        **_BY_START[start],
         "flip": not handed_classes(classes),
         "crop": crop_side(samples, size),
         "ending_strength": ending_strength(samples),

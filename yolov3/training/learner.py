@@ -12,7 +12,6 @@ from nets.loss import LOSS_NAMES
 from utils.boxes import Array
 from utils.letterbox import size_of
 from yolov3.models.keras_layers import (
-    Substitutes,
     backbone_layers,
     copy_network,
     producer,
@@ -25,9 +24,8 @@ from yolov3.training.backends.cluster import Cluster, TensorFlowCluster
 from yolov3.training.backends.step import Accumulated, Group, MicroBatch, Step
 from yolov3.training.data.loader import Batch
 from yolov3.training.memory import images_that_fit
-from yolov3.training.optimizer import ScaledAdamW
+from yolov3.training.optimizer import ScaledAdamW, branch_scales
 from yolov3.training.plan import Plan
-from yolov3.training.recipe import Recipe
 from yolov3.training.schedule import Rates
 
 _MAX_LOSS_SCALE, _MIN_LOSS_SCALE, _STEPS_BETWEEN_RISES = 2.0**8, 2.0**-8, 50
@@ -42,11 +40,9 @@ class Learner:
         self.average = network
         self.accumulation_steps = 1
         """Each device splits its images into this many micro-batches."""
-        self._make_step, substitutes = _backend_classes(cluster)
+        self._make_step, training_copy = _backend_classes(cluster)
         with cluster.scope():
-            self._model = copy_network(
-                network, keras_policy(plan.precision), substitutes=substitutes
-            )
+            self._model = training_copy(network, keras_policy(plan.precision))
             names = backbone_layers(self._model, info.backbone_end)
             for name in fixed:
                 self._model.get_layer(name).trainable = False
@@ -55,7 +51,7 @@ class Learner:
             head = [layer for layer in learning if layer.name not in names]
             # An optimizer each, so that the backbone has its own rate and starts afresh unfrozen.
             self._groups = [
-                _with_optimizer(layers, recipe)
+                _with_optimizer(layers, plan)
                 for layers in (head, self._backbone)
                 if any(layer.trainable_weights for layer in layers)
             ]
@@ -172,20 +168,25 @@ class Learner:
         return [*weights_by_name(self._model), *weights_by_name(self.average), *optimizers]
 
 
-def _with_optimizer(layers: Sequence[keras.Layer], recipe: Recipe) -> Group:
+def _with_optimizer(layers: Sequence[keras.Layer], plan: Plan) -> Group:
     variables = [
         v for layer in sorted(layers, key=lambda each: each.name) for v in layer.trainable_weights
     ]
-    return variables, ScaledAdamW(variables, recipe)
+    by_weight = {
+        id(layer.kernel): branch_scales(layer.kernel.numpy(), mask, plan.start.new_heads)
+        for layer in layers
+        if (mask := plan.start.branches.get(layer.name)) is not None
+    }
+    return variables, ScaledAdamW(variables, plan.recipe, by_weight)
 
 
-def _backend_classes(cluster: Cluster) -> tuple[Callable[..., Step], Substitutes]:
-    """What makes a step on this backend, and the layers that train fastest there."""
+def _backend_classes(cluster: Cluster) -> tuple[Callable[..., Step], Callable[..., keras.Model]]:
+    """What makes a step on this backend, and what makes the copy of a network that trains."""
     if isinstance(cluster, TensorFlowCluster):
-        from yolov3.training.backends.tensorflow_layers import substitutes
+        from yolov3.training.backends.tensorflow_layers import training_copy
         from yolov3.training.backends.tensorflow_step import TensorFlowStep
 
-        return partial(TensorFlowStep, cluster), substitutes(cluster.on_gpu)
+        return partial(TensorFlowStep, cluster), partial(training_copy, on_gpu=cluster.on_gpu)
     from yolov3.training.backends.jax_step import JaxStep
 
-    return JaxStep, {}
+    return JaxStep, copy_network

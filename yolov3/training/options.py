@@ -32,57 +32,61 @@ class TrainOptions:
     IN_RECIPE: ClassVar = ("learning_rate", "flip")
 
     model: Annotated[str | Path | Callable[..., Any] | None, Parameter(metavar="MODEL")] = None
-    """What to start from: a preset (yolov3, yolov3-tiny, yolov3-spp, yolo-fastest-xl,
-    yolov3-resnet18, yolov3-resnet50), a model file or Darknet weights. Default:
-    model_data/yolo_weights.h5 if it is there, else yolov3 on a GPU and yolov3-tiny on a CPU."""
+    """What to start from: a preset, a model file, Darknet weights or a YOLOX .onnx file. The
+    presets are yolov3, yolov3-tiny, yolov3-spp, yolov3-resnet18, yolov3-resnet50, yolox-nano,
+    yolox-tiny, yolox-s, yolox-m, yolox-darknet53 and yolo-fastest-xl. Default:
+    model_data/yolo_weights.h5 if it is there, else yolov3 on a GPU and yolox-nano on a CPU."""
     from_scratch: bool = False
-    """Take only the model's layout and start from random weights. The model may then also be a
+    """Take only the model's layout, and start from random weights. --model may then also name a
     Darknet cfg or yolov3-slim."""
     keep_classes: bool = False
-    """Add the data set's new classes to the model, and leave those that it has as they are."""
+    """Add the data set's new classes to the model. The classes that it has stay as they are."""
     teacher: Annotated[str | Path | None, Parameter(metavar="MODEL")] = None
-    """Also learn from the outputs of this model, which has the same heads."""
+    """Learn from this model's outputs as well as from the labels. It must have the same heads and
+    anchors as the model that is trained."""
     epochs: int | None = None
     """Passes over the training images. Default: 40, and more for a small set."""
     minutes: float | None = None
     """Fit the whole schedule into about this time, instead of a number of epochs."""
     size: SizeOption = None
-    """The network's input, N or WxH in multiples of 32. Default: from the objects' sizes."""
+    """The network's input, N or WxH in multiples of 32. Default: a size that suits the objects."""
     batch_size: int | None = None
-    """Images in each optimizer step, over all devices. Default: 8 a device, and 4 for a
-    small set."""
+    """Images in each optimizer step, over all devices. Default: 8 for each device, or 4 if the
+    data set is small."""
     accumulate: int | None = None
     """Split each batch into this many micro-batches and add up their gradients, to save memory.
     Default: as few as fit."""
     patience: int | None = None
     """Stop early, after this many epochs with no better validation AP. Default: never."""
     freeze_epochs: int | None = None
-    """Epochs before the backbone is trained too. Default: a tenth of the run, or all
-    of it for a set of under 40 objects."""
+    """Epochs before the backbone is trained too. Default: the recipe's frozen_share."""
     recipe: RecipeOption = None
     """Settings for the schedule, the loss and the augmentation, as in a run's recipe.yaml."""
     learning_rate: float | None = None
-    """The peak rate. A pretrained backbone gets a fraction of it. Default: 0.0003, and 0.001
-    for new heads."""
+    """The highest learning rate of the run. A pretrained backbone gets a fraction of it. Default:
+    the recipe's, which depends on the start."""
     flip: bool | None = None
     """Mirror half the images. Turn it off if left and right matter. Default: on, unless a class
     has a name such as turn_left."""
     save_every: int | None = None
     """Also keep the model of every N-th epoch."""
     classes: ClassList = None
-    """A class list: it names numbered classes, or picks and orders named ones."""
+    """A file with a class name on each line. If the labels only number their classes, it names
+    them. Otherwise it picks and orders the classes to train."""
     anchors: PathOption = None
     """Anchors to train with, as 'yolov3 anchors' writes them. Default: the model's own."""
     batch_norm_epsilon: float | None = None
-    """For a Keras 2 file: 1e-3 if it was trained there, 1e-5 if only converted."""
+    """Only for a Keras 2 model: 1e-3 if it was trained in Keras, 1e-5 if it was only converted."""
     precision: Precision = "auto"
-    """auto is bf16 on a processor that has it, fp16 on a GPU, else fp32."""
+    """The number format to compute in. auto is fp16 on a GPU, bf16 on a processor that has it,
+    and otherwise fp32."""
     seed: int = 0
-    """Decides the order, the augmentation and any new weights."""
+    """The seed for the order of the images, their augmentation and any new weights."""
     out: PathOption = None
     """The run's folder. Default: a new one in logs/."""
     resume: bool = False
-    """Carry on the run in --out, or the newest unfinished one in logs/, with its own options."""
+    """Carry on the run in --out, or the newest unfinished one in logs/. It keeps the options that
+    it began with."""
 
     def __post_init__(self) -> None:
         if self.epochs is not None and self.minutes is not None:

@@ -1,12 +1,12 @@
 """Everything that is decided before a run's first step."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from utils.boxes import Size
+from utils.boxes import Array, Size
 from yolov3.data.class_names import match_classes
 from yolov3.data.dataset import Dataset, Sample
 from yolov3.data.merge import with_class_ids
@@ -15,7 +15,9 @@ from yolov3.support.errors import UserError
 from yolov3.support.options import Precision
 from yolov3.training.backends.cluster import Cluster
 from yolov3.training.backends.precision import training_precision
-from yolov3.training.defaults import full_recipe
+from yolov3.training.data.examples import AugmentedDataset
+from yolov3.training.defaults import StartKind, full_recipe
+from yolov3.training.fixed_layers import ready_to_learn
 from yolov3.training.options import TrainOptions
 from yolov3.training.recipe import FullRecipe
 from yolov3.training.schedule import Schedule
@@ -24,6 +26,7 @@ from yolov3.training.start import Start
 
 _DEFAULT_EPOCHS, _MAX_DEFAULT_EPOCHS, _WANTED_STEPS = 40, 150, 400
 _MAX_CROP_FACTOR = 4
+_TYPICAL_IMAGES = 24
 _STEPS_BETWEEN_VALIDATIONS, _MIN_VALIDATIONS = 400, 4
 
 
@@ -59,16 +62,18 @@ def make_plan(start: Start, dataset: Dataset, options: TrainOptions, cluster: Cl
     whole = whole_size(samples, start.info)
     given = options.given_recipe
     if options.from_scratch:  # a random backbone has nothing to preserve
-        given = replace(given, frozen_share=0, backbone_rate=1)
+        given = replace(given, frozen_share=0, fixed_stride=0, backbone_rate=1)
     elif start.kept_classes:
         given = replace(given, frozen_share=1)
-    recipe = full_recipe(given, samples, start.info.classes, whole, start.new_heads)
+    kind: StartKind = "new heads" if start.new_heads else "yolox" if start.branches else "yolov3"
+    recipe = full_recipe(given, samples, start.info.classes, whole, kind)
     canvas = training_canvas(whole, recipe.crop, start.info.coarsest_stride)
     batch_size = _batch_size(options.batch_size, len(samples), cluster.replicas)
     steps_per_epoch = math.ceil(len(samples) / batch_size)
     epochs = options.epochs or default_epochs(steps_per_epoch, math.prod(whole) / math.prod(canvas))
+    images = _typical_images(AugmentedDataset(samples, whole, canvas, recipe), len(samples))
     return Plan(
-        start=start,
+        start=ready_to_learn(start, recipe.fixed_stride, images),
         samples=samples,
         recipe=recipe,
         whole=whole,
@@ -124,6 +129,12 @@ def _samples_to_learn(dataset: Dataset, start: Start) -> list[Sample]:
     new_ids = match_classes(dataset.classes, start.info.classes)
     new_ids = np.where(new_ids < start.kept_classes, -1, new_ids).tolist()
     return [with_class_ids(sample, new_ids) for sample in dataset.splits["train"]]
+
+
+def _typical_images(examples: AugmentedDataset, count: int) -> Iterator[Array]:
+    rng = np.random.default_rng(0)
+    for index in np.resize(rng.permutation(count), _TYPICAL_IMAGES).tolist():
+        yield examples.augmented(index, rng).image
 
 
 def _batch_size(wanted: int | None, images: int, devices: int) -> int:

@@ -33,6 +33,8 @@ class Recipe:
     beta_2: float = _between(0.99, 0.5, 0.99999)
     frozen_share: float | None = _between(None, 0, 1)
     """At the start, with a pretrained backbone frozen."""
+    fixed_stride: int | None = _between(None, 0, 64)
+    """A pretrained backbone's layers up to this stride never learn. 0 lets all learn."""
     warmup_share: float = _between(0.05, 0, 1)
     """With the rate rising, from the start and again from unfreezing. At most 500 steps."""
     decay_share: float = _between(0.5, 0, 1)
@@ -133,6 +135,7 @@ class FullRecipe(Recipe):
     learning_rate: float
     backbone_rate: float
     frozen_share: float
+    fixed_stride: int
     objectness_weight: float
     class_weight: float
     iou_power: float

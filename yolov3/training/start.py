@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from pathlib import Path
 
@@ -10,7 +12,7 @@ import keras
 import numpy as np
 
 from utils.anchors import all_anchors, with_anchors
-from utils.boxes import iou
+from utils.boxes import Array, iou
 from utils.heads import biases, with_classes
 from utils.kmeans import fit_anchors
 from yolov3.data.checks.anchor_fit import box_sides
@@ -18,12 +20,14 @@ from yolov3.data.class_names import match_classes
 from yolov3.data.dataset import Dataset, Sample
 from yolov3.models.formats.keras_builder import to_keras
 from yolov3.models.formats.keras_graph import from_keras
+from yolov3.models.graph import UnsupportedLayer
 from yolov3.models.import_options import ImportOptions
 from yolov3.models.info import ModelInfo
 from yolov3.models.keras_layers import copy_network, producer
 from yolov3.models.load import default_start
 from yolov3.models.starts import pretrained_network, untrained_network
 from yolov3.models.trained_on import image_hashes
+from yolov3.models.yolox import kernel_masks
 from yolov3.support.errors import UserError
 from yolov3.support.messages import count, log, some
 from yolov3.support.name_files import format_anchors, read_anchors
@@ -32,7 +36,7 @@ from yolov3.training.extra_heads import with_extra_heads
 from yolov3.training.options import TrainOptions
 from yolov3.training.sizing import whole_size, with_fitting_size
 
-_CPU_START = "yolov3-tiny"
+_CPU_START = "yolox-nano"
 _OBJECT_PRIOR = 0.005
 _SAME_BOX_IOU, _SLIPS, _SLIP_SHARE = 0.9, 2, 0.01
 
@@ -51,6 +55,11 @@ class Start:
     """Whether the neck and heads have random weights."""
     kept_classes: int = 0
     """With `--keep-classes`, how many of the first classes are the original model's."""
+
+    @cached_property
+    def branches(self) -> dict[str, Array]:
+        """For a YOLOX, `utils.heads.branch_mask` by output layer. It is empty for a YOLOv3."""
+        return _branch_masks(self.network, self.info, len(self.info.classes))
 
 
 def open_start(dataset: Dataset, options: TrainOptions, on_gpu: bool) -> Start:
@@ -132,7 +141,10 @@ def _keeping_classes(
 def _default_start(on_gpu: bool) -> str:
     start = default_start("yolov3" if on_gpu else _CPU_START)
     if start == _CPU_START:
-        log.info(f"With no GPU, {start} learns the most in a minute. --model names another start.")
+        log.info(
+            f"With no GPU, training starts from {start}, which learns the most in a minute. To"
+            " start from YOLOv3-tiny, add --model yolov3-tiny."
+        )
     return start
 
 
@@ -173,12 +185,13 @@ def _with_new_outputs(source: keras.Model, known: ModelInfo, info: ModelInfo) ->
     classes = len(info.classes)
     network = copy_network(source, output_filters=[head.channels(classes) for head in info.heads])
     old_classes = match_classes(info.classes, known.classes)
+    masks = _branch_masks(source, known, classes)
     for output, old_head, head in zip(source.outputs, known.heads, info.heads, strict=True):
         trained = producer(output)
         layer = network.get_layer(trained.name)
         priors = biases(head, _logit(_OBJECT_PRIOR), [_logit(1 / (classes + 0.01))] * classes)
         kernel, bias = layer.get_weights()
-        weights = [kernel * 0.1, bias + priors]
+        weights = [kernel * 0.1 * masks.get(layer.name, 1), bias + priors]
         if not known.backbone_only:
             scale = old_head.scale_x_y / head.scale_x_y
             weights = [
@@ -187,6 +200,13 @@ def _with_new_outputs(source: keras.Model, known: ModelInfo, info: ModelInfo) ->
             ]
         layer.set_weights(weights)
     return network
+
+
+def _branch_masks(network: keras.Model, info: ModelInfo, classes: int) -> dict[str, Array]:
+    if all(len(head.anchors) == 1 for head in info.heads):
+        with suppress(UnsupportedLayer):
+            return kernel_masks(from_keras(network), classes)
+    return {}
 
 
 def _require_plain_outputs(network: keras.Model) -> None:

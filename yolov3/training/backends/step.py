@@ -15,10 +15,11 @@ from utils.boxes import Array
 from utils.heads import Head
 from yolov3.models.keras_layers import weights_by_name
 from yolov3.training.data.loader import Batch
+from yolov3.training.optimizer import ScaledAdamW
 from yolov3.training.recipe import FullRecipe
 from yolov3.training.schedule import Rates
 
-Group = tuple[list[keras.Variable], keras.Optimizer]
+Group = tuple[list[keras.Variable], ScaledAdamW]
 
 
 class MicroBatch(NamedTuple):
@@ -126,4 +127,4 @@ class Step(ABC):
 
     def _update_average(self, decay: Tensor) -> None:
         for mean, weight in self._averaged:
-            mean.assign(weight + decay * (mean - weight))
+            mean.assign(weight.value + decay * (mean.value - weight.value))

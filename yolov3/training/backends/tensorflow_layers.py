@@ -1,14 +1,28 @@
 """Layers that train faster on TensorFlow than the stock ones, and hold the same weights."""
 
+from collections import Counter
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from yolov3.models.keras_layers import Substitutes
+from yolov3.models.keras_layers import Substitutes, copy_network, inputs_of
+from yolov3.training.backends.tensorflow_silu import normalized_silu
 
 # With fewer channels on either side, copying the shifted maps costs more than the products save.
 _MIN_CHANNELS = 128
+
+
+def training_copy(network: keras.Model, policy: str, on_gpu: bool) -> keras.Model:
+    """A copy of a network, of the layers that train fastest on a device."""
+    copy = copy_network(network, policy, substitutes=substitutes(on_gpu))
+    readers = Counter(source.name for layer in copy.layers for source in inputs_of(layer))
+    for layer in copy.layers:
+        if type(layer) is keras.layers.Activation and layer.activation is keras.activations.silu:
+            (norm,) = inputs_of(layer)
+            if isinstance(norm, CpuBatchNorm) and norm.is_plain and readers[norm.name] == 1:
+                norm.with_silu, layer.activation = True, keras.activations.linear
+    return copy
 
 
 def substitutes(on_gpu: bool) -> Substitutes:
@@ -16,7 +30,7 @@ def substitutes(on_gpu: bool) -> Substitutes:
     if on_gpu:
         return {keras.layers.BatchNormalization: FusedBatchNorm}
     return {
-        keras.layers.BatchNormalization: PaddedBatchNorm,
+        keras.layers.BatchNormalization: CpuBatchNorm,
         keras.layers.Conv2D: WideConv,
         keras.layers.DepthwiseConv2D: StridedDepthwise,
     }
@@ -27,8 +41,13 @@ class FusedBatchNorm(keras.layers.BatchNormalization):
 
     min_channels = 0
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it scales and shifts the channels of a batch of maps."""
+        return bool(self.scale and self.center and self.input_spec.ndim == 4)
+
     def call(self, inputs: tf.Tensor, training: bool | None = None, mask: Any = None) -> tf.Tensor:
-        if not (self.scale and self.center and len(inputs.shape) == 4):
+        if not self.is_plain:
             return super().call(inputs, training, mask)
         learning, channels = bool(training and self.trainable), inputs.shape[-1]
 
@@ -48,15 +67,28 @@ class FusedBatchNorm(keras.layers.BatchNormalization):
         if outputs.shape[-1] > channels:
             outputs = tf.slice(outputs, [0] * 4, [-1, -1, -1, channels])
         if learning:
-            for moving, batch in zip(statistics, seen, strict=True):
-                moving.assign(self.momentum * moving + (1 - self.momentum) * batch[:channels])
+            self._remember(*(each[:channels] for each in seen))
         return outputs
 
+    def _remember(self, mean: tf.Tensor, variance: tf.Tensor) -> None:
+        for moving, seen in (self.moving_mean, mean), (self.moving_variance, variance):
+            moving.assign(self.momentum * moving.value + (1 - self.momentum) * seen)
 
-class PaddedBatchNorm(FusedBatchNorm):
-    """Pads a narrow input with zeros, since oneDNN is several times slower on few channels."""
 
-    min_channels = 16
+class CpuBatchNorm(FusedBatchNorm):
+    """It pads a narrow input, on which oneDNN is several times slower, and may end in a SiLU."""
+
+    min_channels, with_silu = 16, False
+
+    def call(self, inputs: tf.Tensor, training: bool | None = None, mask: Any = None) -> tf.Tensor:
+        if self.with_silu and training and self.trainable:
+            weights = self.gamma, self.beta, self.moving_mean
+            gamma, beta, mean = (tf.identity(each.value) for each in weights)
+            outputs, *seen = normalized_silu(inputs, gamma, beta, mean, self.epsilon)
+            self._remember(*seen)
+            return outputs
+        outputs = super().call(inputs, training, mask)
+        return tf.nn.silu(outputs) if self.with_silu else outputs
 
 
 class WideConv(keras.layers.Conv2D):

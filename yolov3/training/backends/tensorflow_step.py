@@ -4,12 +4,14 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import keras
 import tensorflow as tf
 
 from nets.loss import Losses
 from utils.boxes import Array
 from yolov3.training.backends.cluster import TensorFlowCluster
 from yolov3.training.backends.step import Accumulated, MicroBatch, Step
+from yolov3.training.optimizer import ScaledAdamW
 from yolov3.training.schedule import Rates
 
 # How cuDNN's lack of working memory shows, under several kinds of error.
@@ -32,6 +34,7 @@ class TensorFlowStep(Step):
         self._compiled_total = tf.function(self._total, autograph=False)
         mean_size = self._model.count_params() / len(self._model.weights)
         fuses = cluster.replicas == 1 and not cluster.on_gpu and mean_size > _WORTH_FUSING
+        self._uses_adam_kernel = cluster.replicas == 1 and not fuses
         self._compiled_apply = tf.function(self._apply, autograph=False, jit_compile=fuses)
 
     def is_out_of_memory(self, error: Exception) -> bool:
@@ -99,12 +102,45 @@ class TensorFlowStep(Step):
             self._strategy.run(self._share_statistics)
         self._update_average(rates[2])
 
+    def _descend(self, gradients: Any) -> None:
+        if not self._uses_adam_kernel:
+            super()._descend(gradients)
+            return
+        for each, (variables, optimizer) in zip(gradients, self._groups, strict=True):
+            _apply_by_kernel(optimizer, each, variables)
+
     def _share_statistics(self) -> None:
         """Each device's batch norm has seen only its own images."""
         own = [tf.identity(variable.value) for variable in self._statistics]
         means = tf.distribute.get_replica_context().all_reduce("MEAN", own)
         for variable, mean in zip(self._statistics, means, strict=True):
             variable.assign(mean)
+
+
+def _apply_by_kernel(
+    optimizer: ScaledAdamW, gradients: Sequence[tf.Tensor], variables: Sequence[keras.Variable]
+) -> None:
+    """`optimizer.apply`, in one operation for each variable where Keras traces and runs fifty."""
+    rate = tf.convert_to_tensor(optimizer.learning_rate)
+    rates, kept = tf.unstack(rate * optimizer.scales.value), 1 - optimizer.weight_decay * rate
+    step = tf.cast(optimizer.iterations.value + 1, tf.float32)
+    settings = {
+        "beta1": tf.constant(optimizer.beta_1),
+        "beta2": tf.constant(optimizer.beta_2),
+        "beta1_power": optimizer.beta_1**step,
+        "beta2_power": optimizer.beta_2**step,
+        "epsilon": tf.constant(optimizer.epsilon),
+    }
+    for index, (first, second) in enumerate(optimizer.moments):
+        variable, gradient = variables[index], gradients[index]
+        if len(variable.shape) > 1:
+            variable.value.assign(variable.value * kept)
+        if index in optimizer.weight_scales:  # TensorFlow's operation takes only one rate
+            optimizer.update_step(gradient, variable, rate)
+        else:
+            handles = {"var": variable.handle, "m": first.handle, "v": second.handle}
+            tf.raw_ops.ResourceApplyAdam(grad=gradient, lr=rates[index], **handles, **settings)
+    optimizer.iterations.assign_add(1)
 
 
 def _signature(micro_batch: MicroBatch) -> MicroBatch:

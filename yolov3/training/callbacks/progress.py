@@ -56,8 +56,8 @@ class Progress(Callback):
         log.info(f"This will take roughly {duration(seconds)}.")
         if seconds > _LONG_SECONDS and not self._on_gpu:
             log.info(
-                "On a CPU, --model yolov3-tiny is about ten times faster than yolov3, and"
-                " --minutes N fits a whole run into the time that you have."
+                "--minutes N fits a whole run into the time that you have. On a CPU, the start"
+                " that learns the most in that time is --model yolox-nano."
             )
 
     def _seconds_left(self, state: TrainingState) -> float:
