@@ -20,7 +20,7 @@ BATCH_NORM_MOMENTUM = 0.9
 class Blocks:
     """Adds layers to one network, numbering each kind as Darknet's weight files order them.
 
-    The k-th convolution is `conv_k` and its batch norm `conv_k_bn`, however the network was built.
+    The k-th convolution is named `conv_k`, and its batch norm `conv_k_bn`.
     """
 
     def __init__(

@@ -15,7 +15,7 @@ def split_anchors(output: Tensor, head: Head) -> Tensor:
 
 
 def decode_boxes(logits: Tensor, head: Head) -> Tensor:
-    """Corner boxes in network-input pixels, (batch, rows, columns, anchors, 4)."""
+    """From `split_anchors`' logits, boxes in input pixels: (batch, rows, columns, anchors, 4)."""
     _, rows, columns, _, _ = ops.shape(logits)
     cells = ops.stack(ops.meshgrid(ops.arange(columns), ops.arange(rows)), axis=-1)
     offset = head.scale_x_y * ops.sigmoid(logits[..., CENTRE]) - (head.scale_x_y - 1) / 2

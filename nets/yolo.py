@@ -19,7 +19,11 @@ def yolov3(
     spp: bool = False,
     width: float = 1.0,
 ) -> keras.Model:
-    """YOLOv3, or YOLOv3-SPP. `width` scales the channels of every Darknet layer."""
+    """YOLOv3, or with `spp` YOLOv3-SPP. `width` scales the channels of every Darknet layer.
+
+    The model takes RGB from 0 to 1, (batch, height, width, 3). It returns the logits of three
+    heads, at strides 32, 16 and 8. `backbone` must return feature maps at strides 8, 16 and 32.
+    """
     net = Blocks(width)
     stride8, stride16, stride32 = backbone(net)
 

@@ -15,7 +15,6 @@ from yolov3.models.formats.darknet_graph import from_darknet
 from yolov3.models.formats.darknet_writer import to_darknet
 from yolov3.models.formats.keras_builder import to_keras
 from yolov3.models.formats.keras_graph import from_keras
-from yolov3.models.graph import Convolution
 from yolov3.models.import_options import ImportOptions, StartOptions
 from yolov3.models.load import open_model
 from yolov3.models.starts import pretrained_network, untrained_network
@@ -24,10 +23,6 @@ from yolov3.models.zoo import YOLOX_PRESETS
 
 pytestmark = pytest.mark.slow
 IMAGES = np.stack([blotches((96, 96), seed) for seed in range(10, 14)])
-
-
-def convolutions(network):
-    return [layer for layer in network.layers if isinstance(layer, Convolution)]
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +45,7 @@ def test_a_layout_has_the_published_size_and_cost(name, file_bytes, gflops, back
     preset = YOLOX_PRESETS[name]
     model, info = preset.untrained(80, batch_norm=False)
     network = from_keras(model)
-    layers, masks = convolutions(network), kernel_masks(network)
+    layers, masks = network.convolutions, kernel_masks(network)
     assert sum(layer.kernel.size for layer in layers) == preset.kernel_values
     assert info.backbone_end == f"conv_{backbone_length}"
 
@@ -68,7 +63,9 @@ def test_the_readable_network_takes_the_published_weights(shared, capsys):
     model, info = pretrained_network("yolox-nano", ImportOptions())
     stored = open_model("yolox-nano")
     assert (info, from_keras(model).inputs) == (stored.info, stored.graph().inputs)
-    for ours, theirs in zip(*map(convolutions, (from_keras(model), stored.graph())), strict=True):
+    for ours, theirs in zip(
+        from_keras(model).convolutions, stored.graph().convolutions, strict=True
+    ):
         np.testing.assert_equal(vars(ours), vars(theirs))
     assert "random" not in capsys.readouterr().err
 
@@ -101,7 +98,7 @@ def test_a_yolox_is_known_in_every_format(narrow):
     assert in_darknet.info == narrow.info
     for network in narrow.graph(), in_darknet.graph(), from_keras(narrow.build()):
         assert box_inputs(network) == dict.fromkeys(network.outputs, 16)
-        assert len(folded_convolutions(network)) == len(convolutions(network)) - 3
+        assert len(folded_convolutions(network)) == len(network.convolutions) - 3
     (mask, *_) = kernel_masks(narrow.graph(), classes=1).values()
     assert mask[[0, -1]].tolist() == [[1, 1, 1, 1, 1, 0], [0, 0, 0, 0, 0, 1]]
 
@@ -113,4 +110,4 @@ def test_a_yolov3_is_left_alone():
 
 def test_a_yolox_file_gets_batch_norm_to_train_from_scratch(narrow):
     model, _ = untrained_network(str(narrow.path), ImportOptions())
-    assert sum(not layer.norm for layer in convolutions(from_keras(model))) == 3
+    assert sum(not layer.norm for layer in from_keras(model).convolutions) == 3

@@ -7,10 +7,9 @@ import numpy as np
 
 from utils.boxes import Array
 from yolov3.models.formats.darknet_sections import BATCH_NORM_EPSILON
+from yolov3.models.formats.onnx_session import cpu_session
 from yolov3.models.graph import Convolution, Graph, Layer, Normalization
 from yolov3.models.yolox import box_inputs
-from yolov3.support.runtimes import import_library
-from yolov3.support.threads import CORES
 
 # The root mean square of every filter's weights. Folding leaves filters that differ a thousandfold,
 # and no one learning rate suits those.
@@ -22,10 +21,7 @@ def folded_convolutions(network: Graph) -> list[str]:
     """The convolutions of a YOLOX that lack their batch norm. Any other network has none."""
     if not box_inputs(network):
         return []
-    convolutions = (layer for layer in network.layers if isinstance(layer, Convolution))
-    return [
-        each.name for each in convolutions if not each.norm and each.name not in network.outputs
-    ]
+    return [x.name for x in network.convolutions if not x.norm and x.name not in network.outputs]
 
 
 def with_batch_norm(network: Graph, batches: Iterable[Array], leave: Collection[str] = ()) -> Graph:
@@ -74,7 +70,7 @@ def _moments(
     from yolov3.models.formats.onnx_writer import Nodes, to_onnx
 
     model, nodes = to_onnx(network), Nodes("moments_")
-    convolutions = (layer.name for layer in network.layers if isinstance(layer, Convolution))
+    convolutions = (layer.name for layer in network.convolutions)
     written = (node.output[0] for node in model.graph.node if node.op_type == "Conv")
     tensors = dict(zip(convolutions, written, strict=True))
     results = []
@@ -87,12 +83,7 @@ def _moments(
     del model.graph.output[:]
     model.graph.output.extend(map(helper.make_empty_tensor_value_info, results))
 
-    runtime = import_library("onnxruntime")
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = CORES
-    session = runtime.InferenceSession(
-        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-    )
+    session = cpu_session(model.SerializeToString())
     by_image = [session.run(None, {"images": image[None]}) for batch in batches for image in batch]
     by_result = [np.array(each, float)[:, 0, :, 0, 0] for each in zip(*by_image, strict=True)]
     return {

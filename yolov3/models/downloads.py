@@ -59,7 +59,8 @@ class TimmWeights:
         hub = import_library("huggingface_hub")
         source = f"timm/{self.tag}", "model.safetensors"
         where = f"model.safetensors of timm/{self.tag}"
-        if not isinstance(path := hub.try_to_load_from_cache(*source), str):
+        path = hub.try_to_load_from_cache(*source)
+        if not isinstance(path, str):
             log.info(f"Downloading {source[0]} from Hugging Face.")
             try:
                 path = hub.hf_hub_download(*source)
@@ -72,7 +73,10 @@ class TimmWeights:
 
 
 def find_weights(weights: DetectorWeights | TimmWeights) -> Path:
-    """The verified file: from `model_data/`, the working folder or the cache, else downloaded."""
+    """The path of a file with the right hash. It is downloaded if it is not on this machine.
+
+    It is looked for in `model_data/`, the working folder and the cache.
+    """
     for folder in (Path("model_data"), Path(), cache_folder()):
         if (path := folder / weights.file_name).is_file():
             if sha256(path) == weights.sha256:

@@ -5,11 +5,11 @@ Every model format is read into this, and written from it. Maps are (rows, colum
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Literal, NamedTuple, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from yolov3.support.errors import UserError
 Margin: TypeAlias = tuple[int, int]
 """Pixels or channels before and after, along one axis."""
 Padding: TypeAlias = tuple[Margin, Margin] | Literal["same"]
-"""Of rows and columns. "same" is TensorFlow's, where the amounts depend on the map's size."""
+"""The margins of rows and columns, or TensorFlow's "same", which depends on the map's size."""
 NO_MARGIN: Margin = (0, 0)
 
 
@@ -37,7 +37,7 @@ class UnsupportedLayer(UserError):
 
 class Activation(NamedTuple):
     function: str
-    """By its name in Keras."""
+    """The function's name in Keras, such as `silu`."""
     parameter: float | None = None
     """The slope of `leaky_relu`, or the ceiling of `relu`."""
 
@@ -58,18 +58,21 @@ class Normalization(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Layer:
+    """One step of a network. Each subclass is a kind of step."""
+
     name: str
     inputs: tuple[str, ...]
+    """The names of the layers whose results it takes."""
     activation: Activation | None
-    """Applied last."""
+    """It is applied last, to the layer's result."""
 
 
 class Input(Layer):
-    """RGB, from 0 to 1."""
+    """The image, as RGB from 0 to 1."""
 
 
 class Identity(Layer):
-    """Only its activation."""
+    """Applies its activation and nothing else."""
 
 
 class Add(Layer):
@@ -99,7 +102,7 @@ class Convolution(Layer):
     groups: int
     dilation: int
     trained: bool = True
-    """If not, the arrays give only their shapes."""
+    """If false, only the shapes of the arrays count, and Keras draws random weights."""
 
     def folded(self) -> tuple[Array, Array]:
         """A kernel and a bias that do the batch norm's work too."""
@@ -111,7 +114,7 @@ class Convolution(Layer):
 
 @dataclass(frozen=True, eq=False)
 class BatchNorm(Layer):
-    """One that is not part of a convolution."""
+    """A batch norm that stands alone. One after a convolution is that convolution's `norm`."""
 
     norm: Normalization
 
@@ -126,7 +129,7 @@ class Rescale(Layer):
 
 @dataclass(frozen=True, eq=False)
 class Pool(Layer):
-    """Windows at the border leave out the padding."""
+    """The maximum or the mean over windows. A window at the border leaves out the padding."""
 
     kind: Literal["max", "average"]
     size: int
@@ -157,19 +160,31 @@ class Crop(Layer):
 
 @dataclass(frozen=True)
 class Graph:
+    """A whole network."""
+
     layers: tuple[Layer, ...]
-    """Each after its inputs, and `conv_1`, `conv_2`... in that order, as in Darknet's files."""
+    """Each comes after its inputs. Those named `conv_k` come in the order of k, as in Darknet."""
     outputs: tuple[str, ...]
+    """The name of each head's last layer."""
 
     @classmethod
     def of(cls, layers: Iterable[Layer], outputs: Sequence[str]) -> Self:
-        """From layers that each follow their inputs. Those that feed no output are dropped."""
+        """A graph of some layers, each of which must come after its inputs.
+
+        Padding, batch norm and activations become part of the layer beside them where they can.
+        Layers that feed no output are dropped.
+        """
         by_name, outputs = _fused(list(layers), outputs)
         inputs = {name: layer.inputs for name, layer in by_name.items()}
         numbered = [name for name in in_order(inputs, outputs) if re.fullmatch(r"conv_\d+", name)]
         numbered.sort(key=lambda name: (len(name), name))
         ordered = in_order(inputs, [*numbered, *outputs])
         return cls(tuple(by_name[name] for name in ordered), tuple(outputs))
+
+    @cached_property
+    def convolutions(self) -> list[Convolution]:
+        """The convolutions, in order."""
+        return [layer for layer in self.layers if isinstance(layer, Convolution)]
 
     @cached_property
     def inputs(self) -> dict[str, tuple[str, ...]]:
@@ -181,18 +196,7 @@ class Graph:
         """How many channels each layer gives."""
         counts: dict[str, int] = {}
         for layer in self.layers:
-            given = [counts[name] for name in layer.inputs]
-            match layer:
-                case Convolution(kernel=kernel):
-                    counts[layer.name] = kernel.shape[-1]
-                case Concatenate():
-                    counts[layer.name] = sum(given)
-                case Pad(margins=margins):
-                    counts[layer.name] = given[0] + sum(margins[2])
-                case Crop(margins=margins):
-                    counts[layer.name] = given[0] - sum(margins[2])
-                case _:
-                    counts[layer.name] = max(given, default=3)
+            counts[layer.name] = _channels_of(layer, counts)
         return counts
 
     @cached_property
@@ -207,12 +211,58 @@ class Graph:
         return strides
 
 
+class Builder:
+    """Collects the layers of a graph, and numbers each kind as `nets.blocks` does."""
+
+    images = "images"
+
+    def __init__(self) -> None:
+        self.layers: list[Layer] = []
+        self.channels: dict[str, int] = {}
+        self._counts = Counter[str]()
+        self.append(Input(self.images, (), None))
+
+    def add(
+        self,
+        prefix: str,
+        kind: type[Layer],
+        inputs: Sequence[str],
+        activation: Activation | None = None,
+        /,
+        **fields: Any,
+    ) -> str:
+        """Add a layer under the next name with this prefix, such as `conv_7`, and return that."""
+        self._counts[prefix] += 1
+        name = f"{prefix}_{self._counts[prefix]}"
+        return self.append(kind(name, tuple(inputs), activation, **fields))
+
+    def append(self, layer: Layer) -> str:
+        """Add a layer that has its name already, and return that."""
+        self.layers.append(layer)
+        self.channels[layer.name] = _channels_of(layer, self.channels)
+        return layer.name
+
+
 def same_padding(window: Sequence[int], stride: int) -> Padding:
-    """TensorFlow's "same" for a window's rows and columns, as amounts if one fits every map."""
+    """TensorFlow's "same" padding for a window. It is margins if they suit maps of every size."""
     if any(max(side - stride, 0) // 2 != (side - 1) // 2 for side in window):
         return "same"
     rows, columns = (((side - 1) // 2, side // 2) for side in window)
     return rows, columns
+
+
+def _channels_of(layer: Layer, earlier: Mapping[str, int]) -> int:
+    given = [earlier[name] for name in layer.inputs]
+    match layer:
+        case Convolution(kernel=kernel):
+            return kernel.shape[-1]
+        case Concatenate():
+            return sum(given)
+        case Pad(margins=margins):
+            return given[0] + sum(margins[2])
+        case Crop(margins=margins):
+            return given[0] - sum(margins[2])
+    return max(given, default=3)
 
 
 def _fused(layers: list[Layer], outputs: Sequence[str]) -> tuple[dict[str, Layer], list[str]]:
@@ -231,7 +281,7 @@ def _fused(layers: list[Layer], outputs: Sequence[str]) -> tuple[dict[str, Layer
 
 
 def _fuse(layer: Layer, source: Layer, is_private: bool) -> Layer:
-    """One layer for the two if there can be, else `layer`.
+    """Join a layer and its input `source` into one if that is possible. Else return `layer`.
 
     `is_private` says that nothing else takes the source's output, and that it has no activation.
     """

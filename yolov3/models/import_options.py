@@ -16,7 +16,7 @@ _STANDARD_LISTS = {80: ("COCO", "coco_classes.txt"), 20: ("VOC", "voc_classes.tx
 @dataclass(frozen=True, kw_only=True)
 class ImportOptions:
     classes: ClassList = None
-    """The class list of a model that holds none: Darknet weights or a Keras 2 file."""
+    """The class list of a model that holds none: Darknet weights, YOLOX or a Keras 2 file."""
     anchors: PathOption = None
     """The anchors of a Keras file that holds none."""
     scale_x_y: float | None = None
@@ -32,7 +32,11 @@ class ImportOptions:
         require_between("scale-x-y", self.scale_x_y, 1, 1000)
 
     def class_names(self, model: Path, count: int) -> tuple[str, ...]:
-        """Names from the user's list, else a `.names` file beside the model, else by count."""
+        """The names of a model's `count` classes.
+
+        They come from the user's list, or else from a `.names` file beside the model. With neither,
+        80 classes are taken to be COCO's, and 20 to be VOC's.
+        """
         source = _names_beside(model, count) if self.classes is None else self.classes
         if names := class_list(source):
             if len(names) == count:
@@ -60,7 +64,7 @@ class StartOptions(ImportOptions):
 
     @classmethod
     def of(cls, options: ImportOptions) -> Self:
-        """Without the class list, which in training is the data set's."""
+        """The same options without the class list, since in training that is the data set's."""
         return cls(anchors=options.anchors, batch_norm_epsilon=options.batch_norm_epsilon)
 
 
@@ -76,7 +80,7 @@ def list_title(classes: ClassList) -> str:
 
 
 def unnamed_classes(count: int) -> tuple[str, ...]:
-    """Stand-ins for a model that is only a start for training."""
+    """Stand-in class names, for a model that is only a start for training."""
     return tuple(f"unnamed class {number}" for number in range(count))
 
 

@@ -25,8 +25,9 @@ class ModelInfo:
 
     classes: tuple[str, ...]
     heads: tuple[Head, ...]
-    """In the order of the network's outputs."""
+    """One for each of the network's outputs, in their order."""
     size: Size
+    """The input's width and height, which images are scaled to fit."""
     letterbox: bool
     """Whether images are padded to the input's shape; otherwise they are stretched."""
     backbone_end: str
@@ -36,23 +37,23 @@ class ModelInfo:
     backbone_only: bool = False
     """The heads are untrained, so the model is only a start for training."""
     trained_on: tuple[str, ...] = field(default=(), repr=False)
-    """The hashes of its training images, those of the model that it started from included."""
+    """The hashes of its training images, and of those of the model that it started from."""
     multi_label: bool = True
     """Whether one object may be reported under several classes, as in Darknet."""
     side_multiple: int = 32
-    """It differs only where a cfg's own size or strides call for another."""
+    """What the input's sides must be multiples of. Only some Darknet cfgs need another number."""
     box_voting: bool = False
     """Whether a reported box is the score-weighted mean of those that NMS dropped for it."""
     tile: Size | None = None
-    """The tiles, in an image's pixels, that it has learned to look at."""
+    """If it was trained on tiles of large images, a tile's width and height in their pixels."""
 
     @property
     def coarsest_stride(self) -> int:
-        """What the input's sides must be multiples of."""
+        """The step in which the input's sides can change: `side_multiple`, or a head's stride."""
         return max(self.side_multiple, *(head.stride for head in self.heads))
 
     def input_size(self, wanted: int | str | Size | None) -> Size:
-        """The size that the user asked for, checked, else the model's own."""
+        """Check the size that the user asked for. With None, return the model's own."""
         return self.size if wanted is None else parse_size(wanted, self.coarsest_stride)
 
     def to_json(self) -> str:
@@ -64,7 +65,8 @@ class ModelInfo:
         """The inverse of `to_json`."""
         try:
             stored = json.loads(text)
-            if (version := stored.pop("format_version")) > FORMAT_VERSION:
+            version = stored.pop("format_version")
+            if version > FORMAT_VERSION:
                 raise UserError(
                     f"{source} has format version {version}, and this release reads up to"
                     f" {FORMAT_VERSION}. Upgrade yolov3-keras."
@@ -87,11 +89,11 @@ class StoredModel:
     path: Path
     info: ModelInfo
     digest: str
-    """Differs whenever the network or its weights do."""
+    """A hash that changes whenever the network or its weights do."""
     graph: Callable[[], Graph]
     """Reads the network and its weights. It may raise `UnsupportedLayer`."""
     load: Callable[[], "keras.Model"] | None = None
-    """Lets Keras read a file of its own, which may hold more than a graph can."""
+    """For a Keras file, loads it in Keras. That also works for layers that a graph cannot hold."""
 
     def build(self) -> "keras.Model":
         """The Keras network, with its weights."""

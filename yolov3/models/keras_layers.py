@@ -41,9 +41,11 @@ def copy_network(
     output_filters: Sequence[int] = (),
     substitutes: Substitutes | None = None,
 ) -> keras.Model:
-    """A copy that computes in a Keras dtype policy, with every weight that still fits.
+    """A copy of a network that computes in a Keras dtype policy, such as `mixed_bfloat16`.
 
-    The output layers stay in float32: half precision is too coarse for box logits.
+    The output layers stay in float32, since half precision is too coarse for box logits.
+    `output_filters` gives them new widths, and random weights. All other weights are copied.
+    `substitutes` maps a class of layer to the class that takes its place.
     """
     outputs = output_names(model)
     filters = dict(zip(outputs, output_filters, strict=False))

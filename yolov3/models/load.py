@@ -1,4 +1,4 @@
-"""From whatever a user gives as `--model`, or leaves out, to a model."""
+"""Opens the model that a user names with `--model`, and chooses one if they name none."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +13,6 @@ from yolov3.models.formats.exported import is_exported
 from yolov3.models.formats.keras2 import open_keras2
 from yolov3.models.formats.keras_file import SUFFIXES, is_keras_file, open_keras
 from yolov3.models.formats.undescribed import is_our_network, open_undescribed
-from yolov3.models.graph import Convolution
 from yolov3.models.import_options import ImportOptions, list_title
 from yolov3.models.info import ModelInfo, StoredModel
 from yolov3.models.runs import Run, newest_finished_run, runs_in_logs
@@ -35,20 +34,28 @@ def default_start(preset: str = "yolov3") -> str:
 def default_model() -> str:
     """What prediction and scoring use when no model is named."""
     run = newest_finished_run()
-    if not run and (unfinished := [each.best for each in runs_in_logs() if each.best.is_file()]):
-        log.warning(f"No run has finished. --model {unfinished[-1]} takes its best model so far.")
+    unfinished = [] if run else [each.best for each in runs_in_logs() if each.best.is_file()]
+    if unfinished:
+        log.warning(
+            f"No run has finished. To use an unfinished one, give --model {unfinished[-1]}."
+        )
     model = str(run.best) if run else default_start()
     log.info(f"Using {model}{', the newest finished run' if run else ''}. --model names another.")
     return model
 
 
 def open_model(model: str | Path, import_options: ImportOptions = ImportOptions()) -> StoredModel:  # noqa: B008
-    """A preset, a run's folder, a Keras file, Darknet weights, or a YOLOX in ONNX."""
+    """Open a preset, a run's folder, a Keras file, Darknet weights, or a YOLOX in ONNX.
+
+    `import_options` supply what the file does not say about itself, such as its class names.
+    """
     if preset := PRESETS.get(str(model)):
         return _agreeing(_open_preset(preset), import_options)
     path = Path(model)
     if is_exported(path):
-        raise UserError(f"{path} can only predict. Name the model that it was exported from.")
+        raise UserError(
+            f"{path} is an export, which can only predict. Name the model that it was made from."
+        )
     if (path / "saved_model.pb").is_file():
         raise UserError(f"{path} is a SavedModel. Name the model that it was exported from.")
     if path.is_dir():
@@ -73,11 +80,11 @@ def open_model(model: str | Path, import_options: ImportOptions = ImportOptions(
 
 
 def open_detecting_model(model: str | Path, import_options: ImportOptions) -> StoredModel:
-    """`open_model`, for anything but training."""
+    """Like `open_model`, but refuse a file that holds only a backbone."""
     if (stored := open_model(model, import_options)).info.backbone_only:
         raise UserError(
             f"{stored.path} holds only a backbone, which detects nothing. Train from it with"
-            " train.py --model, or, if it should be a whole model, download it again."
+            " train.py --model. If it should be a whole model, download it again."
         )
     return stored
 
@@ -91,7 +98,7 @@ def require_agreement(path: Path, info: ModelInfo, import_options: ImportOptions
         )
     if import_options.anchors:
         own, listed = all_anchors(info.heads), read_anchors(Path(import_options.anchors))
-        # To the pixel, and in any order. A head's mask may leave some of a list unused.
+        # Each of the model's anchors must be in the list, to the pixel. The list may hold more.
         if (np.abs(own[:, None] - listed).max(axis=2).min(axis=1) > 0.5).any():
             raise UserError(
                 f"{path} holds its own anchors, which are not those of {import_options.anchors}:"
@@ -123,8 +130,7 @@ def _users_copy(preset: YoloxPreset) -> StoredModel | None:
         return None
     with suppress(UserError):  # `find_weights` then says that it passes over the file
         stored = _open_onnx(path, _COCO)
-        kernels = (each.kernel for each in stored.graph().layers if isinstance(each, Convolution))
-        if sum(kernel.size for kernel in kernels) == preset.kernel_values:
+        if sum(each.kernel.size for each in stored.graph().convolutions) == preset.kernel_values:
             return stored
     return None
 

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from utils.boxes import Array
 from yolov3.models.batch_norm import folded_convolutions, with_untrained_batch_norm
 from yolov3.models.downloads import TimmWeights, find_weights
-from yolov3.models.formats import darknet_weights, timm
+from yolov3.models.formats import timm
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.formats.darknet_graph import from_darknet
-from yolov3.models.graph import Convolution, UnsupportedLayer
+from yolov3.models.graph import UnsupportedLayer
 from yolov3.models.import_options import ImportOptions, KeptStartOptions, StartOptions
 from yolov3.models.info import ModelInfo
 from yolov3.models.load import open_model
@@ -44,15 +44,10 @@ def pretrained_network(
     log.info(f"Starting from {stored.path}.")
     if not preset:
         return stored.build(), stored.info
-    classes = len(stored.info.classes)
-    if isinstance(preset, YoloxPreset):
-        network, info = preset.untrained(classes, batch_norm=False)
-        units = [x.folded() for x in stored.graph().layers if isinstance(x, Convolution)]
-        _fill(network, units)
-    else:
-        network, info = preset.untrained(classes)
-        convolutions = read_cfg(preset.cfg).convolutions
-        _fill(network, list(darknet_weights.read_units(stored.path, convolutions)))
+    as_published = {"batch_norm": False} if isinstance(preset, YoloxPreset) else {}
+    network, info = preset.untrained(len(stored.info.classes), **as_published)
+    layers = stored.graph().convolutions
+    _fill(network, [[x.kernel, *x.norm[:4]] if x.norm else x.folded() for x in layers])
     return network, replace(stored.info, backbone_end=info.backbone_end)
 
 
@@ -73,7 +68,8 @@ def untrained_network(model: str, options: ImportOptions) -> tuple["keras.Model"
         stored = open_model(model, StartOptions.of(options))
         network, info = keras.models.clone_model(stored.build()), stored.info
         with suppress(UnsupportedLayer):
-            if folded_convolutions(layout := stored.graph()):
+            layout = stored.graph()
+            if folded_convolutions(layout):
                 network = to_keras(with_untrained_batch_norm(layout))
     return network, replace(info, backbone_only=True, trained_on=())
 
@@ -86,12 +82,13 @@ def _on_imagenet_backbone(preset: Preset, weights: Path) -> tuple["keras.Model",
 
 
 def _fill(network: "keras.Model", units: Sequence[Sequence[Array]], last: str = "") -> None:
-    """Give published weights to the convolutions up to `last`, and name those that got none.
+    """Give published weights to the convolutions up to `last`, and warn of those that got none.
 
-    The two are aligned by their shapes, so that an added or removed layer shifts no others.
+    Weights and convolutions are paired by their shapes. So if a user adds or removes a layer in
+    `nets/`, the layers after it still get their own weights.
     """
     layers = {layer.name: layer for layer in network.layers}
-    names = [name for k in range(1, len(layers)) if (name := f"conv_{k}") in layers]
+    names = [f"conv_{k}" for k in range(1, len(layers)) if f"conv_{k}" in layers]
     names = names[: names.index(last) + 1] if last else names
     targets = [
         [
@@ -120,5 +117,5 @@ def _fill(network: "keras.Model", units: Sequence[Sequence[Array]], last: str = 
 
 
 def _shapes(unit: Sequence[Array]) -> tuple[tuple[int, ...], ...]:
-    """Less axes of length 1, since Keras and Darknet order a depthwise kernel's differently."""
+    """The shapes without their axes of length 1, which differ for a depthwise kernel in Keras."""
     return tuple(tuple(side for side in each.shape if side > 1) for each in unit)

@@ -11,6 +11,6 @@ _DIGITS = 12
 
 
 def image_hashes(images: Collection[Path]) -> list[str]:
-    """The start of each file's hash."""
+    """The first 12 hex digits of each file's SHA-256."""
     digests = progress(map_ahead(sha256, images), "Hashing", "image", total=len(images))
     return [digest[:_DIGITS] for digest in digests]

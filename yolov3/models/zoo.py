@@ -1,10 +1,11 @@
-"""The presets: every model that has a name, with its network, its anchors and its weights."""
+"""The presets: every model that has a name, with its input size, anchors and weights.
 
-from collections.abc import Callable
+`nets/presets.py` has their networks.
+"""
+
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from yolov3.models.backbone import backbone_end
 from yolov3.models.downloads import DetectorWeights, TimmWeights
@@ -28,23 +29,20 @@ class CfgPreset:
     """A network of `nets/yolo.py`, which a Darknet cfg describes."""
 
     name: str
-    network: Callable[[int], "keras.Model"]
-    """Builds the network that training uses, for a number of classes."""
     cfg: Path
     """Gives the anchors and the input size. It also says how Darknet weights are laid out."""
     weights: DetectorWeights | TimmWeights | None
 
     def untrained(self, classes: int = 1) -> tuple["keras.Model", ModelInfo]:
         """The network with random weights, and its description."""
-        load_keras()
-        network = self.network(classes)
+        network, end = _build(self.name, classes)
         info = read_cfg(self.cfg).describe(unnamed_classes(classes), convolutions_filled=0)
         if len(network.outputs) != len(info.heads):
             raise UserError(
                 f"{self.name} has {len(network.outputs)} outputs, but {self.cfg} has anchors for"
                 f" {len(info.heads)}. Give it a cfg that fits, in {__file__}."
             )
-        return network, replace(info, backbone_end=_backbone_end(network))
+        return network, replace(info, backbone_end=end)
 
 
 @dataclass(frozen=True)
@@ -52,9 +50,8 @@ class YoloxPreset:
     """A network of `nets/yolox.py`, whose weights its makers publish as an ONNX file."""
 
     name: str
-    network: Callable[..., "keras.Model"]
-    """Builds the network that training uses, for a number of classes."""
     side: int
+    """The input's width and height."""
     kernel_values: int
     """How many numbers its kernels hold, for COCO. That tells a copy of it from other networks."""
     weights: DetectorWeights
@@ -63,75 +60,22 @@ class YoloxPreset:
         self, classes: int = 1, batch_norm: bool = True
     ) -> tuple["keras.Model", ModelInfo]:
         """The network with random weights, and its description."""
-        load_keras()
-        network = self.network(classes, batch_norm=batch_norm)
-        size, end = (self.side, self.side), _backbone_end(network)
-        info = ModelInfo(unnamed_classes(classes), yolox_heads(), size, True, end)
+        network, end = _build(self.name, classes, batch_norm=batch_norm)
+        info = ModelInfo(unnamed_classes(classes), yolox_heads(), (self.side, self.side), True, end)
         return network, replace(info, backbone_only=True)
 
 
 Preset: TypeAlias = CfgPreset | YoloxPreset
 
 
-def _backbone_end(network: "keras.Model") -> str:
+def _build(name: str, classes: int, **settings: bool) -> tuple["keras.Model", str]:
+    """A preset's network, and where its backbone ends."""
+    load_keras()
+    from nets.presets import NETWORKS
     from yolov3.models.keras_layers import input_names, output_names
 
-    return backbone_end(input_names(network), output_names(network))
-
-
-# Each imports `nets` only when it is called, since that loads Keras.
-
-
-def _yolov3(classes: int, spp: bool = False) -> "keras.Model":
-    from nets.yolo import yolov3
-
-    return yolov3(classes, spp=spp)
-
-
-def _tiny(classes: int) -> "keras.Model":
-    from nets.yolo import yolov3_tiny
-
-    return yolov3_tiny(classes)
-
-
-def _fastest_xl(classes: int) -> "keras.Model":
-    from nets.yolo import yolo_fastest_xl
-
-    return yolo_fastest_xl(classes)
-
-
-def _slim(classes: int) -> "keras.Model":
-    from nets.backbones.darknet import darknet53
-    from nets.yolo import yolov3
-
-    return yolov3(classes, backbone=partial(darknet53, depths=(1, 1, 2, 2, 1)), width=0.25)
-
-
-def _resnet18(classes: int) -> "keras.Model":
-    from nets.backbones.resnet import resnet18
-    from nets.yolo import yolov3
-
-    # Its features have half the channels of Darknet53's, so the neck has too.
-    return yolov3(classes, backbone=resnet18, width=0.5)
-
-
-def _resnet50(classes: int) -> "keras.Model":
-    from nets.backbones.resnet import resnet50
-    from nets.yolo import yolov3
-
-    return yolov3(classes, backbone=resnet50)
-
-
-def _yolox(classes: int, **settings: Any) -> "keras.Model":
-    from nets.yolox import yolox
-
-    return yolox(classes, **settings)
-
-
-def _yolox_darknet53(classes: int, **settings: Any) -> "keras.Model":
-    from nets.yolox import yolox_darknet53
-
-    return yolox_darknet53(classes, **settings)
+    network = NETWORKS[name](classes, **settings)
+    return network, backbone_end(input_names(network), output_names(network))
 
 
 CFG_PRESETS = {
@@ -139,7 +83,6 @@ CFG_PRESETS = {
     for preset in (
         CfgPreset(
             "yolov3",
-            _yolov3,
             SHIPPED / "yolov3.cfg",
             DetectorWeights(
                 "yolov3.weights", "523e4e69e1d015393a1b0a441cef1d9c7659e3eb2d7e15f793f060a21b32f297"
@@ -147,7 +90,6 @@ CFG_PRESETS = {
         ),
         CfgPreset(
             "yolov3-tiny",
-            _tiny,
             SHIPPED / "yolov3-tiny.cfg",
             DetectorWeights(
                 "yolov3-tiny.weights",
@@ -156,7 +98,6 @@ CFG_PRESETS = {
         ),
         CfgPreset(
             "yolov3-spp",
-            partial(_yolov3, spp=True),
             SHIPPED / "yolov3-spp.cfg",
             DetectorWeights(
                 "yolov3-spp.weights",
@@ -165,7 +106,6 @@ CFG_PRESETS = {
         ),
         CfgPreset(
             "yolo-fastest-xl",
-            _fastest_xl,
             SHIPPED / "yolo-fastest-xl.cfg",
             DetectorWeights(
                 "yolo-fastest-1.1-xl.weights",
@@ -173,10 +113,9 @@ CFG_PRESETS = {
                 [f"https://github.com/dog-qiuqiu/Yolo-Fastest/raw/master/{_FASTEST_FOLDER}"],
             ),
         ),
-        CfgPreset("yolov3-slim", _slim, SHIPPED / "yolov3.cfg", None),
+        CfgPreset("yolov3-slim", SHIPPED / "yolov3.cfg", None),
         CfgPreset(
             "yolov3-resnet18",
-            _resnet18,
             SHIPPED / "yolov3.cfg",
             TimmWeights(
                 "resnet18.a1_in1k",
@@ -185,7 +124,6 @@ CFG_PRESETS = {
         ),
         CfgPreset(
             "yolov3-resnet50",
-            _resnet50,
             SHIPPED / "yolov3.cfg",
             TimmWeights(
                 "resnet50.a1_in1k",
@@ -199,7 +137,6 @@ YOLOX_PRESETS = {
     for preset in (
         YoloxPreset(
             "yolox-nano",
-            partial(_yolox, width=0.25, depthwise=True),
             416,
             912_832,
             DetectorWeights(
@@ -210,7 +147,6 @@ YOLOX_PRESETS = {
         ),
         YoloxPreset(
             "yolox-tiny",
-            partial(_yolox, width=0.375),
             416,
             5_062_752,
             DetectorWeights(
@@ -221,7 +157,6 @@ YOLOX_PRESETS = {
         ),
         YoloxPreset(
             "yolox-s",
-            partial(_yolox, width=0.5),
             640,
             8_977_536,
             DetectorWeights(
@@ -232,7 +167,6 @@ YOLOX_PRESETS = {
         ),
         YoloxPreset(
             "yolox-m",
-            partial(_yolox, width=0.75, depth=2),
             640,
             25_331_904,
             DetectorWeights(
@@ -243,7 +177,6 @@ YOLOX_PRESETS = {
         ),
         YoloxPreset(
             "yolox-darknet53",
-            _yolox_darknet53,
             640,
             63_732_064,
             DetectorWeights(

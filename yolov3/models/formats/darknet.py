@@ -22,7 +22,7 @@ from yolov3.support.messages import log
 def open_darknet(
     weights: Path, import_options: ImportOptions, cfg_path: Path | None = None
 ) -> StoredModel:
-    """Check a weights file against its cfg: the one given, or the one beside it."""
+    """Open a weights file, checked against its cfg. By default, that is the cfg beside it."""
     digest = sha256(weights)
     official = OFFICIAL.get(digest)
     cfg_path = cfg_path or _cfg_beside(weights) or (official and official.cfg) or _our_cfg(weights)
@@ -78,12 +78,16 @@ def _our_cfg(weights: Path) -> Path:
 
 
 def _detector_around(classifier: Cfg, held: int) -> tuple[Cfg, int]:
-    """The preset whose backbone a classifier is, and how many of its convolutions that fills."""
+    """Find the preset that has a classifier as its backbone.
+
+    Returns its cfg, and how many of its convolutions the classifier's weights fill.
+    """
     trunk = tuple(takewhile(lambda each: not isinstance(each, AveragePool), classifier.sections))
     for preset in OFFICIAL.values():
-        if trunk and (cfg := read_cfg(preset.cfg)).sections[: len(trunk)] == trunk:
+        cfg = read_cfg(preset.cfg)
+        if trunk and cfg.sections[: len(trunk)] == trunk:
             return cfg, min(held, len(replace(cfg, sections=trunk).convolutions))
     raise UserError(
-        f"{classifier.path} has no [yolo] section. Give the cfg of the detector that these"
-        " weights are the backbone of."
+        f"{classifier.path} has no [yolo] section. If these weights are a backbone, give the cfg"
+        " of its detector."
     )

@@ -1,4 +1,4 @@
-"""Reads a Darknet cfg as Darknet does, refusing by name and line whatever we would get wrong."""
+"""Reads a Darknet cfg as Darknet does. A key that we would get wrong is refused, with its line."""
 
 import math
 import re
@@ -21,7 +21,7 @@ from yolov3.support.options import MAX_SIDE
 MAX_SECTIONS = 1000
 MAX_VALUES = 500_000_000
 OUR_KEY = "# yolov3-keras: "
-"""Begins a line that holds a key for us, and is a comment to every other reader."""
+"""The start of a line that holds a setting for us. Other programs take the line for a comment."""
 
 _ALIASES = {
     "network": "net",
@@ -54,13 +54,13 @@ _KNOWN_KEYS = {
 
 @dataclass(frozen=True)
 class Cfg(Layout):
-    """A network that is known to fit together."""
+    """A cfg that has been read and checked: the shapes of its sections fit one another."""
 
     path: Path
     size: Size
     letterbox: bool
     stride_multiple: int
-    """The least number that every section's stride divides."""
+    """What the input's sides must be multiples of, for every section's stride to divide them."""
     multi_label: bool
     box_voting: bool
     tile: int
@@ -184,7 +184,8 @@ def read_cfg(path: Path) -> Cfg:
     for block in blocks:
         _refuse_unknown(block)
     size = net.whole("width", high=MAX_SIDE), net.whole("height", high=MAX_SIDE)
-    if (channels := net.whole("channels")) not in (1, 3):
+    channels = net.whole("channels")
+    if channels not in (1, 3):
         raise net.refuse("is not supported: the input must be grey or RGB", "channels")
     multiple = _stride_multiple(blocks)
     for key, side in zip(("width", "height"), size, strict=True):
@@ -222,7 +223,8 @@ def read_cfg(path: Path) -> Cfg:
 def _read_blocks(path: Path) -> list[_Block]:
     blocks: list[_Block] = []
     for number, line in read_lines(path, MEGABYTE):
-        if (line := line.removeprefix(OUR_KEY)).startswith(("#", ";")):
+        line = line.removeprefix(OUR_KEY)
+        if line.startswith(("#", ";")):
             continue
         line = re.sub(r"\s|#.*", "", line)
         key, equals, value = line.partition("=")
@@ -335,7 +337,8 @@ def _scale_channels(block: _Block, x: _Shape, earlier: list[_Shape]) -> tuple[Se
     source, *others = block.sources("from", len(earlier))
     if others:
         raise block.refuse("must point to one section", "from")
-    if x != (1, 1, channels := earlier[source].channels):
+    channels = earlier[source].channels
+    if x != (1, 1, channels):
         raise block.refuse(f"needs a 1x1 map of {channels} channels before it, as from [avgpool]")
     return sections.ScaleChannels(source, block.activation("linear")), earlier[source]
 
@@ -363,7 +366,8 @@ def _yolo(block: _Block, x: _Shape, size: Size) -> Section:
     mask = block.numbers("mask", *range(count))
     if any(index not in range(count) for index in mask):
         raise block.refuse(f"must pick among num={count} anchors, counted from 0", "mask")
-    if x.channels != (needed := channel_count(len(mask), classes)):
+    needed = channel_count(len(mask), classes)
+    if x.channels != needed:
         raise block.refuse(
             f"with classes={classes} needs filters={needed} in the section before, not {x.channels}"
         )

@@ -17,7 +17,10 @@ _HEADER = (0, 2, 0, 0, 0)  # version 0.2.0, and a 64-bit count of images seen
 
 
 def convolutions_held(path: Path, cfg: Cfg) -> int:
-    """How many of the cfg's convolutions a file fills: all, or a backbone's worth."""
+    """How many of the cfg's convolutions a file has weights for.
+
+    That must be all of them, or only some of those before the first output, as in a backbone file.
+    """
     with path.open("rb") as file:
         start = file.read(64)
     header = _header_size(start)
@@ -44,7 +47,7 @@ def convolutions_held(path: Path, cfg: Cfg) -> int:
 
 
 def read_units(path: Path, convolutions: Sequence[Convolution]) -> Iterator[list[Array]]:
-    """Each convolution's weights, in Keras's order and layout."""
+    """Each convolution's weights, in the shapes and the order of `Convolution.unit_shapes`."""
     with path.open("rb") as file:
         file.seek(_header_size(file.read(8)))
         for number, convolution in enumerate(convolutions, 1):
@@ -61,7 +64,7 @@ def read_units(path: Path, convolutions: Sequence[Convolution]) -> Iterator[list
 
 
 def pack_units(units: Iterable[Sequence[Array]]) -> bytes:
-    """The content of a file from which `read_units` gives these."""
+    """The content of a weights file. This is the inverse of `read_units`."""
     parts = [np.array(_HEADER, "<i4").tobytes()]
     for kernel, *vectors in units:
         in_order = np.array(vectors)[_VECTOR_ORDER[len(vectors)]], kernel.transpose(3, 2, 0, 1)

@@ -1,6 +1,6 @@
 """Reads Keras files that do not describe themselves: those of keras-yolo3 and yolo3-tf2.
 
-Layer numbers differ from file to file, but their order is always the cfg's.
+The numbers in layer names differ from file to file, but they always rise in the cfg's order.
 """
 
 import re
@@ -73,7 +73,7 @@ def _in_cfg_order(layers: _Layers, path: Path) -> list[list[Array]]:
 
 
 def _matching_cfg(units: list[list[Array]], path: Path) -> Cfg:
-    """The preset whose every weight, or whose whole backbone, has the shapes of the file's."""
+    """The cfg of the preset that has the file's shapes, in the whole network or in its backbone."""
     shapes = [[array.shape for array in unit] for unit in units]
     for preset in OFFICIAL.values():
         cfg = read_cfg(preset.cfg)
@@ -108,7 +108,8 @@ def _with_users_anchors(cfg: Cfg, path: Path, import_options: ImportOptions) -> 
             " with, as --anchors FILE --classes FILE (the standard ones are in model_data/)."
         )
     anchors = read_anchors(Path(import_options.anchors))
-    if len(anchors) != (needed := len(all_anchors([yolo.head for yolo in cfg.yolos]))):
+    needed = len(all_anchors([yolo.head for yolo in cfg.yolos]))
+    if len(anchors) != needed:
         raise UserError(
             f"{import_options.anchors} holds {len(anchors)} anchors, but {path} needs {needed}."
         )

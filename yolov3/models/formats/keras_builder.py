@@ -17,7 +17,7 @@ _MERGES: dict[type[graph.Layer], type[keras.Layer]] = {
 
 
 def to_keras(network: Graph) -> keras.Model:
-    """The network, with Keras's own random weights in the convolutions that are not trained."""
+    """Build the network. Convolutions that are not `trained` get Keras's own random weights."""
     tensors: dict[str, Tensor] = {}
     for layer in network.layers:
         x = _build(layer, [tensors[name] for name in layer.inputs])
@@ -111,7 +111,8 @@ def _pool(layer: graph.Pool, x: Tensor) -> Tensor:
         return pool(size, stride, "same", name=name)(x)
     # Darknet's windows are every stride-th of those at stride 1.
     x = pool(size, 1, "same", name=f"{name}_every")(x)
-    if any(margin := ((size - 1) // 2 - before, size // 2 - after)):
+    margin = (size - 1) // 2 - before, size // 2 - after
+    if any(margin):
         x = layers.Cropping2D((margin, margin), name=f"{name}_crop")(x)
     return pool(1, stride, "same", name=name)(x)
 

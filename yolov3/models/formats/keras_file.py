@@ -1,6 +1,7 @@
 """Our own model files: a stock Keras `.keras` or `.h5` file with a `ModelInfo` inside.
 
-When Keras saves a model again it drops our entry and keeps the model's name, so that holds a copy.
+When Keras saves a model again, it drops our entry but keeps the model's name. So the name holds a
+second copy of the description.
 """
 
 import base64
@@ -57,7 +58,8 @@ def is_keras_file(path: Path) -> bool:
 
 def open_keras(path: Path) -> StoredModel | None:
     """A model of ours, or None for a Keras file that holds no `ModelInfo`."""
-    if (text := _read_part(path, _ZIP_MEMBER, _H5_ATTRIBUTE) or _text_in_name(path)) is None:
+    text = _read_part(path, _ZIP_MEMBER, _H5_ATTRIBUTE) or _text_in_name(path)
+    if text is None:
         return None
     info = ModelInfo.from_json(text, path)
 
@@ -90,7 +92,7 @@ def read_graph(path: Path) -> Graph:
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    """The model's name and layers as Keras stored them; nothing for a file of weights alone."""
+    """The model's name and layers as Keras stored them. It is empty for a file of weights alone."""
     with reading(path):
         return dict(parse_config(_read_config_text(path) or "{}").get("config", {}))
 
@@ -99,7 +101,9 @@ def load_network(path: Path) -> "keras.Model":
     """The network in a whole-model file, if it is made of stock layers only."""
     suffix = ".h5" if h5py.is_hdf5(path) else ".keras"
     if path.suffix != suffix:
-        raise UserError(f"{path} is a {suffix} file, and Keras goes by the name: rename it so.")
+        raise UserError(
+            f"{path} is really a {suffix} file. Rename it to end in {suffix} for Keras."
+        )
     with reading(path):
         require_stock_config(_read_config_text(path) or "", str(path))
         import keras

@@ -135,7 +135,8 @@ def _layer(
 
 def _activation(kind: str, config: Config) -> Activation | None:
     if kind not in ("ReLU", "LeakyReLU"):
-        _require((function := str(config.get("activation", "linear"))) in _ACTIVATIONS)
+        function = str(config.get("activation", "linear"))
+        _require(function in _ACTIVATIONS)
         return _ACTIVATIONS[function]
     slope, ceiling = config["negative_slope"], config.get("max_value")
     _require(not config.get("threshold") and not (slope and ceiling is not None))

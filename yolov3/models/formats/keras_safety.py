@@ -1,4 +1,4 @@
-"""Keras builds whatever a file's config names, so a model may name nothing that can run code."""
+"""Refuses a Keras model that could run code. Keras builds whatever a file's config names."""
 
 import json
 from typing import TYPE_CHECKING, Any
@@ -37,6 +37,7 @@ def require_stock_layers(model: "keras.Model") -> None:
 
 
 def is_stock(layer: "keras.Operation") -> bool:
+    """Whether a layer is one of Keras's own, and of a kind that cannot run a file's code."""
     return _stock_class(type(layer).__name__) is type(layer)
 
 

@@ -11,9 +11,9 @@ from onnx import helper, numpy_helper
 
 from utils.boxes import Array, Size
 from yolov3.models.backbone import in_order
+from yolov3.models.formats.onnx_session import cpu_session
 from yolov3.support.errors import UserError
 from yolov3.support.options import MAX_SIDE
-from yolov3.support.runtimes import import_library
 
 _PROBE_SIDE, _MAX_BATCH = 128, 64
 
@@ -83,14 +83,8 @@ class OnnxFile:
         )
         opsets, version = self._model.opset_import, max(self._model.ir_version, 4)
         model = helper.make_model(part, opset_imports=opsets, ir_version=version)
-        runtime = import_library("onnxruntime")
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
         try:
-            session = runtime.InferenceSession(
-                model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-            )
-            return list(session.run(None, feeds))
+            return list(cpu_session(model.SerializeToString()).run(None, feeds))
         except Exception as error:  # ONNX Runtime's errors have no common base
             raise self.damaged(error) from error
 

@@ -4,9 +4,7 @@ Exporters spell the first and last few operations in many ways. So those are run
 their results, and only the layers between them are read node by node.
 """
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,13 +15,12 @@ from utils.heads import CENTRE, SIZE, branch_mask
 from yolov3.models import graph
 from yolov3.models.backbone import in_order
 from yolov3.models.formats.onnx_file import OnnxFile, attributes
-from yolov3.models.graph import Activation, Graph
+from yolov3.models.graph import Activation, Builder, Graph
 from yolov3.models.yolox import SCALE_X_Y
 from yolov3.support.errors import UserError
 
 # The length of a first filter is about 0.13 for pixels from 0 to 255, and 7 for normalised ones.
 _MAX_FIRST_FILTER = 1.0
-_IMAGES = "images"
 
 
 class _Predictors(NamedTuple):
@@ -73,15 +70,14 @@ def _find_heads(file: OnnxFile) -> dict[str, _Predictors]:
     return heads
 
 
-class _Reader:
-    """Adds each node's layer, numbering each kind in the order in which `nets.yolox` builds it."""
+class _Reader(Builder):
+    """Adds each node's layer, depth first. That is the order in which `nets.yolox` builds them."""
 
     def __init__(self, file: OnnxFile, heads: dict[str, _Predictors]) -> None:
+        super().__init__()
         self._file, self._heads = file, heads
-        self.layers: list[graph.Layer] = [graph.Input(_IMAGES, (), None)]
         self.names: dict[str, str] = {}
         """The layer that gives each tensor."""
-        self._counts = Counter[str]()
         self._first = next(n for n in file.operations(list(heads)) if n.op_type == "Conv")
         maps = {name: self._maps_read_by(node) for name, node in file.nodes.items()}
         for name in in_order({file.image: (), **maps}, list(heads)):
@@ -116,31 +112,31 @@ class _Reader:
             case _ if not inputs:
                 pass
             case "Conv":
-                return self._add("conv", graph.Convolution, inputs, **self._convolution(node))
+                return self.add("conv", graph.Convolution, inputs, **self._convolution(node))
             case "BatchNormalization" if not settings.get("training_mode"):
                 values = [*map(self._weights, node.input[1:]), settings.get("epsilon", 1e-5)]
-                return self._add("norm", graph.BatchNorm, inputs, norm=graph.Normalization(*values))
+                return self.add("norm", graph.BatchNorm, inputs, norm=graph.Normalization(*values))
             case "Mul" if self._silu_input(node):
-                return self._add("silu", graph.Identity, inputs, Activation("silu"))
+                return self.add("silu", graph.Identity, inputs, Activation("silu"))
             case "Relu":
-                return self._add("relu", graph.Identity, inputs, Activation("relu"))
+                return self.add("relu", graph.Identity, inputs, Activation("relu"))
             case "LeakyRelu":
                 slope = round(settings.get("alpha", 0.01), 6)  # the file's 0.1 is a float32
-                return self._add("leaky", graph.Identity, inputs, Activation("leaky_relu", slope))
+                return self.add("leaky", graph.Identity, inputs, Activation("leaky_relu", slope))
             case "Identity":
                 return inputs[0]
             case "Add" if len(inputs) == 2:
-                return self._add("add", graph.Add, inputs)
+                return self.add("add", graph.Add, inputs)
             case "Concat" if settings["axis"] in (1, -3) and len(inputs) == len(node.input):
-                return self._add("concatenate", graph.Concatenate, inputs)
+                return self.add("concatenate", graph.Concatenate, inputs)
             case "MaxPool":
                 size = settings["kernel_shape"][0]
                 window = self._window(node, settings["kernel_shape"])
                 if window["stride"] == 1 and window["padding"][0][0] * 2 == size - 1:
-                    return self._add("pool", graph.Pool, inputs, kind="max", size=size, **window)
+                    return self.add("pool", graph.Pool, inputs, kind="max", size=size, **window)
             case "Resize" | "Upsample":
                 factor = self._upsampling_factor(node, inputs[0])
-                return self._add("upsample", graph.Upsample, inputs, factor=factor)
+                return self.add("upsample", graph.Upsample, inputs, factor=factor)
         raise self._unsupported(node)
 
     def _stem(self, node: NodeProto) -> str:
@@ -168,33 +164,32 @@ class _Reader:
             kernel[row::block, column::block, 2 - colour] += 255 * fields["kernel"][:, :, index]
         margin = (fields["padding"][0][0] * block,) * 2
         fields |= {"kernel": kernel, "stride": fields["stride"] * block, "padding": (margin,) * 2}
-        return self._add("conv", graph.Convolution, [_IMAGES], **fields)
+        return self.add("conv", graph.Convolution, [self.images], **fields)
 
     def _head(self, head: _Predictors, branches: list[str]) -> str:
         """One convolution over both branches, in place of the three."""
-        parts = [graph.Convolution("", (), None, **self._convolution(node)) for node in head]
+        parts = [self._convolution(node) for node in head]
         for node, part, filters in zip(head, parts, (4, 1, None), strict=True):
-            size, _, _, found = part.kernel.shape
-            if size > 1 or part.stride > 1 or part.groups > 1 or filters not in (found, None):
+            size, _, _, found = part["kernel"].shape
+            if max(size, part["stride"], part["groups"]) > 1 or filters not in (found, None):
                 raise self._unsupported(node)
-        box, objectness, classes = (part.kernel[0, 0] for part in parts)
+        box, objectness, classes = (part["kernel"][0, 0] for part in parts)
         mask = branch_mask(len(box), *classes.shape)
         kernel = np.zeros(mask.shape, np.float32)
         kernel[mask] = np.append(np.hstack([box, objectness]), classes)
-        bias = np.concatenate([part.folded()[1] for part in parts])
-        # Near 0, a sigmoid is the line 0.5 + x / 4. YOLOX's centre is a line too.
+        bias = np.concatenate([part["bias"] for part in parts])
+        # YOLOX's centre is its raw output. Near 0, our sigmoid is the line 0.5 + x / 4.
         bias[CENTRE] = (bias[CENTRE] - 0.5) * 4 / SCALE_X_Y
         kernel[:, CENTRE] *= 4 / SCALE_X_Y
-        both = self._add("concatenate", graph.Concatenate, branches)
-        output = replace(parts[0], inputs=(both,), kernel=kernel[None, None], bias=bias)
-        self.layers.append(replace(output, name=self._name("conv")))
-        return self.layers[-1].name
+        both = self.add("concatenate", graph.Concatenate, branches)
+        fields = parts[0] | {"kernel": kernel[None, None], "bias": bias}
+        return self.add("conv", graph.Convolution, [both], **fields)
 
     def _convolution(self, node: NodeProto) -> dict[str, Any]:
         kernel, *bias = (self._weights(name) for name in node.input[1:] if name)
         return {
             "kernel": kernel.transpose(2, 3, 1, 0),
-            "bias": bias[0] if bias else None,
+            "bias": bias[0] if bias else np.zeros(len(kernel), np.float32),
             "norm": None,
             "groups": attributes(node).get("group", 1),
             "dilation": 1,
@@ -225,22 +220,6 @@ class _Reader:
             raise self._file.damaged(f"the weights '{name}' are not finite")
         return values.astype(np.float32)
 
-    def _add(
-        self,
-        prefix: str,
-        kind: type[graph.Layer],
-        inputs: Sequence[str],
-        activation: Activation | None = None,
-        /,
-        **fields: Any,
-    ) -> str:
-        self.layers.append(kind(self._name(prefix), tuple(inputs), activation, **fields))
-        return self.layers[-1].name
-
-    def _name(self, prefix: str) -> str:
-        self._counts[prefix] += 1
-        return f"{prefix}_{self._counts[prefix]}"
-
     def _unsupported(self, node: NodeProto) -> UserError:
         return UserError(
             f"{self._file.path} cannot be read: the node '{node.name or node.output[0]}'"
@@ -251,9 +230,8 @@ class _Reader:
 
 def _check_first_kernel(file: OnnxFile, network: Graph) -> None:
     """Weights for normalised input lie in the same graph. Only their size tells them apart."""
-    first = network.layers[1]
-    assert isinstance(first, graph.Convolution)
-    squared_lengths = np.sum((first.folded()[0] / 255) ** 2, axis=(0, 1, 2))
+    kernel, _ = network.convolutions[0].folded()
+    squared_lengths = np.sum((kernel / 255) ** 2, axis=(0, 1, 2))
     if np.sqrt(squared_lengths.mean()) > _MAX_FIRST_FILTER:
         raise UserError(
             f"{file.path} expects normalised input, as YOLOX did before August 2021: its first"
