@@ -270,7 +270,7 @@ def test_annotate_validates_on_the_images_that_training_would(command):
 def test_voc_has_whole_pixels_and_keeps_the_smallest_box(command):
     save_image("d/a.jpg")
     write("d/a.xml", voc_xml(("cat", (2.75, 3.2, 30.4, 47.9)), ("cat", (63.6, 5.1, 64, 5.4))))
-    assert "rounded 2 boxes" in command("dataset", "d", "--format", "voc", "--out", "new").err
+    assert "rounded 2." in command("dataset", "d", "--format", "voc", "--out", "new").err
     numbers = re.findall(r"m(?:in|ax)>([^<\s]+)<", Path("new/Annotations/a.xml").read_text())
     assert list(map(int, numbers)) == [3, 3, 30, 48, 63, 5, 64, 6]
 

@@ -1,18 +1,18 @@
 """Makes a new data set of one or several: in another format, merged, or with other classes."""
 
-from collections import defaultdict
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from cyclopts import Parameter
 
-from yolov3.data.checks.duplicates import fingerprints, group_alike
+from yolov3.data.checks.duplicates import fingerprints, group_alike, members_of
 from yolov3.data.class_names import listed_classes, match_classes
-from yolov3.data.dataset import SPLITS, UNSPLIT, Dataset, Sample
+from yolov3.data.dataset import OBJECT_FIELDS, SPLITS, UNSPLIT, Dataset, Sample
 from yolov3.data.formats.writing import LabelFormat, file_names, require_new_folder, write_dataset
+from yolov3.data.grouping import grouped
 from yolov3.data.load import load_dataset
 from yolov3.data.merge import merge, with_classes
 from yolov3.data.splits.assign import held_out_images, warn_of_absent_classes
@@ -168,63 +168,52 @@ def _holds_out_alike(source: Dataset, copy: Dataset, label_format: LabelFormat) 
 
 def _with_each_file_once(dataset: Dataset) -> Dataset:
     """A file that several sets or splits list gets all its boxes, in the first of those splits."""
-    listings = defaultdict(list)
-    for split, samples in dataset.splits.items():
-        for sample in samples:
-            listings[sample.image.resolve()].append((split, sample))
-    splits = defaultdict(list)
-    for listed in listings.values():
-        splits[listed[0][0]].append(_joined([sample for _, sample in listed]))
-    if repeated := [listed[0][1].image for listed in listings.values() if listed[1:]]:
+    split_of = _split_of_each(dataset)
+    listings = grouped(dataset.samples, lambda sample: sample.image.resolve()).values()
+    if repeated := [samples[0].image for samples in listings if len(samples) > 1]:
         log.warning(
             f"Writing {count(len(repeated), 'image')} once that several sets or splits list, in the"
             f" first of train, val and test: {some(repeated, 3)}"
         )
-    return replace(dataset, splits=dict(splits))
+    joined = {_joined(samples): split_of[samples[0]] for samples in listings}
+    return replace(dataset, splits=dict(grouped(joined, joined.__getitem__)))
+
+
+def _split_of_each(dataset: Dataset) -> dict[Sample, str]:
+    return {sample: name for name, samples in dataset.splits.items() for sample in samples}
 
 
 def _joined(samples: Sequence[Sample]) -> Sample:
-    """With each labelled object once. A person's labels replace a model's."""
-    if len(samples := [each for each in samples if not each.model_labelled] or samples) == 1:
+    """One sample with each object of an image's samples once. A person's replace a model's."""
+    samples = [each for each in samples if not each.model_labelled] or samples
+    if len(samples) == 1:
         return samples[0]
-    boxes, class_ids, difficult, crowd = (
-        np.concatenate([getattr(each, name) for each in samples])
-        for name in ("boxes", "class_ids", "difficult", "crowd")
-    )
-    objects = np.column_stack([boxes.round(), class_ids])
-    rows = np.sort(np.unique(objects, axis=0, return_index=True)[1])
-    return replace(
-        samples[0],
-        boxes=boxes[rows],
-        class_ids=class_ids[rows],
-        difficult=difficult[rows],
-        crowd=crowd[rows],
-        unlabelled=tuple(set.intersection(*(set(each.unlabelled) for each in samples))),
-    )
+    fields: dict[str, Any] = {
+        name: np.concatenate([getattr(each, name) for each in samples]) for name in OBJECT_FIELDS
+    }
+    unlabelled = set.intersection(*(set(each.unlabelled) for each in samples))
+    joined = replace(samples[0], unlabelled=tuple(unlabelled), **fields)
+    objects = np.column_stack([joined.boxes.round(), joined.class_ids])
+    return joined.with_objects(np.sort(np.unique(objects, axis=0, return_index=True)[1]))
 
 
 def _with_copies_together(dataset: Dataset, parts: Sequence[Dataset]) -> Dataset:
-    """Copies go to the first split that has one, since a model may have been trained on that.
+    """Move all copies of an image to the first split that has one, since a model may know that.
 
     Within one set only equal files count: its author may have split a video's frames on purpose.
     """
     if len(dataset.splits) < 2:
         return dataset
-    samples, own = dataset.samples, [split for split, each in dataset.splits.items() for _ in each]
-    keys: list[object] = list(map_ahead(sha256, [sample.image for sample in samples]))
-    if parts[1:]:
+    samples, split_of = dataset.samples, _split_of_each(dataset)
+    hashes = map_ahead(sha256, [sample.image for sample in samples])
+    keys: dict[Sample, object] = dict(zip(samples, hashes, strict=True))
+    if len(parts) > 1:
         source = {each.image: number for number, part in enumerate(parts) for each in part.samples}
-        groups, sources = (
-            group_alike(fingerprints(samples)[0], _COPY_SIMILARITY).tolist(),
-            defaultdict(set),
-        )
-        for sample, group in zip(samples, groups, strict=True):
-            sources[group].add(source[sample.image])
-        keys = [g if len(sources[g]) > 1 else key for g, key in zip(groups, keys, strict=True)]
-    first, splits, moved = dict[object, str](), defaultdict(list), []
-    for sample, split, key in zip(samples, own, keys, strict=True):
-        splits[first.setdefault(key, split)].append(sample)
-        moved += [sample.image] * (first[key] != split)
-    if moved:
+        for members in members_of(group_alike(fingerprints(samples)[0], _COPY_SIMILARITY)):
+            if len({source[samples[i].image] for i in members}) > 1:
+                keys |= {samples[i]: members[0] for i in members}
+    first: dict[object, str] = {}
+    new_split = {each: first.setdefault(keys[each], split_of[each]) for each in samples}
+    if moved := [each.image for each in samples if new_split[each] != split_of[each]]:
         log.warning(f"Moved {count(len(moved), 'image')} to the split of a copy: {some(moved, 3)}")
-    return replace(dataset, splits=dict(splits))
+    return replace(dataset, splits=dict(grouped(samples, new_split.__getitem__)))

@@ -3,6 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
+from utils.boxes import Array
 from yolov3.apps.result_writers import spreadsheet
 from yolov3.data.class_names import require_shared_class
 from yolov3.data.dataset import Dataset
@@ -29,19 +30,17 @@ def review_labels(dataset: Dataset, detector: Detector, folder: Path) -> str:
         for each in likely_mistakes(results.samples, results.found)
         if each.label is None or each.sample.class_ids[each.label] in known
     ]
+
+    def cells(class_id: int, box: Array) -> list[object]:
+        return [dataset.classes[class_id], *box.astype(float).round(1).tolist()]
+
     with own_file(folder / "label-mistakes.csv") as path, spreadsheet(path, _HEADER.split()) as add:
         for suspicion, kind, sample, index, class_id, box in mistakes:
-            label = (
-                [None] * 5
-                if index is None
-                else [
-                    dataset.classes[sample.class_ids[index]],
-                    *sample.boxes[index].astype(float).round(1).tolist(),
-                ]
-            )
+            label: list[object] = [None] * 5
+            if index is not None:
+                label = cells(sample.class_ids[index], sample.boxes[index])
             place = str(sample.image), splits[sample.image]
-            guess = dataset.classes[class_id], *box.astype(float).round(1).tolist()
-            add([round(suspicion, 3), kind, *place, *label, *guess])
+            add([round(suspicion, 3), kind, *place, *label, *cells(class_id, box)])
     with own_file(folder / "label-mistakes.html") as path:
         write_label_mistakes(path, mistakes, dataset, splits)
     kinds = tally(Counter(each.kind for each in mistakes)) or "none"

@@ -1,11 +1,13 @@
 """What label files say, before it is checked against the images. Every reader returns this."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from utils.boxes import Size
+from yolov3.support.errors import UserError
 
 Box: TypeAlias = tuple[float, float, float, float]
 """x1, y1, x2, y2."""
@@ -41,7 +43,7 @@ class ImageRecord:
     image: Path
     source: Path
     """The label file, or the image itself if it is background for want of one."""
-    annotations: Sequence[Annotation] = ()
+    annotations: list[Annotation] = field(default_factory=list)
     split: str | None = None
     declared_size: Size | None = None
     """The image's size according to the label file."""
@@ -52,6 +54,14 @@ class ImageRecord:
     """Whether a model wrote the labels, and nobody has edited or confirmed them since."""
     gives_centres: bool = False
     """Whether a file in pixels gives each box's centre. A file in fractions always does."""
+
+    @contextmanager
+    def catching_faults(self) -> Iterator[None]:
+        """Inside, a `UserError` spoils only this image: it becomes the record's first problem."""
+        try:
+            yield
+        except UserError as error:
+            self.problem = self.problem or str(error)
 
     @property
     def is_implied(self) -> bool:
@@ -85,6 +95,15 @@ class RawDataset:
     def lacks_names(self) -> bool:
         """Whether each class's name is still just its id."""
         return self.numbered and self.declared_classes is None
+
+    @property
+    def has_boxes(self) -> bool:
+        return any(record.annotations for record in self.records)
+
+    def find_unlabelled(self, images: Iterable[Path]) -> None:
+        """Set `unlabelled` to those of the images that have no record."""
+        labelled = {record.image for record in self.records}
+        self.unlabelled = [image for image in images if image not in labelled]
 
     def classes(self) -> tuple[str, ...]:
         """The declared classes, then any others in alphabetical order."""

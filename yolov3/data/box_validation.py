@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from utils.boxes import Array, Size, as_boxes, centres, sides
-from yolov3.data.annotations import Annotation, ImageRecord, ReorderedBox, location
+from yolov3.data.annotations import Annotation, Box, ImageRecord, ReorderedBox, location
 from yolov3.media.images import Header, boxes_upright
 from yolov3.support.errors import UserError
 
@@ -30,11 +30,10 @@ def upright_boxes(
     if record.in_fractions:
         boxes *= np.array(size * 2, np.float32)
     # Only a quarter turn of an oblong image shows in the declared size which frame is meant.
-    size_shows_frame = as_stored = False
-    if declared and header.orientation >= 5 and size[0] != size[1]:
-        size_shows_frame = True
-        as_stored = _aspect_difference(declared, size[::-1]) < _aspect_difference(declared, size)
-    frame = size[::-1] if as_stored else size
+    size_shows_frame = declared and header.orientation >= 5 and size[0] != size[1]
+    frame = size
+    if declared and size_shows_frame:
+        frame = min(size, size[::-1], key=lambda each: _aspect_difference(declared, each))
     if declared and declared != frame:
         if _overhang(boxes, declared).max() > _FAR >= _overhang(boxes, frame).max():
             notes.append(_WRONG_SIZE)
@@ -49,7 +48,7 @@ def upright_boxes(
             )
     if header.orientation > 1 and not size_shows_frame:
         notes.append(_TAKEN_UPRIGHT)
-    return boxes_upright(boxes, header) if as_stored else boxes, notes
+    return boxes_upright(boxes, header) if frame != size else boxes, notes
 
 
 def refuse_misplaced(
@@ -70,11 +69,7 @@ def refuse_misplaced(
             )
         elif x1 == x2 or y1 == y2:
             continue
-        elif (
-            not record.in_fractions
-            and max(annotation.box) <= 1
-            and any(value % 1 for value in annotation.box)
-        ):
+        elif not record.in_fractions and _is_in_fractions(annotation.box):
             cause = "looks like fractions, but this format holds pixels."
         elif max(x2 / width, y2 / height) > 1 + _FAR and (x1 >= width or y1 >= height):
             cause = (
@@ -88,6 +83,10 @@ def refuse_misplaced(
     return overhang > _FAR
 
 
+def _is_in_fractions(box: Box) -> bool:
+    return max(box) <= 1 and any(value % 1 for value in box)
+
+
 def wrong_box_formats(
     records: Sequence[ImageRecord], sizes: Sequence[Size], far: Sequence[int]
 ) -> dict[int, str]:
@@ -97,7 +96,9 @@ def wrong_box_formats(
     the boxes that happen to stay inside their images; one image alone must show it more plainly.
     """
     cause = _sides_for_corner(records, sizes)
-    if cause := cause or (_likelier_format(records, sizes, _FAR) if far else ""):
+    if far and not cause:
+        cause = _likelier_format(records, sizes, _FAR)
+    if cause:
         causes = dict.fromkeys(range(len(records)), cause)
     else:
         causes = {i: _likelier_format([records[i]], [sizes[i]], _VERY_FAR) for i in far}
@@ -112,13 +113,13 @@ def wrong_box_formats(
 def _sides_for_corner(records: Sequence[ImageRecord], sizes: Sequence[Size]) -> str:
     """Corners out of order were dragged that way, unless all would fit as a width and height."""
     as_read = [each.box for record in records for each in record.annotations]
-    if (reordered := sum(isinstance(box, ReorderedBox) for box in as_read)) < 2:
+    reordered = sum(isinstance(box, ReorderedBox) for box in as_read)
+    if reordered < max(2, _ENOUGH_SHARE * len(as_read)):
         return ""
     boxes = as_boxes([getattr(box, "written", box) for box in as_read])
     boxes[:, 2:] += boxes[:, :2]
     fit = _overhang(boxes / _frames(records, sizes)).max() <= _FITS
-    is_common = reordered >= _ENOUGH_SHARE * len(boxes)
-    return "a width and height in place of the far corner" if fit and is_common else ""
+    return "a width and height in place of the far corner" if fit else ""
 
 
 def _frames(records: Sequence[ImageRecord], sizes: Sequence[Size]) -> Array:

@@ -39,10 +39,8 @@ def unmatched(names: Sequence[str], others: Sequence[str]) -> list[str]:
 
 def listed_classes(entries: Iterable[str], classes: Sequence[str]) -> list[str]:
     """The names in entries that are each a class's name, or several with commas between them."""
-    names = (
-        n.strip() for each in entries for n in ([each] if each in classes else each.split(","))
-    )
-    return list(dict.fromkeys(names))
+    lists = ([entry] if entry in classes else entry.split(",") for entry in entries)
+    return list(dict.fromkeys(name.strip() for names in lists for name in names))
 
 
 def plain_name(name: str) -> str:
@@ -52,7 +50,8 @@ def plain_name(name: str) -> str:
 
 def require_shared_class(data: Path, classes: Sequence[str], model_classes: Sequence[str]) -> Array:
     """Each model class's index among a data set's classes, or -1. Refused if all are -1."""
-    if ((indices := match_classes(model_classes, classes)) < 0).all():
+    indices = match_classes(model_classes, classes)
+    if (indices < 0).all():
         raise UserError(
             f"None of the classes of {data} ({some(classes)}) is one of the model's"
             f" ({some(model_classes)}). Name the right model with --model."

@@ -14,6 +14,8 @@ from yolov3.support.messages import table
 SPLITS = ("train", "val", "test")
 UNSPLIT = "all"
 """The name of the only split of a set that has none."""
+OBJECT_FIELDS = ("boxes", "class_ids", "difficult", "crowd")
+"""The arrays of a `Sample` that have one row for each object."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -39,6 +41,10 @@ class Sample:
     def counted(self) -> Array:
         """Which objects a detector must find."""
         return ~(self.difficult | self.crowd)
+
+    def with_objects(self, rows: Array) -> Self:
+        """The sample with only the objects that a mask or an array of indices picks."""
+        return replace(self, **{name: getattr(self, name)[rows] for name in OBJECT_FIELDS})
 
     def resized(self, size: Size) -> Self:
         """The sample, with its boxes where they lie once the image has another size."""
@@ -68,9 +74,8 @@ class Dataset:
     @property
     def image_folder(self) -> str:
         """The deepest folder that holds every image, however the set was named."""
-        return os.path.commonpath(
-            [path.resolve() for path in {s.image.parent for s in self.samples}]
-        )
+        folders = {sample.image.parent for sample in self.samples}
+        return os.path.commonpath([folder.resolve() for folder in folders])
 
     @property
     def partly_labelled(self) -> list[str]:

@@ -12,15 +12,8 @@ from yolov3.data.dataset import SPLITS, UNSPLIT, Dataset, Sample
 def with_class_ids(sample: Sample, new_ids: Sequence[int]) -> Sample:
     """The sample with a new id for each of its own. The objects of a class that gets -1 go."""
     class_ids = np.array(new_ids, int)[sample.class_ids]
-    kept = class_ids >= 0
-    return replace(
-        sample,
-        boxes=sample.boxes[kept],
-        class_ids=class_ids[kept],
-        difficult=sample.difficult[kept],
-        crowd=sample.crowd[kept],
-        unlabelled=tuple(new_ids[each] for each in sample.unlabelled if new_ids[each] >= 0),
-    )
+    unlabelled = tuple(new_ids[each] for each in sample.unlabelled if new_ids[each] >= 0)
+    return replace(sample, class_ids=class_ids, unlabelled=unlabelled).with_objects(class_ids >= 0)
 
 
 def with_classes(dataset: Dataset, classes: Sequence[str], new_ids: Sequence[int]) -> Dataset:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from yolov3.data.annotations import ImageRecord, RawDataset, location
 from yolov3.data.box_validation import refuse_misplaced, upright_boxes, wrong_box_formats
 from yolov3.data.class_names import match_classes, plain_name
 from yolov3.data.dataset import SPLITS, UNSPLIT, Dataset, Sample
+from yolov3.data.grouping import grouped
 from yolov3.media.images import read_header
 from yolov3.support.errors import UserError
 from yolov3.support.messages import count, log, progress, some
@@ -22,6 +22,8 @@ _EMPTY = "Dropped {} with no area, in", "box"
 _REPEATED = "Dropped {} labelled twice, in", "box"
 _OTHER_CLASS = "Dropped {} of classes that the class list leaves out:", "box"
 _CLIPPED = "Clipped boxes that run far past the edge of {}:", "image"
+_UNCHECKED = "Nobody has yet edited or verified the model's labels for {}:", "image"
+_NOT_SCORED = "Left {} out of validation and test, since a model labelled them:", "image"
 
 _Cases = dict[tuple[str, str], list[object]]
 """What a note is about, by its sentence and the noun that it counts."""
@@ -29,9 +31,7 @@ _Cases = dict[tuple[str, str], list[object]]
 
 def by_split(raw_dataset: RawDataset) -> dict[str, list[ImageRecord]]:
     """Records by split. Those in none are the whole set, or else its missing training split."""
-    groups: dict[str, list[ImageRecord]] = defaultdict(list)
-    for record in raw_dataset.records:
-        groups[record.split or UNSPLIT].append(record)
+    groups = grouped(raw_dataset.records, lambda record: record.split or UNSPLIT)
     if len(groups) > 1 and UNSPLIT in groups and "train" not in groups:
         groups["train"] = groups.pop(UNSPLIT)
     return {name: groups[name] for name in (*SPLITS, UNSPLIT) if name in groups}
@@ -63,34 +63,33 @@ def verify(raw_dataset: RawDataset, classes: Sequence[str], wanted: Collection[s
         dataset.notes.append(
             "The classes have numbers but no names. A class list (--classes) names them."
         )
-    for (sentence, noun), examples in cases.items():
-        dataset.notes.append(
-            f"{sentence.format(count(len(examples), noun))} {some(dict.fromkeys(examples), 3)}"
-        )
+    dataset.notes.extend(_notes(cases))
     dataset.notes.extend(
         f"These classes differ only in case or spacing, and are kept apart: {str(names)[1:-1]}"
-        for names in _lookalikes(classes)
+        for names in grouped(classes, plain_name).values()
+        if len(names) > 1
     )
     return without_unchecked_held_out(dataset)
 
 
 def without_unchecked_held_out(dataset: Dataset) -> Dataset:
     """Drop a model's labels from `val` and `test`, where it would be judged by its own answers."""
-    splits, kept, dropped = {}, dict[Path, None](), dict[Path, None]()
+    splits, cases = dict(dataset.splits), {_UNCHECKED: list[object](), _NOT_SCORED: list[object]()}
     for name, samples in dataset.splits.items():
-        is_held_out = name in ("val", "test")
-        unchecked = dropped if is_held_out else kept
-        unchecked |= dict.fromkeys(each.image for each in samples if each.model_labelled)
-        splits[name] = [each for each in samples if not (is_held_out and each.model_labelled)]
-    notes = [
-        f"{sentence.format(count(len(images), 'image'))} {some(images, 3)}"
-        for sentence, images in (
-            ("Nobody has yet edited or verified the model's labels for {}:", kept),
-            ("Left {} out of validation and test, since a model labelled them:", dropped),
-        )
-        if images
+        case = _NOT_SCORED if name in ("val", "test") else _UNCHECKED
+        cases[case] += [sample.image for sample in samples if sample.model_labelled]
+        if case == _NOT_SCORED:
+            splits[name] = [sample for sample in samples if not sample.model_labelled]
+    cases = {case: list(dict.fromkeys(images)) for case, images in cases.items()}
+    return replace(dataset, splits=splits, notes=dataset.notes + _notes(cases))
+
+
+def _notes(cases: _Cases) -> list[str]:
+    return [
+        f"{sentence.format(count(len(examples), noun))} {some(dict.fromkeys(examples), 3)}"
+        for (sentence, noun), examples in cases.items()
+        if examples
     ]
-    return replace(dataset, splits=splits, notes=dataset.notes + notes)
 
 
 def require_usable(dataset: Dataset) -> Dataset:
@@ -142,13 +141,13 @@ def _samples(
         except UserError as error:
             problems.append(str(error))
             continue
-        far += [len(samples)] * overhangs
+        if overhangs:
+            far.append(len(samples))
         usable.append(record)
         samples.append(sample)
     refused = wrong_box_formats(usable, [sample.size for sample in samples], far)
     problems += refused.values()
-    if clipped := [samples[i].image for i in far if i not in refused]:
-        cases[_CLIPPED] += clipped
+    cases[_CLIPPED] += [samples[i].image for i in far if i not in refused]
     return [sample for i, sample in enumerate(samples) if i not in refused]
 
 
@@ -163,22 +162,16 @@ def _sample(record: ImageRecord, class_ids: dict[str, int], cases: _Cases) -> tu
     for sentence in sentences:
         cases[sentence, "image"].append(record.image)
     inside = clip(boxes, header.size)
-    has_area = [x1 < x2 and y1 < y2 for x1, y1, x2, y2 in inside.tolist()]
-
-    kept = [i for i, each in enumerate(annotations) if has_area[i] and each.name in class_ids]
-    if len(kept) < len(record.annotations):
-        dropped: _Cases = {
-            _REPEATED: [record.source] * (len(record.annotations) - len(annotations)),
-            _EMPTY: [
-                location(record.source, each.line)
-                for i, each in enumerate(annotations)
-                if not has_area[i]
-            ],
-            _OTHER_CLASS: [each.name for each in annotations if each.name not in class_ids],
-        }
-        for note, examples in dropped.items():
-            if examples:
-                cases[note] += examples
+    cases[_REPEATED] += [record.source] * (len(record.annotations) - len(annotations))
+    kept = []
+    for index, (x1, y1, x2, y2) in enumerate(inside.tolist()):
+        annotation = annotations[index]
+        if x1 >= x2 or y1 >= y2:
+            cases[_EMPTY].append(location(record.source, annotation.line))
+        elif annotation.name not in class_ids:
+            cases[_OTHER_CLASS].append(annotation.name)
+        else:
+            kept.append(index)
     sample = Sample(
         image=record.image,
         size=header.size,
@@ -189,10 +182,3 @@ def _sample(record: ImageRecord, class_ids: dict[str, int], cases: _Cases) -> tu
         model_labelled=record.model_labelled,
     )
     return sample, overhangs
-
-
-def _lookalikes(classes: Sequence[str]) -> list[list[str]]:
-    groups = defaultdict(list)
-    for name in classes:
-        groups[plain_name(name)].append(name)
-    return [names for names in groups.values() if len(names) > 1]

@@ -53,8 +53,8 @@ def test_cvats_voc_keeps_a_crowd():
 @pytest.mark.parametrize(
     ("licence", "fields", "is_crowd", "note"),
     [
-        ("", {}, False, "Took 1 mask"),
-        ("CC BY", {"attributes": {"occluded": False}}, False, "Took 1 mask"),
+        ("", {}, False, "Each mask"),
+        ("CC BY", {"attributes": {"occluded": False}}, False, "Each mask"),
         ("", {"attributes": {"occluded": False, "iscrowd": True}}, True, None),
         ("", {"segmentation": []}, True, None),
         ("CC BY", {}, True, "has only crowds"),

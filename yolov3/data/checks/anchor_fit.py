@@ -25,8 +25,5 @@ def coverage(boxes: Array, anchors: Array) -> tuple[float, str]:
     """The share of boxes (N, 2) that some anchor fits, and a sentence that says so."""
     fit = best_fit(boxes, anchors)
     share = float(np.mean(fit >= _COVERED_IOU))
-    return (
-        share,
-        f"{share:.0%} of boxes have an anchor with IoU {_COVERED_IOU} or more; the mean best"
-        f" IoU is {fit.mean():.2f}",
-    )
+    covered = f"{share:.0%} of boxes have an anchor with IoU {_COVERED_IOU} or more"
+    return share, f"{covered}; the mean best IoU is {fit.mean():.2f}"

@@ -37,11 +37,8 @@ def class_notes(dataset: Dataset) -> Iterator[str]:
             if totals[other] >= _TIMES_COMMONER * total
             and (re.sub(r"\d+", "#", plain[other]) != letters or plain[other] == plain[name])
         }
-        if near := [
-            each
-            for each in get_close_matches(plain[name], commoner, 3, _LIKENESS)
-            if _is_slip(plain[name], each)
-        ]:
+        close = get_close_matches(plain[name], commoner, 3, _LIKENESS)
+        if near := [each for each in close if _is_slip(plain[name], each)]:
             meant = commoner[near[0]]
             yield (
                 f"Is '{name}' ({count(total, 'box')}) meant to be '{meant}' ({totals[meant]:,})? If"

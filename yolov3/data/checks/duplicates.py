@@ -4,7 +4,6 @@ Under a fixed camera all images look alike, so the objects must also be the same
 positions.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -15,6 +14,7 @@ import numpy as np
 
 from utils.boxes import Array, centres, sides
 from yolov3.data.dataset import Sample
+from yolov3.data.grouping import grouped
 from yolov3.media.images import decoded_bytes, read_image
 from yolov3.support.errors import UserError
 from yolov3.support.messages import count, progress, some
@@ -46,9 +46,8 @@ def fingerprints(samples: Sequence[Sample]) -> tuple[Fingerprints, dict[Path, st
     classes = 1 + max((sample.class_ids.max(initial=0) for sample in samples), default=0)
     codes = _class_codes(classes)
     problems = {}
-    thumbnails = map_ahead(
-        _thumbnail, [s.image for s in samples], partial(decoded_bytes, at_least=2 * _SIDE)
-    )
+    images = [sample.image for sample in samples]
+    thumbnails = map_ahead(_thumbnail, images, partial(decoded_bytes, at_least=2 * _SIDE))
     thumbnails = iter(progress(thumbnails, "Comparing", "image", total=len(samples)))
     for sample, thumbnail, pixels, objects in zip(samples, thumbnails, *prints, strict=True):
         objects[:] = _object_map(sample, codes)
@@ -77,20 +76,23 @@ def group_alike(prints: Fingerprints, similarity: float = NEARLY_SAME) -> Array:
             likeliest = np.argsort(-near)[:, :_COMPARED]
             rows, ranks = np.nonzero(np.take_along_axis(near, likeliest, 1) > _WORTH_COMPARING)
             first, second = block[rows], block[likeliest[rows, ranks]]
-            pairs.append(
-                np.stack([first, second])[:, _are_alike(prints, first, second, similarity)]
-            )
+            alike = _are_alike(prints, first, second, similarity)
+            pairs.append(np.stack([first[alike], second[alike]]))
         groups = joined_groups(groups, *np.concatenate(pairs, axis=1))
     return groups
+
+
+def members_of(groups: Array) -> list[list[int]]:
+    """The indices of each group's images, given the group number of each image."""
+    return list(grouped(range(len(groups)), groups.tolist().__getitem__).values())
 
 
 def leak_warning(splits: Mapping[str, Sequence[Sample]], prints: Fingerprints) -> str | None:
     """Names the images with a near copy in another split. `prints` are of all, in order."""
     members = [(split, sample.image) for split, samples in splits.items() for sample in samples]
-    groups = defaultdict(list)
-    for number, member in zip(group_alike(prints).tolist(), members, strict=True):
-        groups[number].append(member)
-    if not (mixed := [group for group in groups.values() if len(dict(group)) > 1]):
+    groups = ([members[i] for i in group] for group in members_of(group_alike(prints)))
+    mixed = [group for group in groups if len(dict(group)) > 1]
+    if not mixed:
         return None
     examples = [
         " ~ ".join(f"{image.name} ({split})" for split, image in dict(group).items())

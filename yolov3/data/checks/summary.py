@@ -18,7 +18,8 @@ _TOO_SMALL = 4
 def describe(dataset: Dataset, size: Size, anchors: dict[str, Array]) -> Iterator[str]:
     """Paragraphs on the counts, the box sizes, and how well each named set of anchors fits."""
     yield dataset.count_table()
-    if not len(boxes := box_sides(dataset.samples, size)):
+    boxes = box_sides(dataset.samples, size)
+    if not len(boxes):
         return
     if notes := "\n".join(class_notes(dataset)):
         yield notes
@@ -27,9 +28,8 @@ def describe(dataset: Dataset, size: Size, anchors: dict[str, Array]) -> Iterato
     yield table([header, ["  width", *quantiles[0]], ["  height", *quantiles[1]]])
     if small := int((boxes.min(axis=1) < _TOO_SMALL).sum()):
         yield f"Under {_TOO_SMALL} pixels across: {count(small, 'box')}. A larger --size helps."
-    yield "\n".join(
-        f"Anchors of {name}: {coverage(boxes, each)[1]}." for name, each in anchors.items()
-    )
+    lines = (f"Anchors of {name}: {coverage(boxes, each)[1]}." for name, each in anchors.items())
+    yield "\n".join(lines)
 
 
 def with_pixel_checks(dataset: Dataset) -> Dataset:
@@ -40,6 +40,5 @@ def with_pixel_checks(dataset: Dataset) -> Dataset:
         name: [s for s in samples if s.image not in failures]
         for name, samples in dataset.splits.items()
     }
-    return replace(
-        dataset, splits=splits, problems=[*dataset.problems, *failures.values()], notes=notes
-    )
+    problems = [*dataset.problems, *failures.values()]
+    return replace(dataset, splits=splits, problems=problems, notes=notes)

@@ -4,6 +4,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 from yolov3.data.annotations import ImageRecord, RawDataset
 from yolov3.data.layout.folder import DataFolder
@@ -20,12 +21,15 @@ class Format:
     """Whether a file that is named as a whole data set is in this format."""
 
 
+Written: TypeAlias = tuple[dict[Path, str], dict[str, int]]
+"""The text of each label file, and the losses: a sentence with `{}` in it, and its count."""
+
+
 @dataclass(frozen=True)
 class Writer:
     """How a format lays out a whole data set."""
 
     image_folder: Callable[[str], str]
-    """For a split, below the set's folder."""
-    write: Callable[[Sequence[ImageRecord], Sequence[str], Path], list[str]]
-    """Writes the labels of some records, with their classes, into the set's folder. It returns a
-    sentence on each thing that the format could not hold."""
+    """Gives the folder for a split's images, relative to the set's folder."""
+    write: Callable[[Sequence[ImageRecord], Sequence[str], Path], Written]
+    """Takes the records, the class names and the set's folder, and gives the label files."""

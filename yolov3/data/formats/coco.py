@@ -11,17 +11,17 @@ from typing import Any
 from yolov3.data.annotations import Annotation, Box, ImageRecord, RawDataset
 from yolov3.data.dataset import UNSPLIT
 from yolov3.data.formats import shapes
-from yolov3.data.formats.base import Format, Writer
+from yolov3.data.formats.base import Format, Writer, Written
 from yolov3.data.formats.checksums import CHECKSUM_KEY, annotations_checksum
 from yolov3.data.formats.merging import join_files
 from yolov3.data.formats.parsing import read_json, start_of_json_object
+from yolov3.data.grouping import grouped
 from yolov3.data.layout.folder import DataFolder
 from yolov3.data.layout.paths import folded
 from yolov3.data.limits import MAX_INDEX_BYTES
 from yolov3.data.split_names import CVAT_UNSPLIT
 from yolov3.support.errors import UserError
-from yolov3.support.files import write_texts
-from yolov3.support.messages import count, some
+from yolov3.support.messages import some
 from yolov3.support.name_files import clean_name
 
 PRELABEL_FILE = Path("model-labels.json")
@@ -72,21 +72,17 @@ def _read_file(file: Path, folder: DataFolder) -> RawDataset:
 
 def _settle_crowd_masks(document: dict[str, Any], names: dict[str, str], file: Path) -> list[str]:
     """Take CVAT's masks as objects, since it sets `iscrowd` on them all. Returns the notes."""
-    masks = [each for each in document["annotations"] if "crowd_mask" in each]
-    is_from_cvat = document.get("licenses") == _CVAT_LICENSES
-    objects = [each for each in masks if is_from_cvat or each["crowd_mask"] == "from CVAT"]
-    for annotation in objects:
-        annotation["iscrowd"] = 0
-    if objects:
+    annotations, is_from_cvat = document["annotations"], document.get("licenses") == _CVAT_LICENSES
+    masks = [each for each in annotations if "crowd_mask" in each]
+    if objects := [each for each in masks if is_from_cvat or each["crowd_mask"] == "from CVAT"]:
+        for annotation in objects:
+            annotation["iscrowd"] = 0
         return [
-            f"Took {count(len(objects), 'mask')} in {file} as single objects, because CVAT marks"
-            " every mask as a crowd."
+            f"Each mask in {file} is taken as one object, because CVAT marks every mask as a crowd."
         ]
-    only_masks = {_key(each["category_id"]) for each in masks}
-    if only_masks:
-        others = (each for each in document["annotations"] if not _is_crowd(each))
-        only_masks -= {_key(each["category_id"]) for each in others}
-    if classes := [name for key, name in names.items() if key in only_masks]:
+    only_crowds = {_key(each["category_id"]) for each in masks}
+    only_crowds -= {_key(each["category_id"]) for each in annotations if not _is_crowd(each)}
+    if classes := [name for key, name in names.items() if key in only_crowds]:
         return [
             f"{file} has only crowds, which are not learned, of: {some(classes)}. Some tools mark"
             " every mask as a crowd. If these masks are single objects, set their 'iscrowd' to 0."
@@ -112,26 +108,22 @@ def read_ids(file: Path, images: Collection[Path]) -> tuple[dict[Path, Any], dic
         own = tuple(map(folded, image.absolute().parts))
         namesakes = by_name[own[-1:]]
         fitting = [each for parts, each in namesakes if own[-len(parts) :] == parts]
-        if len(ids := fitting or [each for _, each in namesakes]) == 1:
+        ids = fitting or [each for _, each in namesakes]
+        if len(ids) == 1:
             image_ids[image] = ids[0]
     if len(set(image_ids.values())) < len(image_ids):
         raise UserError(f"Several of these images have one name in {file}. Name only its own.")
     return image_ids, categories
 
 
-def write(records: Sequence[ImageRecord], classes: Sequence[str], folder: Path) -> list[str]:
-    for split in {record.split for record in records}:
-        members = [record for record in records if record.split == split]
-        name = f"instances_{split or CVAT_UNSPLIT}.json"
-        write_texts(
-            {folder / "annotations" / name: json_text(members, classes, members[0].image.parent)}
-        )
-    hard = sum(each.difficult and not each.crowd for r in records for each in r.annotations)
-    return (
-        [f"COCO has no difficult objects: wrote {hard:,} as crowds, which also go unscored."]
-        if hard
-        else []
-    )
+def write(records: Sequence[ImageRecord], classes: Sequence[str], folder: Path) -> Written:
+    texts = {}
+    for split, members in grouped(records, lambda record: record.split or CVAT_UNSPLIT).items():
+        text = json_text(members, classes, members[0].image.parent)
+        texts[folder / "annotations" / f"instances_{split}.json"] = text
+    difficult = sum(each.difficult and not each.crowd for r in records for each in r.annotations)
+    loss = "COCO has no difficult objects: wrote {:,} as crowds, which also go unscored."
+    return texts, {loss: difficult}
 
 
 WRITER = Writer(lambda split: f"images/{CVAT_UNSPLIT if split == UNSPLIT else split}", write)
@@ -148,20 +140,22 @@ def json_text(records: Sequence[ImageRecord], classes: Sequence[str], folder: Pa
         for annotation in record.annotations:
             x1, y1, x2, y2 = annotation.box
             width, height, ignored = round(x2 - x1, 6), round(y2 - y1, 6), not annotation.counted
-            as_read.append(
-                Annotation(annotation.name, (x1, y1, x1 + width, y1 + height), crowd=ignored)
+            box = x1, y1, x1 + width, y1 + height
+            as_read.append(Annotation(annotation.name, box, crowd=ignored))
+            annotations.append(
+                {
+                    "id": len(annotations) + 1,
+                    "image_id": image_id,
+                    "category_id": category_ids[annotation.name],
+                    "bbox": [x1, y1, width, height],
+                    "area": round(width * height, 3),
+                    "iscrowd": int(ignored),
+                    "segmentation": [],  # CVAT refuses an annotation without it
+                }
             )
-            ids = {"image_id": image_id, "category_id": category_ids[annotation.name]}
-            shape = {
-                "bbox": [x1, y1, width, height],
-                "area": round(width * height, 3),
-                "iscrowd": int(ignored),
-                "segmentation": [],  # CVAT refuses an annotation without it
-            }
-            annotations.append({"id": len(annotations) + 1, **ids, **shape})
-        images.append(
-            image | ({CHECKSUM_KEY: annotations_checksum(as_read)} if record.model_labelled else {})
-        )
+        if record.model_labelled:
+            image[CHECKSUM_KEY] = annotations_checksum(as_read)
+        images.append(image)
     categories = [
         {"id": number, "name": name, "supercategory": ""} for name, number in category_ids.items()
     ]
@@ -221,7 +215,8 @@ def _class_names(document: dict[str, Any], file: Path) -> dict[str, str]:
 
 
 def _name(category: dict[str, Any], file: Path) -> str:
-    if category["name"] is None or not (name := clean_name(str(category["name"]))):
+    name = "" if category["name"] is None else clean_name(str(category["name"]))
+    if not name:
         raise UserError(f"{file}: category {category['id']} has no name. Give it one.")
     return name
 
@@ -231,14 +226,13 @@ def _records(
 ) -> list[ImageRecord]:
     split = folder.split_of_file(file)
     records: dict[str, ImageRecord] = {}
-    annotations_by_id: dict[str, list[Annotation]] = {}
     for image in document["images"]:
-        if (key := _key(image["id"])) in records:
+        key = _key(image["id"])
+        if key in records:
             raise UserError(f"{file}: two images have the id {key}, so their boxes are mixed up.")
         if not isinstance(image["file_name"], str):
             raise UserError(f"{file}: image {key} has no file_name. Give it one.")
         record = records[key] = folder.record_for(image["file_name"], file, split)
-        record.annotations = annotations_by_id[key] = []
         record.declared_size = shapes.declared_size(image.get("width"), image.get("height"))
     folder.reconcile(list(records.values()), [image["file_name"] for image in document["images"]])
 
@@ -246,10 +240,11 @@ def _records(
     annotations.reverse()
     while annotations:  # taken off one by one, so that the parsed file shrinks as records grow
         annotation = annotations.pop()
-        if (key := _key(annotation["image_id"])) not in records:
+        key = _key(annotation["image_id"])
+        if key not in records:
             raise UserError(f"{_location(file, annotation)}: no image has the id {key}.")
         try:
-            annotations_by_id[key].append(_annotation(annotation, names))
+            records[key].annotations.append(_annotation(annotation, names))
         except ValueError as error:
             records[key].problem = f"{_location(file, annotation)}: {error}."
     for image, record in zip(document["images"], records.values(), strict=True):
@@ -263,7 +258,8 @@ def _location(file: Path, annotation: dict[str, Any]) -> str:
 
 
 def _annotation(annotation: dict[str, Any], names: dict[str, str]) -> Annotation:
-    if (name := names.get(_key(annotation["category_id"]))) is None:
+    name = names.get(_key(annotation["category_id"]))
+    if name is None:
         raise ValueError(f"category id {annotation['category_id']} is not among the categories")
     return Annotation(name, _box(annotation), crowd=_is_crowd(annotation))
 

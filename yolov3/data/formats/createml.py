@@ -54,11 +54,12 @@ def _read_file(file: Path, folder: DataFolder) -> RawDataset:
             beside = folder.images_beside(file)
             names = [beside[0].name if len(beside) == 1 else file.stem]
 
-    records = [folder.record_for(name, file, split) for name in names]
-    for record, entry, name in zip(records, entries, names, strict=True):
-        _read_objects(record, _value(entry, _OBJECT_KEYS), f"{file}, {name}")
-    folder.reconcile(records, names)
-    return RawDataset(folder.path, _one_for_each_image(records))
+    # Some scripts write an entry for each box, so one image may have several.
+    records = {name: folder.record_for(name, file, split) for name in dict.fromkeys(names)}
+    for entry, name in zip(entries, names, strict=True):
+        _read_objects(records[name], _value(entry, _OBJECT_KEYS), f"{file}, {name}")
+    folder.reconcile(list(records.values()), list(records))
+    return RawDataset(folder.path, list(records.values()))
 
 
 def _value(entry: Any, keys: Sequence[str]) -> Any:
@@ -72,7 +73,7 @@ def _read_objects(record: ImageRecord, objects: Any, where: str) -> None:
         record.problem = f"{where}: there is no list of 'annotations'. For background, give []."
         return
     try:
-        record.annotations = [_annotation(each) for each in objects]
+        record.annotations += [_annotation(each) for each in objects]
     except ValueError as error:
         record.problem = f"{where}: {error}."
 
@@ -84,14 +85,3 @@ def _annotation(entry: Any) -> Annotation:
     )
     name = shapes.shape_name(_value(entry, ["label"]))
     return Annotation(name, shapes.from_centre(x, y, width, height))
-
-
-def _one_for_each_image(records: Sequence[ImageRecord]) -> list[ImageRecord]:
-    """Join the entries of one image, since some scripts write an entry for each box."""
-    joined: dict[Path, ImageRecord] = {}
-    for record in records:
-        first = joined.setdefault(record.image, record)
-        if first is not record:
-            first.annotations = [*first.annotations, *record.annotations]
-            first.problem = first.problem or record.problem
-    return list(joined.values())

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -60,12 +61,6 @@ class _Header(NamedTuple):
     """Whether the table has no header, so that `line` is its first row."""
 
 
-class _ImageRows(NamedTuple):
-    record: ImageRecord
-    annotations: list[Annotation]
-    sizes: set[Size]
-
-
 def accepts(file: Path) -> bool:
     return file.suffix.lower() in SUFFIXES
 
@@ -94,35 +89,28 @@ def _box_columns(columns: Collection[str]) -> tuple[str, ...]:
 
 
 def _read_file(file: Path, folder: DataFolder) -> RawDataset:
-    raw_dataset = RawDataset(folder.path, [])
-    file_split = folder.split_of_file(file)
-    entries: dict[tuple[str, str | None], _ImageRows] = {}
-    sizes_are_of_boxes = True
-    for line, row in _rows(file, raw_dataset.notes):
+    notes, file_split = list[str](), folder.split_of_file(file)
+    records: dict[tuple[str, str | None], ImageRecord] = {}
+    sizes, sizes_are_of_boxes = defaultdict(set), True
+    for line, row in _rows(file, notes):
         if not row["filename"]:
             raise UserError(f"{file}, line {line}: there is no filename. Give one in every row.")
         written, split = key = row["filename"], split_mentioned(row.get("split", "")) or file_split
-        if key not in entries:
-            entries[key] = _ImageRows(folder.record_for(written, file, split), [], set())
-        record, annotations, sizes = entries[key]
-        try:
+        if key not in records:
+            records[key] = folder.record_for(written, file, split)
+        with records[key].catching_faults():
             if annotation := _annotation(row, file, line):
-                annotations.append(annotation)
+                records[key].annotations.append(annotation)
                 if size := _size(row, file, line):
-                    sizes.add(size)
+                    sizes[key].add(size)
                     sizes_are_of_boxes &= _is_size_of(annotation.box, size)
-        except UserError as error:
-            record.problem = record.problem or str(error)
-    for (written, _), (record, annotations, sizes) in entries.items():
-        record.annotations = annotations
-        if len(sizes) > 1 and not sizes_are_of_boxes:
-            record.problem = (
-                record.problem or f"{file} gives {written} several sizes. Correct them."
-            )
-        record.declared_size = None if sizes_are_of_boxes else min(sizes, default=None)
-        raw_dataset.records.append(record)
-    folder.reconcile(raw_dataset.records, [written for written, _ in entries])
-    return raw_dataset
+    if not sizes_are_of_boxes:
+        for key, record in records.items():
+            record.declared_size = min(sizes[key], default=None)
+            if len(sizes[key]) > 1 and not record.problem:
+                record.problem = f"{file} gives {key[0]} several sizes. Correct them."
+    folder.reconcile(list(records.values()), [written for written, _ in records])
+    return RawDataset(folder.path, list(records.values()), notes=notes)
 
 
 def _header(text: str) -> _Header:

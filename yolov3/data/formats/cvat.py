@@ -67,7 +67,8 @@ def _read_file(file: Path, folder: DataFolder) -> RawDataset:
         raw_dataset.records.append(record)
     folder.reconcile(raw_dataset.records, names)
     raw_dataset.notes += shapes.skipped_notes(skipped)
-    if len(subsets) > 1 and (others := sorted(s for s in subsets if s and not split_mentioned(s))):
+    others = sorted(subset for subset in subsets if subset and not split_mentioned(subset))
+    if others and len(subsets) > 1:
         raw_dataset.notes.append(f"These subsets of {file} name no split: {some(others)}")
     return raw_dataset
 
@@ -84,7 +85,8 @@ def _top_elements(file: Path) -> Iterator["etree._Element"]:
     )
     try:
         for event, element in parser:
-            if (parent := element.getparent()) is None:
+            parent = element.getparent()
+            if parent is None:
                 refuse_entities(element, file)
             elif event == "end" and parent.tag == "annotations":
                 yield element
@@ -112,19 +114,20 @@ def _read_shapes(
         if shape.tag in _WITHOUT_AREA:
             skipped.append((str(shape.tag), record.source))
         elif shape.get("outside") != "1":
-            flags = {each.get("name") for each in shape if each.text in ("true", "1")}
             try:
-                name, box = shapes.shape_name(shape.get("label")), _box(shape)
-            except ValueError as error:
-                record.problem = f"{location(record.source, shape.sourceline)}: {error}."
-            else:
-                is_crowd = not flags.isdisjoint(("is_crowd", "iscrowd"))
-                annotations.append(
-                    Annotation(name, box, shape.sourceline, "difficult" in flags, is_crowd)
-                )
+                annotations.append(_annotation(shape))
                 group = shape.get("group_id") if shape.tag in ("polygon", "mask") else None
                 groups.append(None if group == "0" else group)
+            except ValueError as error:
+                record.problem = f"{location(record.source, shape.sourceline)}: {error}."
     record.annotations = shapes.join_parts(annotations, groups)
+
+
+def _annotation(shape: "etree._Element") -> Annotation:
+    name, box = shapes.shape_name(shape.get("label")), _box(shape)
+    flags = {each.get("name") for each in shape if each.text in ("true", "1")}
+    is_crowd = not flags.isdisjoint(("is_crowd", "iscrowd"))
+    return Annotation(name, box, shape.sourceline, "difficult" in flags, is_crowd)
 
 
 def _box(shape: "etree._Element") -> Box:

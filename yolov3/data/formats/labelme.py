@@ -35,13 +35,11 @@ def accepts(file: Path) -> bool:
 
 def find(files: Sequence[Path], folder: DataFolder) -> list[Path]:
     """With any other JSON of an image's name, so that an empty or damaged one is named."""
-    if not (found := dict.fromkeys(filter(accepts, files))):
+    found = dict.fromkeys(filter(accepts, files))
+    if not found:
         return []
-    others = [
-        p for p in files if p not in found and p.suffix == ".json" and folder.has_image_for(p)
-    ]
-    of_coco = coco.find(others, folder)
-    return [*found, *(path for path in others if path not in of_coco)]
+    others = (path for path in files if path not in found and path.suffix == ".json")
+    return [*found, *(p for p in others if folder.has_image_for(p) and not coco.find([p], folder))]
 
 
 def read(files: Sequence[Path], folder: DataFolder) -> RawDataset:
@@ -55,7 +53,8 @@ def read(files: Sequence[Path], folder: DataFolder) -> RawDataset:
         except UserError as error:
             record.problem = str(error)
             record.image = folder.record_for(file.stem, file, record.split).image
-        if record.problem or (other := first.setdefault(record.image, record)) is record:
+        other = record if record.problem else first.setdefault(record.image, record)
+        if other is record:
             raw_dataset.records.append(record)
         elif other.annotations != record.annotations:
             other.problem = f"{other.source} and {file} both label {record.image}. Remove one."
@@ -75,14 +74,14 @@ def _read_into(
         raise UserError(f"{file} is not LabelMe JSON: it has no 'shapes' list.")
     record.image = _image(document, file, folder, finder)
     record.split = record.split or folder.split_of_path(record.image)
-    record.declared_size = shapes.declared_size(
-        document.get("imageWidth"), document.get("imageHeight")
-    )
+    width, height = document.get("imageWidth"), document.get("imageHeight")
+    record.declared_size = shapes.declared_size(width, height)
     annotations, groups = [], []
     for number, shape in enumerate(document["shapes"], 1):
         try:
             # Files from before version 3 have only polygons, and do not say so.
-            if (kind := shape.get("shape_type") or "polygon") in _WITHOUT_AREA:
+            kind = shape.get("shape_type") or "polygon"
+            if kind in _WITHOUT_AREA:
                 skipped.append((kind, file))
             elif shape.get("label") in _NOT_CLASSES:
                 skipped.append((shape["label"], file))
@@ -130,8 +129,8 @@ def _image(document: dict[str, Any], file: Path, folder: DataFolder, finder: Pat
     namesakes = folder.images_named(file.stem)
     is_stale = namesakes and not set(namesakes).intersection(folder.images_named(path.name))
     found = folder.record_for(file.stem if is_stale else written, file, folder.split_of_path(file))
-    if embedded := (found.problem or not namesakes) and document.get("imageData"):
-        return _extracted(embedded, file, path.suffix)
+    if (found.problem or not namesakes) and document.get("imageData"):
+        return _extracted(document["imageData"], file, path.suffix)
     if found.problem:
         raise UserError(found.problem)
     return found.image

@@ -48,11 +48,9 @@ def record_text(
         if not sample.counted.all()
     }
     given = list(given_classes) if given_classes else None
-    model_labelled = [
-        relative(sample.image, folder) for sample in dataset.samples if sample.model_labelled
-    ]
+    by_model = [relative(each.image, folder) for each in dataset.samples if each.model_labelled]
     source = relative(raw_dataset.path.resolve(), folder)
-    list_record = ListRecord(source, given, _digest(raw_dataset), unscored, model_labelled)
+    list_record = ListRecord(source, given, _digest(raw_dataset), unscored, by_model)
     return json.dumps(asdict(list_record)) + "\n"
 
 
@@ -72,7 +70,10 @@ def require_fresh(
 ) -> None:
     """Refuse a list of ours whose labels have changed since. Content decides, not dates."""
     list_record = read_record(list_file)
-    if not list_record or not (data := list_file.parent / list_record.data).exists():
+    if not list_record:
+        return
+    data = list_file.parent / list_record.data
+    if not data.exists():
         return
     now = read_labels(data, list_record.given_classes)
     # Labels that had no split of their own are unchanged if only a split is now read with them.
@@ -90,10 +91,8 @@ def restore_flags(list_record: ListRecord, raw_dataset: RawDataset, folder: Path
     for record in raw_dataset.records:
         record.model_labelled = record.image in model_labelled
         extra = unscored.get(record.image, [])
-        record.annotations = [
-            *record.annotations,
-            *(Annotation(n, (*box,), None, not crowd, crowd) for n, box, crowd in extra),
-        ]
+        restored = [Annotation(name, (*box,), None, not crowd, crowd) for name, box, crowd in extra]
+        record.annotations = record.annotations + restored
 
 
 def _digest(raw_dataset: RawDataset, with_splits: bool = True) -> str:

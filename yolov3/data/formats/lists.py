@@ -95,12 +95,12 @@ def read_list(
             " an id list from ImageSets, name the data set's folder instead, or the"
             " 2007_train.txt that voc_annotation.py writes."
         )
-    label_files = {}
-    if not any(boxes for _, _, boxes in lines):
-        label_files = {image: yolo_text.label_file_for(image, finder) for image in images if image}
+    has_boxes = any(boxes for _, _, boxes in lines)
+    pairs = (
+        [] if has_boxes else yolo_text.with_label_files(dict.fromkeys(filter(None, images)), finder)
+    )
 
     raw_dataset = RawDataset(path, [])
-    pairs = [(file, image) for image, file in label_files.items() if file]
     from_files = {record.image: record for record in yolo_text.read_records(pairs, keypoint_values)}
     for (number, written, boxes), image in zip(lines, images, strict=True):
         if image is None:
@@ -121,7 +121,8 @@ def read_list(
 
 def _sibling_lists(path: Path) -> dict[str | None, Path]:
     """The lists that go together: a training list brings its `val` and `test` along."""
-    if (split := split_mentioned(path.stem)) != "train":
+    split = split_mentioned(path.stem)
+    if split != "train":
         return {split: path}
     lists: dict[str | None, Path] = {"train": path}
     pattern = re.compile(r"train(ing|val)?(?!.*train)", re.IGNORECASE)
@@ -133,14 +134,13 @@ def _sibling_lists(path: Path) -> dict[str | None, Path]:
 
 def list_text(path: Path, samples: Sequence[Sample]) -> str:
     """The objects that count, in whole pixels where they are whole, as other tools expect."""
-    folders = {
-        each: relative(each / "_", path.parent)[:-1] for each in {s.image.parent for s in samples}
-    }
+    folders = {sample.image.parent for sample in samples}
+    prefixes = {folder: relative(folder / "_", path.parent)[:-1] for folder in folders}
     lines = []
     for sample in samples:
         rows = np.column_stack([sample.boxes, sample.class_ids])[sample.counted]
         boxes = (",".join(f"{value:g}" for value in row) for row in rows.tolist())
-        lines.append(" ".join([folders[sample.image.parent] + sample.image.name, *boxes]) + "\n")
+        lines.append(" ".join([prefixes[sample.image.parent] + sample.image.name, *boxes]) + "\n")
     return "".join(lines)
 
 
@@ -163,15 +163,16 @@ def _split_line(text: str) -> tuple[str, str]:
 
 
 def _record(image: Path, boxes: str, path: Path, line: int) -> ImageRecord:
-    annotations = []
-    try:
-        for word in re.sub(r",\s+", ",", boxes).split():
-            if len(values := word.split(",")) != 5:
-                raise UserError(f"{path}, line {line}: '{word[:60]}' is not 'x1,y1,x2,y2,class'.")
-            x1, y1, x2, y2 = parse_coordinates(values[:4], path, line)
-            annotations.append(
-                Annotation(parse_class_id(values[4], path, line), (x1, y1, x2, y2), line)
-            )
-    except UserError as error:
-        return ImageRecord(image, path, problem=str(error))
-    return ImageRecord(image, path, annotations)
+    record = ImageRecord(image, path)
+    with record.catching_faults():
+        words = re.sub(r",\s+", ",", boxes).split()
+        record.annotations = [_annotation(word, path, line) for word in words]
+    return record
+
+
+def _annotation(word: str, path: Path, line: int) -> Annotation:
+    *corners, class_id = word.split(",")
+    if len(corners) != 4:
+        raise UserError(f"{path}, line {line}: '{word[:60]}' is not 'x1,y1,x2,y2,class'.")
+    x1, y1, x2, y2 = parse_coordinates(corners, path, line)
+    return Annotation(parse_class_id(class_id, path, line), (x1, y1, x2, y2), line)

@@ -4,6 +4,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -39,9 +40,8 @@ def join_files(parts: Sequence[RawDataset]) -> RawDataset:
     known: dict[tuple[Path, str], list[tuple[int, ImageRecord]]] = defaultdict(list)
     numbered = [(number, record) for number, part in enumerate(parts) for record in part.records]
     # A person's labels come before a model's, and a split before the export it was cut from.
-    for number, record in sorted(
-        numbered, key=lambda each: (each[1].is_provisional, not each[1].split)
-    ):
+    by_rank = sorted(numbered, key=lambda each: (each[1].is_provisional, not each[1].split))
+    for number, record in by_rank:
         earlier = known[real(record.image.parent), record.image.name]
         if in_others := [each for file, each in earlier if file != number]:
             if not record.is_provisional and not _agree(in_others[0], record, by_name=True):
@@ -75,9 +75,7 @@ def _add(raw_dataset: RawDataset, other: RawDataset) -> tuple[int, int]:
     """Returns how many images `other` added, and to how many it gives another split."""
     by_name = not (raw_dataset.lacks_names or other.lacks_names)
     # By name, not by path, since converters copy the images too.
-    by_stem = defaultdict(list)
-    for record in raw_dataset.records:
-        by_stem[folded(record.image.stem)].append(record)
+    by_stem = grouped(raw_dataset.records, lambda record: folded(record.image.stem))
     by_image = grouped(raw_dataset.records, lambda record: record.image)
     added, resplit, superseding = [], 0, {}
     for record in (each for each in other.records if each.image.is_file()):
@@ -103,10 +101,7 @@ def _add(raw_dataset: RawDataset, other: RawDataset) -> tuple[int, int]:
     if added:
         raw_dataset.split_roots = other.split_roots | raw_dataset.split_roots
         raw_dataset.declared_classes = _declared([raw_dataset, other])
-        labelled = {record.image for record in added}
-        raw_dataset.unlabelled = [
-            image for image in raw_dataset.unlabelled if image not in labelled
-        ]
+        raw_dataset.find_unlabelled(raw_dataset.unlabelled)
     return len(added), resplit
 
 
@@ -115,9 +110,7 @@ def _declared(parts: Sequence[RawDataset]) -> tuple[str, ...] | None:
 
 
 def _content(record: ImageRecord) -> object:
-    return record.declared_size, {
-        (annotation.name, annotation.box) for annotation in record.annotations
-    }
+    return record.declared_size, {(each.name, each.box) for each in record.annotations}
 
 
 def _agree(first: ImageRecord, second: ImageRecord, by_name: bool) -> bool:
@@ -133,14 +126,11 @@ def _agree(first: ImageRecord, second: ImageRecord, by_name: bool) -> bool:
     except UserError:
         return True  # validation will name the fault
     theirs *= np.divide(headers[0].size * 2, headers[1].size * 2)
-    for record, boxes, other, other_boxes in (
-        (first, ours, second, theirs),
-        (second, theirs, first, ours),
-    ):
+    for (record, boxes), (other, other_boxes) in permutations([(first, ours), (second, theirs)]):
         names = np.array([annotation.name for annotation in other.annotations], object)
         for annotation, box in zip(record.annotations, boxes, strict=True):
             near = np.abs(other_boxes - box).max(axis=1) <= _TOLERATED_PIXELS
-            optional = annotation.difficult or annotation.crowd or sides(box).min() <= 0
+            optional = not annotation.counted or sides(box).min() <= 0
             if not optional and not (near & (names == annotation.name) if by_name else near).any():
                 return False
     return True

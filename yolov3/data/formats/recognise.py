@@ -54,7 +54,8 @@ def read_labels(path: Path, classes: Sequence[str] | None = None) -> RawDataset:
         return raw_dataset
     if not path.exists():
         raise UserError(f"There is no data set {path}. Name its folder, or its label file.")
-    if (label_format := format_of(path)) is None:
+    label_format = format_of(path)
+    if label_format is None:
         raise UserError(
             f"{path} is not a data set. Name a folder, or a list, JSON, CSV, CVAT XML, YAML or"
             " .data file."
@@ -63,7 +64,7 @@ def read_labels(path: Path, classes: Sequence[str] | None = None) -> RawDataset:
     list_record.require_fresh(path, _read_origin)
     folder = DataFolder(path, classes)
     raw_dataset = label_format.read([path], folder)
-    if not _has_boxes(raw_dataset):
+    if not raw_dataset.has_boxes:
         refuse_foreign(record.source for record in raw_dataset.records)
     if label_format not in (yolo_config.FORMAT, lists.FORMAT):  # these name their own folders
         raw_dataset.folders.add(folder.root)
@@ -98,7 +99,7 @@ def _read_folder(
             unusable.append(raw_dataset)
             notes += [f"{not_read} {record.problem}" for record in raw_dataset.records[:1]]
             unknown += [] if raw_dataset.records else files
-    if not any(map(_has_boxes, usable.values())):
+    if not any(each.has_boxes for each in usable.values()):
         refuse_foreign(folder.other_files)
     if usable:
         raw_dataset = join(usable)
@@ -124,10 +125,6 @@ def _read_folder(
     )
 
 
-def _has_boxes(raw_dataset: RawDataset) -> bool:
-    return any(record.annotations for record in raw_dataset.records)
-
-
 def _find_formats(folder: DataFolder) -> tuple[dict[Format, list[Path]], list[Path]]:
     """Each format's files, the leading format first, and the files that no format takes."""
     found, rest = {}, folder.other_files
@@ -151,8 +148,7 @@ def _find_formats(folder: DataFolder) -> tuple[dict[Format, list[Path]], list[Pa
 def _read_format(label_format: Format, files: Sequence[Path], folder: DataFolder) -> RawDataset:
     raw_dataset = label_format.read(files, folder)
     if raw_dataset.path == folder.path:  # a config says for itself which images are in the set
-        labelled = {record.image for record in raw_dataset.records}
-        raw_dataset.unlabelled = [image for image in folder.images if image not in labelled]
+        raw_dataset.find_unlabelled(folder.images)
         apply_split_lists(raw_dataset, folder)
     return raw_dataset
 

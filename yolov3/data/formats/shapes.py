@@ -52,13 +52,13 @@ def around_turned(box: Box, degrees: float) -> Box:
     x1, y1, x2, y2 = box
     cos, sin = (abs(f(math.radians(degrees))) for f in (math.cos, math.sin))
     a, b = (x2 - x1) / 2, (y2 - y1) / 2
-    return _from_centre((x1 + x2) / 2, (y1 + y2) / 2, a * cos + b * sin, a * sin + b * cos)
+    return _around_centre((x1 + x2) / 2, (y1 + y2) / 2, a * cos + b * sin, a * sin + b * cos)
 
 
 def around_ellipse(x: float, y: float, a: float, b: float, degrees: float = 0) -> Box:
     """Around an ellipse with the centre x, y and the radii a, b."""
     cos, sin = (f(math.radians(degrees)) for f in (math.cos, math.sin))
-    return _from_centre(x, y, math.hypot(a * cos, b * sin), math.hypot(a * sin, b * cos))
+    return _around_centre(x, y, math.hypot(a * cos, b * sin), math.hypot(a * sin, b * cos))
 
 
 def join_parts(annotations: Sequence[Annotation], groups: Sequence[object]) -> list[Annotation]:
@@ -66,7 +66,8 @@ def join_parts(annotations: Sequence[Annotation], groups: Sequence[object]) -> l
     joined: dict[object, Annotation] = {}
     for index, (annotation, group) in enumerate(zip(annotations, groups, strict=True)):
         key = index if group is None else (annotation.name, str(group))
-        if (first := joined.setdefault(key, annotation)) is not annotation:
+        first = joined.setdefault(key, annotation)
+        if first is not annotation:
             joined[key] = first._replace(box=around_points(first.box + annotation.box))
     return list(joined.values())
 
@@ -82,7 +83,8 @@ def declared_size(width: Any, height: Any) -> Size | None:
 
 def shape_name(label: Any) -> str:
     """The class of a shape."""
-    if label is None or not (name := clean_name(str(label))):
+    name = "" if label is None else clean_name(str(label))
+    if not name:
         raise ValueError("it has no class name")
     return name
 
@@ -98,6 +100,6 @@ def skipped_notes(skipped: Sequence[tuple[str, Path]]) -> list[str]:
     ]
 
 
-def _from_centre(x: float, y: float, half_width: float, half_height: float) -> Box:
+def _around_centre(x: float, y: float, half_width: float, half_height: float) -> Box:
     half_width, half_height = round(half_width, 6), round(half_height, 6)  # cos 90° is not quite 0
-    return x - half_width, y - half_height, x + half_width, y + half_height
+    return from_centre(x, y, 2 * half_width, 2 * half_height)

@@ -13,17 +13,17 @@ from lxml.builder import E
 from utils.boxes import Size
 from yolov3.data.annotations import Annotation, Box, ImageRecord, RawDataset, location
 from yolov3.data.formats import cvat, shapes
-from yolov3.data.formats.base import Format, Writer
+from yolov3.data.formats.base import Format, Writer, Written
 from yolov3.data.formats.checksums import CHECKSUM_KEY, annotations_checksum
 from yolov3.data.formats.parsing import is_true, malformed_xml, parse_number, refuse_entities
+from yolov3.data.grouping import grouped
 from yolov3.data.layout.folder import DataFolder
 from yolov3.data.layout.image_sets import SPLIT_FOLDER
 from yolov3.data.layout.pairing import read_pairs
 from yolov3.data.limits import MAX_LABEL_BYTES
 from yolov3.data.split_names import CVAT_UNSPLIT
 from yolov3.support.errors import UserError
-from yolov3.support.files import read_bytes, write_texts
-from yolov3.support.messages import count
+from yolov3.support.files import read_bytes
 from yolov3.support.name_files import classes_text, clean_name, read_classes
 
 # Not beside the labels, where labelImg leaves a list of its own sample classes.
@@ -50,30 +50,27 @@ def read(files: Sequence[Path], folder: DataFolder) -> RawDataset:
 FORMAT = Format("VOC XML", find, read)
 
 
-def write(records: Sequence[ImageRecord], classes: Sequence[str], folder: Path) -> list[str]:
+def write(records: Sequence[ImageRecord], classes: Sequence[str], folder: Path) -> Written:
     texts = {folder / _CLASS_ORDER: classes_text(classes)}
     for record in records:
         assert record.declared_size
         texts[folder / "Annotations" / f"{record.image.stem}.xml"] = xml_text(
             record.image, record.declared_size, record.annotations, record.model_labelled
         )
-    for split in {record.split for record in records}:
-        stems = [f"{record.image.stem}\n" for record in records if record.split == split]
-        texts[folder / SPLIT_FOLDER / f"{split or CVAT_UNSPLIT}.txt"] = "".join(stems)
+    for split, members in grouped(records, lambda record: record.split or CVAT_UNSPLIT).items():
+        stems = [f"{record.image.stem}\n" for record in members]
+        texts[folder / SPLIT_FOLDER / f"{split}.txt"] = "".join(stems)
     # Without this file CVAT expects VOC's own classes. Its format has no way to quote a name.
     if not any(":" in name or name.startswith("#") for name in classes):
         texts[folder / "labelmap.txt"] = "".join(f"{name}:::\n" for name in classes)
-    write_texts(texts)
 
     annotations = [each for record in records for each in record.annotations]
     crowds = sum(each.crowd for each in annotations)
     rounded = sum(any(value % 1 for value in each.box) for each in annotations)
-    losses = []
-    if crowds:
-        losses.append(f"VOC has no crowd regions: wrote {crowds:,} as difficult objects.")
-    if rounded:
-        losses.append(f"VOC has whole pixels only: rounded {count(rounded, 'box')}.")
-    return losses
+    return texts, {
+        "VOC has no crowd regions: wrote {:,} as difficult objects.": crowds,
+        "VOC has boxes in whole pixels only: rounded {:,}.": rounded,
+    }
 
 
 WRITER = Writer(lambda _: "JPEGImages", write)
@@ -123,15 +120,16 @@ def _in_whole_pixels(box: Box) -> Box:
 
 def read_file(path: Path, image: Path) -> ImageRecord:
     """Read one image's label file. A fault in it becomes the record's `problem`."""
-    try:
+    record = ImageRecord(image, path)
+    with record.catching_faults():
         root = parse(path)
-        annotations = [_annotation(element, path) for element in root.iterchildren("object")]
-    except UserError as error:
-        return ImageRecord(image, path, problem=str(error))
-    size = shapes.declared_size(root.findtext("size/width"), root.findtext("size/height"))
-    stored = root.get("verified") != "yes" and root.findtext(CHECKSUM_KEY, "").strip()
-    model_labelled = bool(stored) and stored == annotations_checksum(annotations)
-    return ImageRecord(image, path, annotations, declared_size=size, model_labelled=model_labelled)
+        record.annotations = [_annotation(element, path) for element in root.iterchildren("object")]
+        width, height = root.findtext("size/width"), root.findtext("size/height")
+        record.declared_size = shapes.declared_size(width, height)
+        stored = root.findtext(CHECKSUM_KEY, "").strip()
+        if stored and root.get("verified") != "yes":
+            record.model_labelled = stored == annotations_checksum(record.annotations)
+    return record
 
 
 def _named_image(path: Path) -> str:

@@ -14,7 +14,7 @@ from yolov3.data.formats import coco, voc, yolo_config
 from yolov3.data.layout.paths import folded
 from yolov3.media.images import IMAGE_SUFFIXES
 from yolov3.support.errors import UserError
-from yolov3.support.files import numbered
+from yolov3.support.files import numbered, write_texts
 from yolov3.support.messages import count, log, progress
 from yolov3.support.work_folder import work_folder
 
@@ -42,11 +42,13 @@ def write_dataset(dataset: Dataset, label_format: LabelFormat, out: Path) -> Non
                 copy = images / names[sample]
                 shutil.copyfile(sample.image, copy)
                 records.append(_record(sample, copy, split, dataset.classes))
-        losses = writer.write(records, dataset.classes, folder)
+        texts, losses = writer.write(records, dataset.classes, folder)
+        write_texts(texts)
     if renamed := sum(name.stem != sample.image.stem for sample, name in names.items()):
         log.info(f"Renamed {count(renamed, 'image')}, so that each has a plain name of its own.")
-    for loss in losses:
-        log.warning(loss)
+    for sentence, number in losses.items():
+        if number:
+            log.warning(sentence.format(number))
 
 
 def file_names(samples: Iterable[Sample]) -> dict[Sample, Path]:
@@ -81,14 +83,9 @@ def _record(sample: Sample, image: Path, split: str, classes: tuple[str, ...]) -
     annotations = [
         Annotation(classes[i], box, None, *flags) for i, box, *flags in zip(*columns, strict=True)
     ]
-    return ImageRecord(
-        image,
-        sample.image,
-        annotations,
-        None if split == UNSPLIT else split,
-        declared_size=sample.size,
-        model_labelled=sample.model_labelled,
-    )
+    record = ImageRecord(image, sample.image, annotations, None if split == UNSPLIT else split)
+    record.declared_size, record.model_labelled = sample.size, sample.model_labelled
+    return record
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import yaml
 
 from yolov3.data.annotations import ImageRecord, RawDataset, location
 from yolov3.data.formats import yolo_text
-from yolov3.data.formats.base import Format, Writer
+from yolov3.data.formats.base import Format, Writer, Written
 from yolov3.data.formats.lists import read_list
 from yolov3.data.formats.parsing import mentions
 from yolov3.data.layout.class_files import apply_class_list, class_files_in, name_classes
@@ -20,7 +20,7 @@ from yolov3.data.layout.paths import PathFinder
 from yolov3.data.split_names import split_mentioned, split_of_list_name
 from yolov3.media.images import is_image
 from yolov3.support.errors import UserError
-from yolov3.support.files import MEGABYTE, read_bytes, read_lines, write_texts
+from yolov3.support.files import MEGABYTE, read_bytes, read_lines
 from yolov3.support.messages import count, some
 from yolov3.support.name_files import checked_classes, clean_name, read_classes
 from yolov3.support.scanning import is_hidden, walk
@@ -44,7 +44,8 @@ def read(files: Sequence[Path], folder: DataFolder) -> RawDataset:
     """Every split that the config names."""
     if files[1:]:
         raise UserError(f"{folder.path} holds several data sets: {some(files)}. Name one.")
-    config = _Config(path := files[0])
+    path = files[0]
+    config = _Config(path)
     classes, keypoint_values = config.classes(), config.keypoint_values()
     raw_dataset = RawDataset(path, [], classes, notes=config.notes)
     finder, unlabelled = PathFinder(), dict[Path, list[str]]()
@@ -76,7 +77,7 @@ def read(files: Sequence[Path], folder: DataFolder) -> RawDataset:
 FORMAT = Format("YOLO text", find, read, accepts)
 
 
-def write(records: Sequence[ImageRecord], classes: Sequence[str], folder: Path) -> list[str]:
+def write(records: Sequence[ImageRecord], classes: Sequence[str], folder: Path) -> Written:
     texts, ignored, unmarked = {}, 0, 0
     for record in records:
         assert record.declared_size
@@ -90,15 +91,10 @@ def write(records: Sequence[ImageRecord], classes: Sequence[str], folder: Path) 
     text = yaml.safe_dump(
         {**config, "names": dict(enumerate(classes))}, allow_unicode=True, sort_keys=False
     )
-    write_texts(texts | {folder / "data.yaml": text})
-    losses = []
-    if ignored:
-        losses.append(f"YOLO has no difficult objects or crowds: {ignored:,} became background.")
-    if unmarked:
-        losses.append(
-            f"An empty YOLO label cannot say that a model wrote it: {unmarked:,} lost that."
-        )
-    return losses
+    return texts | {folder / "data.yaml": text}, {
+        "YOLO has no difficult objects or crowds: {:,} became background.": ignored,
+        "An empty YOLO label cannot say that a model wrote it: {:,} lost that mark.": unmarked,
+    }
 
 
 WRITER = Writer(lambda split: f"images/{split}", write)
@@ -114,12 +110,11 @@ class _Config:
         self._known = {k.lower(): v for k, v in self._settings.items() if k.lower() in _OTHER_KEYS}
         self._finder = PathFinder()
         # Darknet's paths start where it was run, which is usually one folder up.
-        self.bases = [path.parent, path.absolute().parent.parent, Path()]
+        bases = [path.parent, path.absolute().parent.parent, Path()]
+        self.bases = bases if self.is_darknet else bases[:1]
         root = self._known.get("path")
-        if isinstance(root, str) and (found := self._finder.find(root, self.bases)):
+        if isinstance(root, str) and (found := self._finder.find(root, bases)):
             self.bases.insert(0, found)
-        if not self.is_darknet:
-            del self.bases[-2:]
 
     def classes(self) -> tuple[str, ...] | None:
         names = self._known.get("names")
@@ -150,9 +145,8 @@ class _Config:
         sources = []
         for key, split, written in entries:
             others = [other for each, other in paths.items() if other and each != written]
-            if (found := paths[written]) and (
-                self._exact(written) or _overlaps_none(found, others)
-            ):
+            found = paths[written]
+            if found and (self._exact(written) or _overlaps_none(found, others)):
                 sources.append((split, found))
             elif split == "train":
                 raise UserError(self._missing(key, written))
@@ -180,10 +174,8 @@ class _Config:
     def _exact(self, written: str) -> Path | None:
         written = written.replace("\\", "/")
         # Roboflow writes ../train/images for what lies beside the file.
-        candidates = [
-            self.bases[0] / written.removeprefix("../"),
-            *(b / written for b in self.bases),
-        ]
+        beside = self.bases[0] / written.removeprefix("../")
+        candidates = [beside, *(base / written for base in self.bases)]
         return next(filter(None, map(self._finder.existing, candidates)), None)
 
     def _moved(self, written: str) -> Path | None:
@@ -209,11 +201,10 @@ def _overlaps_none(guess: Path, others: Sequence[Path]) -> bool:
 
 
 def _read_folder(folder: Path, split: str, keypoint_values: int) -> RawDataset:
-    finder = PathFinder()
-    files = {i: yolo_text.label_file_for(i, finder) for i in filter(is_image, walk(folder))}
-    pairs = [(file, image) for image, file in files.items() if file]
+    images = list(filter(is_image, walk(folder)))
+    pairs = yolo_text.with_label_files(images, PathFinder())
     part = RawDataset(folder, yolo_text.read_records(pairs, keypoint_values))
-    part.unlabelled = [image for image, file in files.items() if not file]
+    part.find_unlabelled(images)
     for record in part.records:
         record.split = split
     used = {file for file, _ in pairs}
@@ -256,7 +247,7 @@ def _add_backgrounds(raw_dataset: RawDataset, unlabelled: dict[Path, list[str]])
     }
     raw_dataset.unlabelled = [image for image in unlabelled if image not in backgrounds]
     raw_dataset.records += [
-        ImageRecord(image, image, (), split, in_fractions=True)
+        ImageRecord(image, image, split=split, in_fractions=True)
         for image, splits in backgrounds.items()
         for split in splits
     ]

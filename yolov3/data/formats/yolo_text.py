@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from statistics import mode
 from typing import NamedTuple
@@ -37,6 +38,7 @@ _TRIANGLES = (
     " scores, or a triangle. Remove the extra columns, or repeat each triangle's last point."
 )
 _MOST_LINES = 0.9
+_LAST_IMAGE_FOLDER = re.compile(r"^(.*/)?(images|JPEGImages)/", re.IGNORECASE)
 
 
 class _Polygon(NamedTuple):
@@ -68,19 +70,19 @@ def read_records(pairs: Iterable[tuple[Path, Path]], keypoint_values: int = 0) -
     """
     records, polygons = [], []
     for path, image in pairs:
-        records.append(record := ImageRecord(image, path, in_fractions=True))
-        try:
-            lines = [(number, text.split()) for number, text in read_lines(path, MAX_LABEL_BYTES)]
-            rows = [_row(words, keypoint_values, path, number) for number, words in lines]
-        except UserError as error:
-            record.problem = str(error)
-            continue
-        record.annotations = [Annotation(name, _box(values), line) for name, values, line in rows]
-        record.model_labelled = _has_checksum([word for _, words in lines for word in words])
-        polygons += [_Polygon(record, line, values) for _, values, line in rows if len(values) > 4]
+        record = ImageRecord(image, path, in_fractions=True)
+        records.append(record)
+        with record.catching_faults():
+            lines = {number: text.split() for number, text in read_lines(path, MAX_LABEL_BYTES)}
+            rows = {n: _row(words, keypoint_values, path, n) for n, words in lines.items()}
+            for line, (class_id, values) in rows.items():
+                record.annotations.append(Annotation(class_id, _box(values), line))
+                if len(values) > 4:
+                    polygons.append(_Polygon(record, line, values))
+            record.model_labelled = _has_checksum(list(chain.from_iterable(lines.values())))
     if cause := _why_not_polygons(polygons, sum(len(each.annotations) for each in records)):
         for record, line, _ in reversed(polygons):
-            record.annotations, record.problem = (), f"{location(record.source, line)}: {cause}"
+            record.annotations, record.problem = [], f"{location(record.source, line)}: {cause}"
     return records
 
 
@@ -91,25 +93,24 @@ def label_text(
     words = []
     for annotation in annotations:
         box = np.divide(annotation.box, size * 2)
-        words += [
-            str(classes.index(annotation.name)),
-            *(f"{v:.6f}" for v in (*centres(box), *sides(box))),
-        ]
+        words.append(str(classes.index(annotation.name)))
+        words += [f"{value:.6f}" for value in (*centres(box), *sides(box))]
     words = _with_checksum(words) if with_checksum and words else words
     return "".join(" ".join(words[start : start + 5]) + "\n" for start in range(0, len(words), 5))
 
 
-def label_file_for(image: Path, finder: PathFinder) -> Path | None:
-    """An image's label file: under `labels` in place of its last `images`, else beside it."""
-    beside = image.with_suffix(".txt")
-    in_labels, swapped = re.subn(
-        r"^(.*/)?(images|JPEGImages)/",
-        r"\1labels/",
-        beside.as_posix(),
-        count=1,
-        flags=re.IGNORECASE,
-    )
-    return (finder.existing(Path(in_labels)) if swapped else None) or finder.existing(beside)
+def with_label_files(images: Iterable[Path], finder: PathFinder) -> list[tuple[Path, Path]]:
+    """Pair each image that has a label file with it, as (label file, image).
+
+    The file for `images/a.jpg` is `labels/a.txt`, or else `images/a.txt`.
+    """
+    pairs = []
+    for image in images:
+        beside = image.with_suffix(".txt")
+        in_labels = Path(_LAST_IMAGE_FOLDER.sub(r"\1labels/", beside.as_posix()))
+        if file := finder.existing(in_labels) or finder.existing(beside):
+            pairs.append((file, image))
+    return pairs
 
 
 def _with_checksum(words: list[str]) -> list[str]:
@@ -123,10 +124,8 @@ def _has_checksum(words: list[str]) -> bool:
     return words == _with_checksum([*words[:-1], words[-1][:-CHECKSUM_DIGITS]])
 
 
-def _row(
-    words: list[str], keypoint_values: int, path: Path, line: int
-) -> tuple[str, list[float], int]:
-    """A line's class id, the four numbers of its box or the points of its polygon, and `line`."""
+def _row(words: list[str], keypoint_values: int, path: Path, line: int) -> tuple[str, list[float]]:
+    """A line's class id, and the four numbers of its box or the points of its polygon."""
     if len(words) < 5:
         raise UserError(
             f"{location(path, line)}: expected 'class x y width height', not {len(words)} values."
@@ -134,7 +133,7 @@ def _row(
     class_id = parse_class_id(words[0], path, line)
     values = parse_coordinates(words[1:], path, line)
     if len(values) == 4 and max(values) <= _LARGEST_FRACTION:
-        return class_id, values, line
+        return class_id, values
     where = location(path, line)
     if keypoint_values and len(values) not in (4, 4 + keypoint_values):
         raise UserError(
@@ -143,14 +142,15 @@ def _row(
         )
     if keypoint_values or _has_visibility_flags(values):
         values = values[:4]
-    if (largest := max(values[: max(4, len(values) - 2)])) > _LARGEST_FRACTION:
+    largest = max(values[: max(4, len(values) - 2)])
+    if largest > _LARGEST_FRACTION:
         raise UserError(
             f"{where}: {largest:g} looks like pixels, but this format holds"
             " fractions from 0 to 1. Divide by the image's width and height."
         )
     if len(values) % 2 or max(values) > _LARGEST_FRACTION:
         raise UserError(f"{where}: {_POSE if _is_like_pose(values) else _EXTRA_COLUMNS}")
-    return class_id, values, line
+    return class_id, values
 
 
 def _box(values: list[float]) -> Box:
@@ -172,7 +172,7 @@ def _why_not_polygons(polygons: Sequence[_Polygon], lines: int) -> str | None:
     lengths = {len(polygon.values) for polygon in polygons}
     if len(lengths) != 1:
         return None
-    causes = [cause for polygon in polygons if (cause := _other_reading(polygon.values))]
+    causes = list(filter(None, (_other_reading(polygon.values) for polygon in polygons)))
     if 2 * len(causes) > len(polygons):
         return mode(causes)
     if lengths == {6} and len(polygons) == lines:

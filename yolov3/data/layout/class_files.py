@@ -1,12 +1,12 @@
 """Names class ids, by the class list that lies nearest to each label file."""
 
 import functools
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 
 from yolov3.data.annotations import Annotation, ImageRecord, RawDataset, location
+from yolov3.data.grouping import grouped
 from yolov3.support.errors import UserError
 from yolov3.support.messages import some
 from yolov3.support.name_files import read_classes
@@ -53,9 +53,7 @@ def name_classes(raw_dataset: RawDataset, root: Path, given: Sequence[str] | Non
         above.sort(key=lambda folder: -len(folder.parts))
         return next(filter(None, map(list_in, [*folders, *above, root])), None)
 
-    by_folders = defaultdict(list)
-    for record in raw_dataset.records:
-        by_folders[record.source.parts[:-1], record.image.parts[:-1]].append(record)
+    by_folders = grouped(raw_dataset.records, lambda r: (r.source.parts[:-1], r.image.parts[:-1]))
     own = [nearest(records[0]) for records in by_folders.values()]
     lists = list(dict.fromkeys(filter(None, own or [list_in(root)])))
     # A folder with no list of its own, such as labels/val, goes by those of the others.
@@ -77,12 +75,10 @@ def apply_class_list(records: Iterable[ImageRecord], classes: Sequence[str]) -> 
     names = {str(class_id): name for class_id, name in enumerate(classes)}
     for record in records:
         try:
-            record.annotations = [
-                Annotation(names[each.name], *each[1:]) for each in record.annotations
-            ]
+            record.annotations = [Annotation(names[e.name], *e[1:]) for e in record.annotations]
         except KeyError:
             stray = next(each for each in record.annotations if each.name not in names)
-            record.annotations = ()
+            record.annotations = []
             record.problem = (
                 f"{location(record.source, stray.line)}: class id {stray.name} is out of range:"
                 f" ids run from 0 to {len(classes) - 1}. Is the class list the right one?"

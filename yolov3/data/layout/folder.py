@@ -1,8 +1,7 @@
 """A data set's files: its images, which of them a label file means, and the split in a path."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from functools import cache, cached_property
 from pathlib import Path, PureWindowsPath
 
 from yolov3.data.annotations import ImageRecord
@@ -28,7 +27,8 @@ class DataFolder:
         """The user's names, for class ids that the set does not name."""
         self.root = path if path.is_dir() else _set_folders(path)[-1]
         self._finder = PathFinder()
-        self._image_folders: dict[Path, list[Path]] = {}
+        self._image_folders = cache(self._usual_folders)
+        self._namesakes: dict[str, dict[Path, list[Path]]] = {}
 
     @property
     def images(self) -> list[Path]:
@@ -50,7 +50,7 @@ class DataFolder:
 
     def has_image_for(self, file: Path) -> bool:
         """Whether some image has a file's name, as `a.jpg` has for `a.txt` and `a.jpg.txt`."""
-        return (stem := folded(file.stem)) in self._by_stem or stem in self._image_names
+        return bool(self._by_stem[folded(file.stem)] or self._by_name[folded(file.stem)])
 
     def split_of_file(self, file: Path) -> str | None:
         """The split that a label file's name or folder mentions, unless it is the whole set."""
@@ -67,9 +67,7 @@ class DataFolder:
         self, written: str, file: Path, split: str | None, subset: str = ""
     ) -> ImageRecord:
         """A record, as yet without annotations, for the image that `file` calls `written`."""
-        if file not in self._image_folders:
-            self._image_folders[file] = self._usual_folders(file)
-        folders = self._image_folders[file]
+        folders = self._image_folders(file)
         if subset:
             folders = [folder / subset for folder in folders] + folders
         found = self._finder.find(written, folders) if written else None
@@ -84,12 +82,10 @@ class DataFolder:
     def reconcile(self, records: Sequence[ImageRecord], written: Sequence[str]) -> None:
         """What only all of a file's records show: splits by folder, and two paths to one image."""
         if not any(record.split for record in records):
-            one_image = {
-                record.image.parent: record.image for record in records if not record.problem
-            }
-            splits = {folder: self.split_of_path(image) for folder, image in one_image.items()}
-            for record in records if len(set(splits.values()) - {None}) > 1 else ():
-                record.split = splits.get(record.image.parent)
+            splits = self._splits_by_folder(each.image for each in records if not each.problem)
+            if len(set(splits.values()) - {None}) > 1:
+                for record in records:
+                    record.split = splits.get(record.image.parent)
         first: dict[Path, tuple[ImageRecord, str]] = {}
         for record, name in zip(records, written, strict=True):
             other, other_name = first.setdefault(record.image, (record, name))
@@ -100,28 +96,23 @@ class DataFolder:
                 )
 
     def images_named(self, name: str) -> list[Path]:
-        """Every image of a name, which may lack its ending."""
-        namesakes = self._by_stem.get(folded(name), [])
-        if Path(name).suffix.lower() in IMAGE_SUFFIXES or not namesakes:
-            namesakes = self._by_stem.get(folded(Path(name).stem), [])
-            return [image for image in namesakes if folded(image.name) == folded(name)]
-        return namesakes
+        """Every image with this name, which may lack its ending."""
+        has_ending = Path(name).suffix.lower() in IMAGE_SUFFIXES
+        return (not has_ending and self._by_stem[folded(name)]) or self._by_name[folded(name)]
 
     def images_beside(self, file: Path) -> list[Path]:
         """The images in a label file's folder that have its name."""
-        by_folder = self._by_folder_and_stem
-        images = by_folder.get((file.parent, folded(file.stem)), [])
-        if images:
-            return images
-        namesakes = by_folder.get((file.parent, folded(Path(file.stem).stem)), [])
-        return [image for image in namesakes if folded(image.name) == folded(file.stem)]
+        if file.stem not in self._namesakes:
+            self._namesakes[file.stem] = grouped(self.images_named(file.stem), lambda i: i.parent)
+        return self._namesakes[file.stem][file.parent]
 
     def _elsewhere(self, written: str, file: Path, split: str | None) -> list[Path]:
         """The best of the images with that name, for a path from another machine or layout."""
         path = PureWindowsPath(written.strip())  # which takes either slash
         images = self.images_named(path.name)
         # Where the folder that is meant exists, a namesake in another is another image.
-        if (folder := folded(path.parent.name)) in self._folder_names:
+        folder = folded(path.parent.name)
+        if folder in self._folder_names:
             images = [image for image in images if folded(image.parent.name) == folder]
         elif split in self._splits:
             images = [image for image in images if self.split_of_path(image) in (split, None)]
@@ -145,7 +136,7 @@ class DataFolder:
             for each in (*below, "images", "JPEGImages", "data", "")
             for root in _set_folders(file)
         ]
-        return [found for folder in folders if (found := self._finder.existing(folder))]
+        return list(filter(None, map(self._finder.existing, folders)))
 
     def _folders_above(self, file: Path) -> tuple[str, ...]:
         return file.parts[len(self.root.parts) : -1] if file.is_relative_to(self.root) else ()
@@ -159,35 +150,25 @@ class DataFolder:
         return images, others
 
     @cached_property
-    def _image_names(self) -> set[str]:
-        return {folded(image.name) for image in self.images}
+    def _by_name(self) -> dict[str, list[Path]]:
+        return grouped(self.images, lambda image: folded(image.name))
 
     @cached_property
     def _by_stem(self) -> dict[str, list[Path]]:
-        by_stem = defaultdict(list)
-        for image in self.images:
-            by_stem[folded(image.stem)].append(image)
-        return by_stem
-
-    @cached_property
-    def _by_folder_and_stem(self) -> dict[tuple[Path, str], list[Path]]:
-        return grouped(self.images, lambda image: (image.parent, folded(image.stem)))
-
-    @cached_property
-    def _one_image_a_folder(self) -> list[Path]:
-        return list(
-            {each.parent: each for same in self._by_stem.values() for each in same}.values()
-        )
+        return grouped(self.images, lambda image: folded(image.stem))
 
     @cached_property
     def _folder_names(self) -> set[str]:
         # Most machines have an `images`, so that name tells nothing.
-        names = {folded(image.parent.name) for image in self._one_image_a_folder}
-        return names - {"", "images"}
+        return {folded(image.parent.name) for image in self.images} - {"", "images"}
 
     @cached_property
-    def _splits(self) -> set[str]:
-        return set(filter(None, map(self.split_of_path, self._one_image_a_folder)))
+    def _splits(self) -> set[str | None]:
+        return set(self._splits_by_folder(self.images).values()) - {None}
+
+    def _splits_by_folder(self, images: Iterable[Path]) -> dict[Path, str | None]:
+        one_image = {image.parent: image for image in images}
+        return {folder: self.split_of_path(image) for folder, image in one_image.items()}
 
 
 def _set_folders(file: Path) -> list[Path]:

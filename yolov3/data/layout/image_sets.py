@@ -51,7 +51,8 @@ class ImageIds:
 
     def find(self, line: str) -> str | None:
         """The id, from a line that gives it as it is, or as the path of its image or label."""
-        if (line := as_id(line)) in self._ids:
+        line = as_id(line)
+        if line in self._ids:
             return line
         match = _FILE_NAME.fullmatch(line)
         parts = (match[1] if match else line.strip('"')).removeprefix("./").split("/")
@@ -60,10 +61,9 @@ class ImageIds:
         is_absolute = not parts[0] or parts[0].endswith(":")
         last_start = kinds[-1] if kinds else len(parts) - (1 if is_absolute else 2)
         for start in range(max(last_start, 0) + 1):
-            each = "/".join(
-                part for at, part in enumerate(parts) if at >= start and at not in kinds
-            )
-            if found := each if each in self._ids else self._folded.get(folded(each)):
+            each = "/".join(parts[at] for at in range(start, len(parts)) if at not in kinds)
+            found = each if each in self._ids else self._folded.get(folded(each))
+            if found:
                 return found
         return None
 
@@ -106,7 +106,7 @@ def read_ids(folder: Path) -> dict[str, list[str]]:
 
 def _lines_of_class_lists(folder: Path) -> dict[str, list[str]]:
     """The images in each split's `CLASS_SPLIT.txt` files. VoTT stores its split only there."""
-    by_split = defaultdict(list)
+    by_split: dict[str, list[str]] = defaultdict(list)
     for path in _text_files(folder):
         class_name, _, name = path.stem.rpartition("_")
         name = split_of_list_name(name) or name.lower()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from yolov3.data.annotations import ImageRecord, RawDataset
+from yolov3.data.grouping import grouped
 from yolov3.data.layout.class_files import RECORD_FILE
 from yolov3.data.layout.folder import DataFolder
 from yolov3.data.layout.image_sets import (
@@ -42,12 +43,10 @@ def apply_split_lists(raw_dataset: RawDataset, folder: DataFolder) -> None:
         return
     if not roots and not any(record.split for record in raw_dataset.records):
         roots = {images: _split_root(images, folder) for images in _by_image_folder(raw_dataset)}
-    records, unlisted = list[ImageRecord](), {}
-    by_root: dict[Path, list[ImageRecord]] = defaultdict(list)
-    for record in raw_dataset.records:
-        root = roots.get(record.image.parent)
-        (by_root[root] if root else records).append(record)
-    for root, members in by_root.items():
+    by_root = grouped(raw_dataset.records, lambda record: roots.get(record.image.parent))
+    records, unlisted = by_root.pop(None, []), {}
+    for root in filter(None, by_root):
+        members = by_root[root]
         if others := other_lists(root / SPLIT_FOLDER):
             notes.append(f"Not taken for train.txt, val.txt or test.txt: {some(others)}")
         if lines := read_ids(root / SPLIT_FOLDER):
@@ -64,9 +63,7 @@ def apply_split_lists(raw_dataset: RawDataset, folder: DataFolder) -> None:
 
 
 def _by_image_folder(raw_dataset: RawDataset) -> dict[Path, list[ImageRecord]]:
-    groups = defaultdict(list)
-    for record in raw_dataset.records:
-        groups[record.image.parts[:-1]].append(record)
+    groups = grouped(raw_dataset.records, lambda record: record.image.parts[:-1])
     return {records[0].image.parent: records for records in groups.values()}
 
 
@@ -107,10 +104,11 @@ def _by_image_sets(
     listed = set()
     for split, lines in by_split.items():
         for line in lines:
-            if (each := ids.find(line)) is None:
+            each = ids.find(line)
+            if each is None:
                 source = files.get(split) or files.get("trainval", root / SPLIT_FOLDER)
                 problem = f"{source} lists '{line}', but there is no such image."
-                yield ImageRecord(root / line, source, (), split, problem=problem)
+                yield ImageRecord(root / line, source, split=split, problem=problem)
             elif each in by_id and (each, split) not in listed:
                 listed.add((each, split))
                 yield replace(by_id[each], split=split)

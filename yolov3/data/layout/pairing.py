@@ -1,10 +1,10 @@
 """Pairs label files with images, for the formats that have one file an image."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from yolov3.data.annotations import ImageRecord, RawDataset
+from yolov3.data.grouping import grouped
 from yolov3.data.layout.folder import DataFolder
 from yolov3.data.layout.image_sets import image_id
 from yolov3.data.layout.own_split import apply_split_folders
@@ -67,20 +67,14 @@ def _match(
     def name(path: Path) -> str:
         return folded(path.name)
 
-    rules: list[tuple[_Key, _Key]] = [
-        (exact_id, exact_id),
-        (loose_id, loose_id),
-        (stem, stem),
-        (stem, name),
-    ]
+    rules: list[tuple[_Key, _Key]] = [(key, key) for key in (exact_id, loose_id, stem)]
+    rules.append((stem, name))
     if named_image:
         rules.append((lambda file: folded(named_image(file)), name))
     matches: dict[Path, list[Path]] = {}
     free = folder.images
     for file_key, image_key in rules:
-        by_key = defaultdict(list)
-        for image in free:
-            by_key[image_key(image)].append(image)
+        by_key = grouped(free, image_key)
         for file in files:
             if images := by_key.pop(file_key(file), None):
                 matches[file] = images

@@ -16,8 +16,8 @@ def folded(name: str) -> str:
 
 def relative(path: Path, folder: Path) -> str:
     """The way from a folder to a file, with forward slashes; absolute across Windows drives."""
-    target = path.parent.resolve() / path.name
-    if target.drive != (folder := folder.resolve()).drive:
+    target, folder = path.parent.resolve() / path.name, folder.resolve()
+    if target.drive != folder.drive:
         return target.as_posix()
     return Path(os.path.relpath(target, folder)).as_posix()
 
@@ -26,7 +26,7 @@ class PathFinder:
     """Looks paths up, remembering the folders that it had to list."""
 
     def __init__(self) -> None:
-        self._listings: dict[Path, dict[str, str]] = {}
+        self._listing = functools.cache(_listing)
         self._folder = functools.cache(self.existing)
         self._first_written: dict[Path, str] = {}
 
@@ -61,10 +61,9 @@ class PathFinder:
         """The path as it is on disk, where it may differ in case or in how accents are encoded."""
         if os.path.exists(path):  # noqa: PTH110 - Path.exists raises for overlong names
             return path
-        if path.parent == path or (parent := self._folder(path.parent)) is None:
-            return None
-        name = self._listing(parent).get(folded(path.name))
-        return parent / name if name else None
+        parent = None if path.parent == path else self._folder(path.parent)
+        name = self._listing(parent).get(folded(path.name)) if parent else None
+        return parent / name if parent and name else None
 
     def _has_siblings(self, path: Path) -> bool:
         """Whether a missing file's folder is there, with other files of its type."""
@@ -72,8 +71,8 @@ class PathFinder:
         ending = folded(path.suffix)
         return bool(folder and any(name.endswith(ending) for name in self._listing(folder)))
 
-    def _listing(self, folder: Path) -> dict[str, str]:
-        if folder not in self._listings:
-            _, folders, files = next(os.walk(folder), ("", [], []))
-            self._listings[folder] = {folded(name): name for name in folders + files}
-        return self._listings[folder]
+
+def _listing(folder: Path) -> dict[str, str]:
+    """The names in a folder, by their folded form."""
+    _, folders, files = next(os.walk(folder), ("", [], []))
+    return {folded(name): name for name in folders + files}

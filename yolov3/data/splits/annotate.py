@@ -12,11 +12,12 @@ from yolov3.data.dataset import SPLITS, UNSPLIT, Dataset, Sample
 from yolov3.data.formats.list_record import LIST_FILES, record_text
 from yolov3.data.formats.lists import list_text
 from yolov3.data.formats.recognise import read_labels
+from yolov3.data.grouping import grouped
 from yolov3.data.layout.class_files import CLASSES_FILE, RECORD_FILE
 from yolov3.data.layout.image_sets import as_id, image_id
 from yolov3.data.layout.paths import relative
 from yolov3.data.split_names import split_mentioned
-from yolov3.data.splits.assign import assign_splits, warn_of_absent_classes
+from yolov3.data.splits.assign import assign_splits, seeded_validation, warn_of_absent_classes
 from yolov3.data.splits.earlier_lists import EarlierLists
 from yolov3.data.splits.split_files import SplitFiles
 from yolov3.data.validation import require_usable, verify, without_unchecked_held_out
@@ -75,31 +76,24 @@ def split_and_list(data: Path, options: AnnotateOptions) -> Dataset:
     if mode != _SPLIT_ONLY and not options.force:
         earlier.require_replaceable({image: entry.split for image, entry in entries.items()})
 
-    classes = given or _extended_classes(
-        raw_dataset, out / CLASSES_FILE if earlier.splits else None
-    )
-    unsplit = replace(
-        raw_dataset, records=[replace(record, split=None) for record in records.values()]
-    )
-    dataset = require_usable(verify(unsplit, classes, [UNSPLIT]))
+    earlier_classes = out / CLASSES_FILE if earlier.splits else None
+    classes = given or _extended_classes(raw_dataset, earlier_classes)
+    unsplit = [replace(record, split=None) for record in records.values()]
+    dataset = require_usable(verify(replace(raw_dataset, records=unsplit), classes, [UNSPLIT]))
     texts = {}
-    if mode != _LISTS_ONLY or not any(
-        entry.own_split or entry.files.current for entry in entries.values()
-    ):
+    has_split = any(entry.own_split or entry.files.current for entry in entries.values())
+    if mode != _LISTS_ONLY or not has_split:
         texts = _update_split(dataset.samples, entries, earlier, options.seed)
     elif left_out := sum(entry.split is None for entry in entries.values()):
-        log.warning(
-            f"Left out {count(left_out, 'image')} that no split lists. Mode 0 adds new images."
-        )
+        log.warning(f"Left out {count(left_out, 'image')} that no split lists. Mode 0 adds them.")
 
     splits = {name: [s for s in dataset.samples if entries[s.image].is_in(name)] for name in SPLITS}
     dataset = without_unchecked_held_out(replace(dataset, splits=splits))
     warn_of_absent_classes(dataset)
     lists = {}
     if mode != _SPLIT_ONLY:
-        lists = {
-            out / LIST_FILES[n]: list_text(out / LIST_FILES[n], dataset.splits[n]) for n in SPLITS
-        }
+        for split, name in LIST_FILES.items():
+            lists[out / name] = list_text(out / name, dataset.splits[split])
         lists[out / CLASSES_FILE] = classes_text(classes)
     _write_together(texts | lists)
     for folder in dict.fromkeys(path.parent for path in texts):
@@ -112,10 +106,8 @@ def split_and_list(data: Path, options: AnnotateOptions) -> Dataset:
 
 def _require_listable(records: Iterable[ImageRecord], data: Path, out: Path) -> None:
     for record in records:
-        if (
-            record.source.name in LIST_FILES.values()
-            and record.source.parent.resolve() == out.resolve()
-        ):
+        is_list = record.source.name in LIST_FILES.values()
+        if is_list and record.source.parent.resolve() == out.resolve():
             raise UserError(
                 f"The labels in {data} are the very lists that would be written. Give --out DIR."
             )
@@ -158,14 +150,11 @@ def _entries(
     for record in raw_dataset.records:
         own[record.image].add(record.split)
     has_val = any("val" in own[image] for image in records)
-    by_root = defaultdict(list)
-    for record in records.values():
-        by_root[raw_dataset.split_roots.get(record.image.parent)].append(record)
+    by_root = grouped(records, lambda image: raw_dataset.split_roots.get(image.parent))
     # The user's lists may lie beside a VOC folder, whichever folder the new ones go to.
     nearby = [EarlierLists(folder, records) for folder in (data, data / "..") if folder.is_dir()]
     entries = {}
-    for root, members in by_root.items():
-        images = [member.image for member in members]
+    for root, images in by_root.items():
         ids = {p: image_id(p, root) if root else as_id(relative(p, data)) for p in images}
         unlabelled = [
             image_id(p, root) for p in raw_dataset.unlabelled if root and p.is_relative_to(root)
@@ -189,9 +178,7 @@ def _update_split(
     samples: Sequence[Sample], entries: dict[Path, _Entry], earlier: EarlierLists, seed: int
 ) -> dict[Path, str]:
     """Give every image a split, and return the new text of each split file."""
-    by_files = defaultdict(list)
-    for entry in entries.values():
-        by_files[entry.files].append(entry)
+    by_files = grouped(entries.values(), lambda entry: entry.files)
     deleted = {files: earlier.deleted_ids(files.root) for files in by_files}
     for files, members in by_files.items():
         files.require_new(dict.fromkeys(e.id for e in members if not e.split), deleted[files])
@@ -209,9 +196,7 @@ def _update_split(
     if lacks_val:
         log.info("There is no validation split: taking one from the training images.")
         train = [sample for sample in samples if entries[sample.image].split == "train"]
-        for sample, split in zip(
-            train, assign_splits(train, [None] * len(train), ["val"], seed), strict=True
-        ):
+        for sample, split in zip(train, seeded_validation(train, seed), strict=True):
             entries[sample.image].split = split
 
     texts: dict[Path, str] = {}

@@ -1,17 +1,23 @@
 """Assigns images to splits: seeded, near-duplicates together, every class in each split."""
 
-import hashlib
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from hashlib import sha256
 from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from utils.boxes import Array
-from yolov3.data.checks.duplicates import NEARLY_SAME, fingerprints, group_alike, joined_groups
+from yolov3.data.checks.duplicates import (
+    NEARLY_SAME,
+    fingerprints,
+    group_alike,
+    joined_groups,
+    members_of,
+)
 from yolov3.data.dataset import UNSPLIT, Dataset, Sample
 from yolov3.data.frame_names import clip_part
 from yolov3.support.errors import UserError
@@ -39,7 +45,7 @@ def assign_splits(
     enough = held_out_share("val", sum(not sample.model_labelled for sample in samples)) / 2
     # Frames of one video can all be alike; then only a stricter test leaves any to hold out.
     for similarity in (NEARLY_SAME, 0.95, 0.99, 0.999, np.inf):
-        groups = joined_groups(group_alike(prints, similarity), *same_clip)
+        groups = members_of(joined_groups(group_alike(prints, similarity), *same_clip))
         splits = _assign_groups(samples, known, groups, held_out, seed)
         if "val" in known or "val" not in held_out or splits.count("val") >= enough:
             break
@@ -69,12 +75,13 @@ def warn_of_absent_classes(dataset: Dataset) -> None:
             )
 
 
-def _seeded_validation(samples: Sequence[Sample]) -> list[str]:
-    return assign_splits(samples, [None] * len(samples), ["val"], seed=0)
+def seeded_validation(samples: Sequence[Sample], seed: int = 0) -> list[str]:
+    """Choose validation images among training images: "train" or "val" for each sample."""
+    return assign_splits(samples, [None] * len(samples), ["val"], seed)
 
 
 def with_validation(
-    dataset: Dataset, assign: Callable[[Sequence[Sample]], list[str]] = _seeded_validation
+    dataset: Dataset, assign: Callable[[Sequence[Sample]], list[str]] = seeded_validation
 ) -> Dataset:
     """The set with a `train` and a `val` split that share no image, making `val` if need be.
 
@@ -126,16 +133,14 @@ def held_out_images(datasets: Iterable[Dataset]) -> set[Path]:
 def _assign_groups(
     samples: Sequence[Sample],
     known: Sequence[str | None],
-    group_numbers: Array,
+    groups: Sequence[list[int]],
     held_out: Collection[str],
     seed: int,
 ) -> list[str]:
-    groups = defaultdict(list)
-    for index, number in enumerate(group_numbers.tolist()):
-        groups[number].append(index)
+    """As `assign_splits`, for given groups of sample indices that must stay together."""
     splits = [split or "train" for split in known]
     free = []
-    for members in groups.values():
+    for members in groups:
         if known_splits := Counter(splits[i] for i in members if known[i]):
             for i in members:
                 splits[i] = known[i] or known_splits.most_common(1)[0][0]
@@ -143,47 +148,40 @@ def _assign_groups(
             free.append(members)
     # By a hash of the name, so that adding an image does not reorder the others.
     free.sort(
-        key=lambda members: hashlib.sha256(
-            f"{seed} {samples[members[0]].image.name!a}".encode()
-        ).digest()
+        key=lambda group: sha256(f"{seed} {samples[group[0]].image.name!a}".encode()).digest()
     )
+    classes_of = [set(sample.class_ids[sample.counted].tolist()) for sample in samples]
 
-    def classes_in(members: Sequence[int]) -> Counter[int]:
-        return Counter(
-            c for i in members for c in set(samples[i].class_ids[samples[i].counted].tolist())
-        )
+    def images_by_class(members: Iterable[int]) -> Counter[int]:
+        return Counter(class_id for i in members for class_id in classes_of[i])
 
-    def members_of(split: str) -> list[int]:
-        return [i for i, each in enumerate(splits) if each == split]
+    def candidates() -> Iterator[tuple[list[int], Counter[int]]]:
+        return ((group, images_by_class(group)) for group in free if splits[group[0]] == "train")
 
-    to_train_on = classes_in(members_of("train"))
+    def hold_out(members: list[int], split: str) -> None:
+        for i in members:
+            splits[i] = split
+        to_train_on.subtract(images_by_class(members))
+
+    to_train_on = images_by_class(i for i, each in enumerate(splits) if each == "train")
     checked = sum(not sample.model_labelled for sample in samples)
     for split in held_out:
         vacancies = held_out_share(split, checked) - splits.count(split)
-        covered = set(classes_in(members_of(split)))
+        covered = set(images_by_class(i for i, each in enumerate(splits) if each == split))
         for new_classes_only in (True, False):
-            for members in free:
-                if len(members) > vacancies or splits[members[0]] != "train":
-                    continue
-                classes = classes_in(members)
-                if any(to_train_on[c] <= images for c, images in classes.items()):
-                    continue
-                if new_classes_only and covered.issuperset(classes):
-                    continue
-                for i in members:
-                    splits[i] = split
-                vacancies -= len(members)
-                covered.update(classes)
-                to_train_on.subtract(classes)
+            for members, classes in candidates():
+                leaves_some = all(to_train_on[c] > images for c, images in classes.items())
+                is_wanted = not (new_classes_only and covered.issuperset(classes))
+                if leaves_some and is_wanted and len(members) <= vacancies:
+                    hold_out(members, split)
+                    vacancies -= len(members)
+                    covered.update(classes)
         # A split that is full already still takes its share of a class that it lacks.
         lacking = to_train_on.keys() - covered if held_out_share(split, checked) else ()
         wanted = Counter({c: max(1, held_out_share(split, to_train_on[c])) for c in lacking})
-        for members in free if wanted else ():
-            classes = classes_in(members)
-            spare = all(to_train_on[c] >= 2 * images for c, images in classes.items())
-            if spare and splits[members[0]] == "train" and wanted & classes:
-                for i in members:
-                    splits[i] = split
+        for members, classes in candidates():
+            leaves_half = all(to_train_on[c] >= 2 * images for c, images in classes.items())
+            if leaves_half and wanted & classes:
+                hold_out(members, split)
                 wanted -= classes
-                to_train_on.subtract(classes)
     return splits

@@ -82,7 +82,8 @@ class SplitFiles:
             members = ("train", "val") if name == "trainval" else (name,)
             kept = []
             for line, each in self._lines.get(name, ()):
-                if not each and (gone := deleted.find(line) if self.in_data else line):
+                gone = not each and (deleted.find(line) if self.in_data else line)
+                if gone:
                     removed[gone] = name.removesuffix("val") or name
                 elif not each or each not in moved or moved[each] in members:
                     kept.append((line, each))
