@@ -13,7 +13,7 @@ import numpy as np
 
 import yolov3
 from utils.boxes import Array
-from yolov3.inference.engines.openvino_network import WORTH_FIXING
+from yolov3.inference.engines.openvino_network import TRIAL_IMAGES, WORTH_FIXING, await_copies
 from yolov3.media.images import read_image
 from yolov3.support.messages import count, table
 from yolov3.support.runtimes import cpu_has, openvino_core
@@ -56,8 +56,11 @@ class Timing(NamedTuple):
 def warm_up(detector: yolov3.Detector, paths: Sequence[Path]) -> list[Array]:
     """Let a detector compile for the shapes of these images. Returns its engine's inputs."""
     inputs = [detector.letterbox(image).apply(image)[None] for image in map(read_image, paths)]
-    for each in [*{each.shape: each for each in inputs}.values()] * WORTH_FIXING:
-        detector.engine(each)
+    shapes = list({each.shape: each for each in inputs}.values())
+    for times in WORTH_FIXING, TRIAL_IMAGES + 1:
+        for each in shapes * times:
+            detector.engine(each)
+        await_copies()
     return inputs
 
 

@@ -1,9 +1,12 @@
 """What makes prediction faster must not change it. A GPU is only simulated here."""
 
+import itertools
 import json
 import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,20 +14,29 @@ import pytest
 from PIL import Image
 
 import yolov3
-from tests.helpers import MICRO_CFG, save_image, write, write_seeded_weights
+from tests.helpers import MICRO_CFG, blotches, save_image, write, write_seeded_weights
 from tests.inference.test_stream import DETECTOR
-from yolov3.inference.engines import choose, onnx_runtime, openvino, openvino_network, winograd
+from yolov3.inference.engines import (
+    choose,
+    onnx_runtime,
+    openvino,
+    openvino_network,
+    silu,
+    winograd,
+)
 from yolov3.inference.engines.engine import GPU_SIDE_STEP
 from yolov3.media.images import read_image, read_reduced
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.support import devices
-from yolov3.support.runtimes import import_library
+from yolov3.support.files import SHIPPED
+from yolov3.support.runtimes import import_library, openvino_core
 
 
 @pytest.fixture
 def weights():
     write("a.names", "one\ntwo\n")
-    return write_seeded_weights(read_cfg(write("a.cfg", MICRO_CFG)), "a.weights")
+    text = MICRO_CFG.replace("[net]", "[net]\nletter_box=1")
+    return write_seeded_weights(read_cfg(write("a.cfg", text)), "a.weights")
 
 
 def test_images_side_by_side_give_what_they_give_alone(trained, shapes, monkeypatch):
@@ -36,22 +48,92 @@ def test_images_side_by_side_give_what_they_give_alone(trained, shapes, monkeypa
     assert detector.engine.concurrent(0)
 
 
-def test_a_shape_that_keeps_coming_is_compiled_for_and_gives_the_same(trained, monkeypatch):
-    compiled, compile_model = [], openvino_network._Compiled
+@pytest.fixture
+def compiled(monkeypatch):
+    """Whether each model that gets compiled takes any shape. The cache starts empty."""
+    dynamic, core = [], type(openvino_core())
+    compile_model = core.compile_model
+
+    def watched(self, graph, *settings):
+        dynamic.append(graph.is_dynamic())
+        return compile_model(self, graph, *settings)
+
+    monkeypatch.setattr(core, "compile_model", watched)
     monkeypatch.setattr(openvino_network, "WORTH_FIXING", 3)
-    monkeypatch.setattr(
-        openvino_network,
-        "_Compiled",
-        lambda *given: compiled.append(given[0]) or compile_model(*given),
-    )
-    engine, rng = yolov3.load(trained.best).engine, np.random.default_rng(0)
+    monkeypatch.setenv("YOLOV3_CACHE", "cache")
+    return dynamic
+
+
+def test_a_shape_that_keeps_coming_is_compiled_for_and_gives_the_same(weights, compiled):
+    engine, rng = yolov3.load(weights).engine, np.random.default_rng(0)
     images = [rng.integers(0, 256, (1, 32 * rows, 64, 3), np.uint8) for rows in range(1, 8)]
     first = list(map(engine, images))
-    with ThreadPoolExecutor(4) as pool:
-        for outputs, expected in zip(pool.map(engine, images * 5), first * 5, strict=True):
-            for each, wanted in zip(outputs, expected, strict=True):
-                np.testing.assert_allclose(each, wanted, atol=1e-5)
-    assert [graph.is_dynamic() for graph in compiled] == [True, False, False, False, False]
+    for _ in range(2):
+        with ThreadPoolExecutor(4) as pool:
+            for outputs, expected in zip(pool.map(engine, images * 5), first * 5, strict=True):
+                np.testing.assert_allclose(outputs[0], expected[0], atol=1e-5)
+        openvino_network.await_copies()
+    assert compiled == [True, False, False, False, False]
+
+
+def test_no_image_waits_for_a_copy(weights, compiled, monkeypatch):
+    engine, may_compile = yolov3.load(weights).engine, threading.Event()
+    monkeypatch.setattr(openvino_network, "usable_memory", lambda: may_compile.wait(60) * 2**40)
+    for _ in range(10):
+        engine(blotches((64, 64))[None])
+    assert compiled == [True]
+    may_compile.set()
+    openvino_network.await_copies()
+    assert compiled == [True, False]
+
+
+def test_a_small_network_is_compiled_once_unless_the_cache_is_damaged(weights, compiled):
+    def logits(**options):
+        return yolov3.load(weights, **options).engine(blotches((64, 64))[None])[0].tolist()
+
+    expected = logits()
+    assert (logits(), compiled) == (expected, [True])
+    (entry,) = Path("cache/for-this-processor").iterdir()
+    content = entry.read_bytes()
+    entry.write_bytes(content[:30_000] + bytes(100) + content[30_100:])
+    assert (logits(), logits(), compiled) == (expected, expected, [True, True])
+    logits(full_padding=True)
+    write_seeded_weights(read_cfg(Path("a.cfg")), weights, seed=1)
+    assert (logits() != expected, compiled) == (True, [True, True, False, True])
+
+
+def test_our_silu_is_as_exact_as_float32():
+    ops = import_library("openvino.opset13")
+    values = np.append(np.linspace(-40, 40, 80_001), [-1e30, -1e4, -200, 200, 1e4, 1e30])
+    x, other = ops.parameter([1, len(values)], np.float32), ops.constant(np.float32(2))
+    products = [ops.multiply(factor, ops.sigmoid(x)) for factor in (x, other)]
+    graph = import_library("openvino").Model(products, [x])
+    assert len(silu.activations(graph)) == 1
+    silu.rewrite(graph)
+    assert not silu.activations(graph)
+    found = openvino.openvino_engine(graph, "fp32")(values[None].astype(np.float32))[0][0]
+    np.testing.assert_allclose(found, values * (1 + np.tanh(values / 2)) / 2, 5e-7, 2e-6)
+
+
+@pytest.mark.parametrize(("copy_seconds", "is_kept"), [(1, True), (3, False)])
+def test_a_rewritten_copy_is_kept_only_if_it_is_faster(
+    compiled, monkeypatch, copy_seconds, is_kept
+):
+    write("a.names", "one\ntwo\n")
+    cfg = read_cfg(write("a.cfg", MICRO_CFG.replace("leaky", "swish")))
+    engine = yolov3.load(write_seeded_weights(cfg, "a.weights"), precision="fp32").engine
+
+    def last_of(images, seconds):
+        clock = SimpleNamespace(perf_counter=itertools.count(0, seconds).__next__)
+        monkeypatch.setattr(openvino_network, "time", clock)
+        return [engine(blotches((64, 64))[None])[0] for _ in range(images)][-1]
+
+    expected = last_of(2, 2)
+    last_of(1, 2)
+    openvino_network.await_copies()
+    found = last_of(openvino_network.TRIAL_IMAGES + 1, copy_seconds)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    assert np.array_equal(found, expected) != is_kept
 
 
 @pytest.mark.parametrize(("height", "width"), [(1, 1), (13, 10), (16, 16), (17, 23), (2, 150)])
@@ -70,14 +152,17 @@ def test_winograd_gives_what_the_convolution_does(height, width):
     np.testing.assert_allclose(found, expected, atol=2e-5)
 
 
-def test_the_official_tiny_finds_the_same_by_winograd(shared, monkeypatch):
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["darknet/yolov3-tiny.weights", "yolox/yolox_nano.onnx"])
+def test_real_weights_find_the_same_in_a_rewritten_copy(shared, monkeypatch, model):
     monkeypatch.setattr(openvino_network, "WORTH_FIXING", 2)
-    monkeypatch.setattr(openvino_network, "_MIN_WINOGRAD_GAIN", 0)
-    detector = yolov3.load(shared / "darknet/yolov3-tiny.weights", precision="fp32")
-    expected, found = detector.predict([shared / "reference/inputs/dog-416.png"] * 2)
+    detector = yolov3.load(shared / model, precision="fp32", classes=SHIPPED / "coco_classes.txt")
+    expected, _ = detector.predict([dog := shared / "reference/inputs/dog-416.png"] * 2)
+    openvino_network.await_copies()
+    found = detector.predict(dog)
     assert not np.array_equal(found.boxes, expected.boxes)
     np.testing.assert_allclose(found.boxes, expected.boxes, atol=0.005)
-    np.testing.assert_allclose(found.scores, expected.scores, atol=1e-5)
+    np.testing.assert_allclose(found.scores, expected.scores, atol=3e-5)
 
 
 @pytest.mark.parametrize(

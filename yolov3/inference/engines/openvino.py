@@ -11,6 +11,7 @@ from yolov3.inference.engines.engine import Engine, Output
 from yolov3.inference.engines.openvino_network import Network
 from yolov3.models.formats.exported import KEY, ExportInfo
 from yolov3.models.info import StoredModel
+from yolov3.support.files import sha256
 from yolov3.support.messages import log
 from yolov3.support.options import Precision
 from yolov3.support.runtimes import cpu_has, openvino_core
@@ -22,8 +23,10 @@ _MIN_STREAMS = 8
 _WORTH_COMPILING = 32  # images
 
 
-def openvino_engine(graph: Any, precision: Precision, output: Output = Output.LOGITS) -> Engine:
-    """An OpenVINO model, compiled for this processor."""
+def openvino_engine(
+    graph: Any, precision: Precision, output: Output = Output.LOGITS, key: str | None = None
+) -> Engine:
+    """An OpenVINO model, compiled for this processor. `Network` explains `key`."""
     if precision == "auto":
         precision = "bf16" if cpu_has("bf16") else "fp32"
     elif not cpu_has(precision):
@@ -36,7 +39,7 @@ def openvino_engine(graph: Any, precision: Precision, output: Output = Output.LO
         settings = {"INFERENCE_PRECISION_HINT": _TYPES[precision], "PERFORMANCE_HINT": "LATENCY"}
         if streams > 1:
             settings |= {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": str(streams)}
-        return Engine.unbatched(Network(graph, settings), output)
+        return Engine.unbatched(Network(graph, settings, key), output)
 
     def concurrent(images: int) -> Engine | None:
         nonlocal batched
@@ -49,9 +52,9 @@ def openvino_engine(graph: Any, precision: Precision, output: Output = Output.LO
 def build_openvino(stored: StoredModel, fixed_size: Size | None, precision: Precision) -> Engine:
     """A stored model, for inputs of one size or of any."""
     graph = cached_graph(stored)
-    width, height = fixed_size or (-1, -1)
-    graph.reshape([1, height, width, 3])
-    return openvino_engine(graph, precision)
+    if fixed_size:
+        graph.reshape([1, *fixed_size[::-1], 3])
+    return openvino_engine(graph, precision, key=stored.digest)
 
 
 def open_openvino(path: Path, precision: Precision) -> tuple[ExportInfo, Engine]:
@@ -63,4 +66,6 @@ def open_openvino(path: Path, precision: Precision) -> tuple[ExportInfo, Engine]
     export = ExportInfo.from_json(text, path)
     if precision == "auto" and export.precision == "int8":
         precision = "fp32"  # for the little that is not int8, where bf16 only adds conversions
-    return export, openvino_engine(graph, precision, Output.of(export))
+    files = [path] if path.suffix.lower() == ".onnx" else [path, path.with_suffix(".bin")]
+    digests = " ".join(map(sha256, files))
+    return export, openvino_engine(graph, precision, Output.of(export), digests)
