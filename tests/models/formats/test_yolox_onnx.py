@@ -18,6 +18,7 @@ from tests.helpers import blotches, write
 from tests.models.yolox_files import run_original, seeded, write_yolox
 from utils.anchors import decode
 from yolov3.media.images import read_image
+from yolov3.models.formats.keras_builder import to_keras
 from yolov3.models.formats.onnx_writer import to_onnx
 from yolov3.models.import_options import ImportOptions, StartOptions
 from yolov3.models.load import open_model
@@ -95,11 +96,14 @@ def test_an_export_converts_and_predicts_once_its_classes_are_named(command):
     assert found.scores.max() == pytest.approx(run_original(path, image)[1].max(), abs=2e-3)
 
 
-def test_a_renamed_yolox_needs_no_anchors():
+def test_a_renamed_yolox_is_recovered_unless_it_was_trained_here():
     source = open_model(write_yolox(network(), "a.onnx"), StartOptions())
     source.build().save("lost.keras")
-    options = ImportOptions(classes=source.info.classes, scale_x_y=256)
+    options = ImportOptions(classes=source.info.classes)
     assert open_model("lost.keras", options).info == replace(source.info, size=(416, 416))
+    to_keras(network()).save("trained.keras")
+    with pytest.raises(yolov3.UserError, match="--scale-x-y"):
+        open_model("trained.keras", StartOptions())
 
 
 def test_weights_in_another_file_count_in_the_digest():

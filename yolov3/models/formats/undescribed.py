@@ -24,7 +24,7 @@ from yolov3.models.formats.keras_file import (
 from yolov3.models.graph import Graph
 from yolov3.models.import_options import ImportOptions
 from yolov3.models.info import ModelInfo, StoredModel
-from yolov3.models.yolox import SCALE_X_Y, box_inputs, yolox_heads
+from yolov3.models.yolox import box_inputs, yolox_heads
 from yolov3.models.zoo import CFG_PRESETS
 from yolov3.support.errors import UserError
 from yolov3.support.files import SHIPPED, sha256
@@ -107,26 +107,26 @@ def _from_source(
 def _heads(network: Graph, path: Path, import_options: ImportOptions) -> tuple[Head, ...]:
     outputs = _outputs(network)
     strides = [stride for stride, _ in outputs]
-    is_yolox = bool(box_inputs(network))
     anchors_file, scale_x_y = import_options.anchors, import_options.scale_x_y
-    if import_options.may_assume_heads:
-        anchors_file = anchors_file or (None if is_yolox else _STANDARD_ANCHORS.get(len(outputs)))
-        scale_x_y = scale_x_y or (SCALE_X_Y if is_yolox else 1)
+    if box_inputs(network):
+        is_only_converted = not any(layer.norm for layer in network.convolutions)
+        if is_only_converted and not (anchors_file or scale_x_y):
+            return yolox_heads(strides)
+    elif import_options.may_assume_heads:
+        anchors_file = anchors_file or _STANDARD_ANCHORS.get(len(outputs))
+        scale_x_y = scale_x_y or 1
     if len(set(strides)) < len(strides):
         raise UserError(
             f"{path} lost its description when Keras saved it. It has several heads at one stride,"
             f" which no option can describe. {_how_to_restore(path)}"
         )
-    if not scale_x_y or not (anchors_file or is_yolox):
+    if not (anchors_file and scale_x_y):
         raise UserError(
             f"{path} lost its description when Keras saved it, and its boxes cannot be placed"
             f" without that. {_how_to_restore(path)} Without either, run 'convert.py {path}"
             " new.keras --anchors FILE --classes FILE --scale-x-y N'. N is the scale_x_y of its"
             " training recipe, or 1 if it was only converted from Darknet's YOLOv3."
         )
-    if not anchors_file:
-        return tuple(replace(head, scale_x_y=scale_x_y) for head in yolox_heads(strides))
-
     anchors = read_anchors(Path(anchors_file))
     group, rest = divmod(sum(channels for _, channels in outputs), len(anchors))
     if rest or class_count(1, group) < 1 or any(channels % group for _, channels in outputs):
