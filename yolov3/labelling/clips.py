@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -30,7 +31,7 @@ class Clip:
     """A video file. Only the frames that are asked for are decoded."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._display, self._lock = path, Display(), threading.Lock()
         with self._opened() as track:
             self.seconds = _length(track)
         with path.open("rb") as file:  # two cameras' files often have one name
@@ -55,15 +56,19 @@ class Clip:
         with self._opened() as track:
             if (frame := _shown_at(track, seconds, from_start=True)) is None:
                 raise UserError(f"{self.path} has no frame at {seconds:.1f} s. Copy it again.")
-            return Display().image(frame, track.sample_aspect_ratio)
+            return self._pixels(frame, track)
 
     def _sought(self, seconds: float, key_frame_before: float) -> Array | None:
         with suppress(UserError), self._opened() as track:  # a raw stream cannot seek
             offset = round(key_frame_before / track.time_base) + (track.start_time or 0)
             track.container.seek(offset, stream=track)
             if (frame := _shown_at(track, seconds, from_start=False)) is not None:
-                return Display().image(frame, track.sample_aspect_ratio)
+                return self._pixels(frame, track)
         return None
+
+    def _pixels(self, frame: Any, track: Any) -> Array:
+        with self._lock:
+            return self._display.image(frame, track.sample_aspect_ratio)
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
