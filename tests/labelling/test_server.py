@@ -114,7 +114,7 @@ def test_out_gets_copies_of_only_the_labelled_photos(client, command):
     for seed, name in enumerate(["one/a.jpg", "two/a.jpg", "two/b.jpg"]):
         save_image(name, seed=seed)
     client("one", out=Path("set")).label(0, box("fox"))
-    page = client("two", "one", out=Path("set"))
+    page = client(".", out=Path("set"))
     assert [page.ask("GET", "status")[key] for key in ("checked", "pictures")] == [1, 3]
     page.save(page.open("a-2.jpg"), [box("owl")])
     assert Path("set/a-2.jpg").read_bytes() == Path("two/a.jpg").read_bytes()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from yolov3.apps.result_writers import Writer, spreadsheet
 from yolov3.data.class_names import require_shared_class, unmatched
-from yolov3.data.editing.base import Label
+from yolov3.data.editing.base import Label, absolute
 from yolov3.data.editing.label_set import LabelSet, root_of
 from yolov3.data.formats.writing import LabelFormat
 from yolov3.detections import Detections
@@ -37,8 +37,11 @@ class Prelabeller:
         self._ranking: list[tuple[str, float, int]] = []
         self._left_out: set[str] = set()
         self._replaced = 0
+        checked = {r.image for each in sets.values() for r in each.records if not r.model_labelled}
         self.unlabelled = {
-            path: name for path, name in sources.images.items() if self._is_unchecked(path)
+            path: name
+            for path, name in sources.images.items()
+            if absolute(path) not in checked and self._is_unchecked(path)
         }
         """The images with no label, or with only a model's."""
         if labelled := len(sources.images) - len(self.unlabelled):

@@ -2,10 +2,12 @@ import shlex
 import threading
 import webbrowser
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from yolov3.data.layout.image_sets import SPLIT_FOLDER
 from yolov3.labelling.session import LabelOptions, Session, open_session
 from yolov3.support.messages import count, log, some
 
@@ -42,5 +44,12 @@ def _summarise(session: Session) -> None:
         scored = "" if score.ap50 is None else f", with a validation AP50 of {score.ap50:.2f}"
         log.info(f"The model is {run.best}, from {count(score.images, 'image')}{scored}.")
     if store.checked_images:
-        words = ["yolov3", "train", *roots, "--minutes", "15"]
-        log.info(f"To train on every label, for longer: {shlex.join(words)}")
+        # New images are in none of a split's lists, and training would leave them out.
+        commands = [["annotate", str(root)] for root in store.sets if _has_split_lists(root)]
+        commands.append(["train", *roots, "--minutes", "15"])
+        lines = "".join(f"\n  yolov3 {shlex.join(words)}" for words in commands)
+        log.info(f"To train for longer, on all the labels:{lines}")
+
+
+def _has_split_lists(root: Path) -> bool:
+    return (root / SPLIT_FOLDER).is_dir() or any(root.glob(f"*/{SPLIT_FOLDER}"))

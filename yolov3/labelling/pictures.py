@@ -98,8 +98,8 @@ def find_pictures(names: Sequence[str], out: Path | None, scratch: Path) -> list
     out = out and absolute(out)
     named = {path: path.parents[len(name.parts) - 1] for path, name in sources.images.items()}
     frame_folders = {clip: out or absolute(clip.path.parent / FRAME_FOLDER) for clip in clips}
-    targets = {*frame_folders.values(), *([out] if out else [])}
-    roots = _roots({*named.values(), *targets})
+    targets = {out} if out else set(frame_folders.values())
+    roots = _roots({*named.values(), *targets}) | (_roots({out}) if out else {})
 
     pictures = {}
     for folder in sorted(filter(Path.is_dir, targets)):
@@ -136,8 +136,13 @@ def _roots(folders: set[Path]) -> dict[Path, Path]:
 
 def _copied(photos: Sequence[Picture], out: Path, out_root: Path) -> Iterator[Picture]:
     """Each photo with a name in `out` that is free, or that its own earlier copy has."""
-    for root in {photo.root for photo in photos} - {out_root}:
-        if any(not record.problem for record in read_if_labelled(root).records):
+    outside = {
+        photo.image: photo.root for photo in photos if not photo.image.is_relative_to(out_root)
+    }
+    for root in set(outside.values()):
+        if any(
+            each.image in outside and not each.problem for each in read_if_labelled(root).records
+        ):
             raise UserError(
                 f"{root} has labels already. Leave out --out to work on them where they are, or"
                 " copy the set with 'yolov3 dataset' and label the copy."
@@ -145,8 +150,8 @@ def _copied(photos: Sequence[Picture], out: Path, out_root: Path) -> Iterator[Pi
     existing = {folded(path.stem): path for path in out.glob("*") if is_image(path)}
     taken: set[str] = set()
     for photo in photos:
-        if photo.root == out_root:
-            yield photo
+        if photo.image not in outside:
+            yield Picture(photo.image, out_root)
             continue
         for copy in numbered(out / photo.image.name):
             stem = folded(copy.stem)

@@ -126,13 +126,15 @@ class Session:
             self._follow_training()
             self._load_first_model()
             return self._find_mistakes() or self.order.survey_one() or self._look_ahead()
-        except (UserError, OSError) as error:
+        except Exception as error:  # a runtime's own too, since labelling can go on without it
+            if str(error) != self.problem:
+                log.warning(str(error), exc_info=not isinstance(error, UserError | OSError))
             self.problem = str(error)
-            log.warning(self.problem)
             return False
 
     def _follow_training(self) -> None:
         if run := self.training.collect():
+            self._start = str(run.best)  # the last one is gone, even if this fails to load
             self._use(run.best)
         if self.training.progress is not None:
             return

@@ -1,5 +1,6 @@
 """The pictures' labels. The label files are the only store: every read and save goes to disk."""
 
+import re
 import threading
 from collections import Counter
 from collections.abc import Sequence
@@ -16,6 +17,8 @@ from yolov3.media.images import read_header
 from yolov3.support.errors import UserError
 from yolov3.support.messages import count, log, some
 from yolov3.support.name_files import checked_classes, clean_name
+
+_NOT_TEXT = re.compile("[\ud800-\udfff\ufffe\uffff]")  # which no XML file can hold
 
 
 class ChangedOnDisk(UserError):
@@ -78,7 +81,7 @@ class Store:
     def add_class(self, name: str) -> str:
         """Offer a class, and return its clean name. It reaches the disk with its first box."""
         name = clean_name(name)
-        if not name or not all(each.isprintable() or each in "\u200c\u200d" for each in name):
+        if not name or _NOT_TEXT.search(name):
             raise UserError("Give the class a name, of characters that can be printed.")
         with self._lock:
             if name not in self.classes:

@@ -7,6 +7,7 @@ import shutil
 import signal
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
@@ -75,10 +76,11 @@ def earlier_run(roots: tuple[Path, ...], classes: tuple[str, ...]) -> Run | None
     """The newest finished run in `logs/` that was trained on these sets."""
     finished = {}
     for run in filter(lambda each: each.best.is_file(), runs_in_logs()):
-        record = run.read_record()
-        is_ours = any(Path(record["data"]).is_relative_to(root.resolve()) for root in roots)
-        if is_ours and record.get("finished") and set(record["classes"]) & set(classes):
-            finished[run] = record["finished"]
+        with suppress(UserError):  # a damaged run is no reason not to label
+            record = run.read_record()
+            is_ours = any(Path(record["data"]).is_relative_to(root.resolve()) for root in roots)
+            if is_ours and record.get("finished") and set(record["classes"]) & set(classes):
+                finished[run] = record["finished"]
     return max(finished, key=finished.__getitem__, default=None)
 
 

@@ -270,6 +270,7 @@ export const objects = {
   enter() {
     const { pictures, checked } = sidebar.status;
     const onWait = () => showText("", "The model is looking through your labels…");
+    if (!route && !checked) hint("Drag a box around each object, then press Space.");
     route ??= new Route(checked < pictures ? "useful" : "name", onWait);
     return go(() => route.current === null && route.forward());
   },
