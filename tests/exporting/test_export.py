@@ -14,19 +14,15 @@ from nets.backbones import resnet
 from tests.helpers import ROOT, blotches, cfg_text, conv, head, python, write, write_seeded_weights
 from utils.boxes import iou
 from yolov3.exporting import onnx_graph
-from yolov3.exporting.openvino_stem import has_pooled_stem, replace_stem_pool
-from yolov3.inference.engines.openvino import openvino_engine
 from yolov3.media.images import read_image
 from yolov3.models.formats.darknet_cfg import read_cfg
 from yolov3.models.formats.darknet_writer import to_darknet
 from yolov3.models.formats.keras_file import save_model
 from yolov3.models.formats.keras_graph import from_keras
-from yolov3.models.formats.onnx_writer import to_onnx
 from yolov3.models.keras_layers import copy_network
 from yolov3.models.load import open_model
 from yolov3.models.zoo import PRESETS
 from yolov3.support.files import SHIPPED
-from yolov3.support.runtimes import openvino_core
 
 
 @pytest.fixture
@@ -102,20 +98,6 @@ def test_opencv_runs_a_fixed_size_onnx_file_as_onnx_runtime_does(precision):
     expected = yolov3.load("m.onnx").engine(images)
     for theirs, ours in zip(net.forward(["boxes", "scores"]), expected, strict=True):
         np.testing.assert_allclose(theirs, ours, atol=1e-3)
-
-
-@pytest.mark.slow
-def test_tiny_gives_the_same_without_its_first_pool():
-    network = from_keras(yolo.yolov3_tiny(1))
-    assert has_pooled_stem(network)
-    assert not has_pooled_stem(from_keras(yolo.yolo_fastest_xl(1)))
-    graph = openvino_core().read_model(to_onnx(network).SerializeToString())
-    replace_stem_pool(replaced := graph.clone())
-    pools = [str(each.get_ops()).count("<MaxPool") for each in (graph, replaced)]
-    assert pools == [6, 5]
-    image = np.random.default_rng(0).integers(0, 256, (1, 64, 96, 3), np.uint8)
-    found, expected = (openvino_engine(each, "fp32")(image)[1] for each in (replaced, graph))
-    np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
 
 
 @pytest.mark.slow

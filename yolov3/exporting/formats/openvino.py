@@ -4,7 +4,6 @@ from pathlib import Path
 
 from yolov3.exporting.format import EVERY_PRECISION, Format, Job, Written
 from yolov3.exporting.formats.onnx import require_quantizer
-from yolov3.exporting.openvino_stem import has_pooled_stem, replace_stem_pool
 from yolov3.inference.engines.openvino import open_openvino
 from yolov3.support.runtimes import import_library, openvino_core
 
@@ -18,8 +17,6 @@ def _write(job: Job, path: Path) -> Written:
     from yolov3.exporting.onnx_graph import serialized_graph
 
     graph = openvino_core().read_model(serialized_graph(job))
-    if job.export.precision == "int8" and has_pooled_stem(job.model.graph()):
-        replace_stem_pool(graph)
     import_library("openvino").save_model(graph, path, compress_to_fp16=False)
     export, engine = open_openvino(path, "fp32")
     return Written(export.model, engine, "OpenVINO")
