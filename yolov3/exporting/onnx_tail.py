@@ -4,8 +4,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from utils.anchors import MAX_LOG_SIZE, Head
+from utils.anchors import MAX_LOG_SIZE
 from utils.boxes import Array
+from utils.heads import CENTRE, CLASSES, OBJECTNESS, SIZE, Head, channel_count
 from utils.nms import MIN_VOTING_SCORE, VOTING_IOU
 from yolov3.models.formats.exported import KEY, NMS_CANDIDATES, ExportInfo
 from yolov3.models.formats.onnx_writer import Nodes
@@ -41,9 +42,10 @@ def add_tail(model: onnx.ModelProto, export: ExportInfo) -> None:
 def _decode(graph: Nodes, logits: str, head: Head, export: ExportInfo) -> tuple[str, str]:
     """As `utils.anchors.decode`: boxes (batch, N, 4) and scores (batch, N, classes)."""
     add, classes = graph.add, len(export.model.classes)
-    logits = add("Reshape", logits, _int64([0, 0, 0, len(head.anchors), 5 + classes]))
+    logits = add("Reshape", logits, _int64([0, 0, 0, len(head.anchors), channel_count(1, classes)]))
 
-    def channels(start: int, end: int) -> str:
+    def channels(span: slice) -> str:
+        start, end, _ = span.indices(channel_count(1, classes))
         return add("Slice", logits, _int64([start]), _int64([end]), _int64([4]))
 
     def counting(axis: int, step: list[int], shape: list[int]) -> str:
@@ -57,13 +59,15 @@ def _decode(graph: Nodes, logits: str, head: Head, export: ExportInfo) -> tuple[
         cells = _float32(np.stack(grid, axis=-1)[None, :, :, None])
     else:
         cells = add("Add", counting(1, [0, 1], [-1, 1, 1, 1]), counting(2, [1, 0], [-1, 1, 1]))
-    offset = add("Mul", add("Sigmoid", channels(0, 2)), _float32(head.scale_x_y))
-    offset = add("Sub", offset, _float32((head.scale_x_y - 1) / 2))
+    # This equals the sigmoid's form, but keeps its precision with YOLOX's wide `scale_x_y`.
+    offset = add("Tanh", add("Mul", channels(CENTRE), _float32(0.5)))
+    offset = add("Add", add("Mul", offset, _float32(head.scale_x_y / 2)), _float32(0.5))
     centre = add("Mul", add("Add", cells, offset), _float32(head.stride))
-    growth = add("Exp", add("Min", channels(2, 4), _float32(MAX_LOG_SIZE)))
+    growth = add("Exp", add("Min", channels(SIZE), _float32(MAX_LOG_SIZE)))
     half = add("Mul", growth, _float32(head.anchors) / 2)
     boxes = add("Concat", add("Sub", centre, half), add("Add", centre, half), axis=4)
-    scores = add("Mul", add("Sigmoid", channels(4, 5)), add("Sigmoid", channels(5, 5 + classes)))
+    objectness = add("Sigmoid", channels(slice(OBJECTNESS, OBJECTNESS + 1)))
+    scores = add("Mul", objectness, add("Sigmoid", channels(CLASSES)))
     return (
         add("Reshape", boxes, _int64([0, -1, 4])),
         add("Reshape", scores, _int64([0, -1, classes])),
@@ -71,7 +75,7 @@ def _decode(graph: Nodes, logits: str, head: Head, export: ExportInfo) -> tuple[
 
 
 def _suppress(graph: Nodes, boxes: str, scores: str, export: ExportInfo) -> list[str]:
-    """The kept boxes, best first, filled up to a fixed count with rows that score 0."""
+    """NMS. It gives the kept boxes, best first, and fills up to a fixed count with scores of 0."""
     add, classes, limit = graph.add, len(export.model.classes), export.max_detections
 
     def best(values: str, count: str | Array) -> tuple[str, str]:

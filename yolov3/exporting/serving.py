@@ -6,6 +6,7 @@ from keras import ops
 
 from nets.decode import decode_boxes, split_anchors
 from nets.iou import area, intersection
+from utils.heads import CLASSES, OBJECTNESS
 from utils.nms import MIN_VOTING_SCORE, VOTING_IOU
 from yolov3.models.formats.exported import NMS_CANDIDATES, ExportInfo
 
@@ -37,9 +38,9 @@ def _decode(outputs: list[tf.Tensor], export: ExportInfo) -> list[tf.Tensor]:
     boxes, scores = [], []
     for output, head in zip(outputs, export.model.heads, strict=True):
         logits, batch = split_anchors(output, head), ops.shape(output)[0]
-        probabilities = tf.reshape(tf.sigmoid(logits[..., 4:]), (batch, -1, logits.shape[-1] - 4))
+        chances = tf.sigmoid(tf.reshape(logits, (batch, -1, logits.shape[-1])))
         boxes.append(tf.reshape(decode_boxes(logits, head), (batch, -1, 4)))
-        scores.append(probabilities[..., :1] * probabilities[..., 1:])
+        scores.append(chances[..., OBJECTNESS : OBJECTNESS + 1] * chances[..., CLASSES])
     return [tf.concat(boxes, axis=1), tf.concat(scores, axis=1)]
 
 

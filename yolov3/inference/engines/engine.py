@@ -17,7 +17,7 @@ class Output(Enum):
     """What an engine returns. Boxes are x1, y1, x2, y2 in pixels of its input."""
 
     LOGITS = auto()
-    """An array a head, (batch, rows, columns, anchors * (5 + classes))."""
+    """One array for each head, (batch, rows, columns, channels), as `utils.heads` lays it out."""
     BOXES = auto()
     """Decoded: boxes (batch, N, 4) and scores (batch, N, classes)."""
     NMS = auto()
@@ -37,16 +37,16 @@ class Engine:
     run: Callable[[Array], Sequence[Array]]
     output: Output
     concurrent: Callable[[int], "Engine | None"] = lambda images: None
-    """Told of more images to come, an engine that is faster with one on each thread, if any."""
+    """Given the number of images to come, this may return an engine to call from many threads."""
     side_step: int = 1
-    """If it compiles for each shape: sides are padded to multiples of this, to make them few."""
+    """Sides are padded to multiples of this. It leaves few shapes, if each needs compiling."""
 
     def __call__(self, images: Array) -> Sequence[Array]:
         return self.run(images)
 
     @classmethod
     def unbatched(cls, run_one: Callable[[Array], Sequence[Array]], output: Output) -> Self:
-        """From a function that takes a batch of one, which on a CPU is as fast as any other."""
+        """An engine that runs a batch image by image, which on a CPU is just as fast."""
 
         def run(images: Array) -> list[Array]:
             if len(images) == 1:
