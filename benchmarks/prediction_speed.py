@@ -1,6 +1,5 @@
 """From JPEG files to boxes, beside OpenCV 4, ONNX Runtime and PyTorch on the same cores."""
 
-import math
 import sys
 import tempfile
 from pathlib import Path
@@ -19,6 +18,7 @@ from benchmarks.common import (
     median_seconds,
     report,
     seconds_and_megabytes,
+    warm_up,
 )
 from benchmarks.seeded import write_seeded_yolov3
 from utils.anchors import decode
@@ -26,8 +26,6 @@ from utils.boxes import Array, sides
 from yolov3.inference.engines import openvino_network
 from yolov3.inference.engines.cache import cached_graph
 from yolov3.inference.engines.openvino import openvino_engine
-from yolov3.inference.engines.openvino_network import WORTH_FIXING
-from yolov3.media.images import read_image
 from yolov3.models.load import open_model
 from yolov3.support.messages import table
 from yolov3.support.options import Precision
@@ -63,8 +61,8 @@ def time_ours(name: str, weights: Path, paths: list[Path]) -> tuple[float, float
     detector = yolov3.load(
         model, size=SIDE, full_padding=name == SQUARE, confidence=confidence, precision=precision
     )
-    inputs = [detector.letterbox(image).apply(image)[None] for image in map(read_image, paths)]
-    boxes = [len(found) for found in detector.stream(paths * math.ceil(WORTH_FIXING / len(paths)))]
+    inputs = warm_up(detector, paths)
+    boxes = [len(found) for found in detector.stream(paths)]
     whole, network = median_seconds(
         lambda: [None for _ in detector.stream(paths)],
         lambda: [None for _ in map(detector.engine, inputs)],
@@ -163,11 +161,8 @@ def compare_folders(model: str, weights: Path, paths: list[Path]) -> bool:
         figures += [f"{ratio(name, peer):.2f}" for peer in PEERS[:2]]
         rows.append([name, *figures, f"{boxes:.0f}", f"{1 - share:.1%}" if share else ""])
     rate, peak = operations(weights) / (results[SQUARE][0] * results[SQUARE][2]), matrix_rate()
-    print(
-        table(rows),
-        f"The network runs at {rate / peak:.0%} of {peak / 1e9:.0f} GFLOPS.\n",
-        sep="\n",
-    )
+    print(table(rows))
+    print(f"The network runs at {rate / peak:.0%} of {peak / 1e9:.0f} GFLOPS.\n")
 
     met = 1 - results[DEFAULT][2] < MAX_OUTSIDE_NETWORK
     met &= all(ratio(DEFAULT, peer) >= 1 for peer in PEERS)

@@ -6,7 +6,7 @@ import pytest
 
 import yolov3
 from tests.helpers import child_environment, python_command
-from yolov3.exporting.staging import staged
+from yolov3.exporting.export import staged
 
 STALLED_EXPORT = """
 import time

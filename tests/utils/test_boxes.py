@@ -5,7 +5,7 @@ from pycocotools import mask
 
 from tests.helpers import detections, random_boxes
 from utils.boxes import as_boxes, clip, iou, sides
-from utils.nms import nms
+from utils.nms import _survivors_of_many, nms
 
 
 def as_xywh(boxes):
@@ -31,7 +31,7 @@ def test_clip_takes_width_before_height():
 
 
 @pytest.mark.parametrize(("count", "spread"), [(0, 0), (1, 0), (40, 0), (1500, 0), (6000, 900)])
-def test_nms_equals_opencv(count, spread):
+def test_nms_equals_opencv(count, spread, monkeypatch):
     rng = np.random.default_rng(count)
     boxes, class_ids = random_boxes(rng, count), rng.integers(0, 3, count)
     boxes += np.tile(rng.uniform(0, spread, (count, 2)), 2)
@@ -41,6 +41,10 @@ def test_nms_equals_opencv(count, spread):
             as_xywh(boxes).tolist(), scores.tolist(), class_ids.tolist(), 0, 0.45
         )
     )
+    # Ours hands a few hundred boxes to OpenCV. Here our own search must do all the work, and the
+    # next test checks the calls to OpenCV against plain greedy NMS.
+    monkeypatch.setattr("utils.nms._survivors_of_few", _survivors_of_many)
+    monkeypatch.delattr(cv2.dnn, "NMSBoxesBatched")
     assert nms(boxes, scores, class_ids, 0.45, 10_000).tolist() == expected
     assert nms(boxes, scores, class_ids, 0.45, 7).tolist() == expected[:7]
     confident = [each for each in expected if scores[each] > 0.5]

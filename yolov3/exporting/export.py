@@ -1,5 +1,8 @@
 """Writes a model in another format, and keeps the copy only if it matches in its own runtime."""
 
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
@@ -12,7 +15,6 @@ from yolov3.evaluation.scores import Scores
 from yolov3.exporting.format import Format, Job
 from yolov3.exporting.formats import FORMATS, FormatName
 from yolov3.exporting.samples import Samples
-from yolov3.exporting.staging import staged
 from yolov3.exporting.verify import difference, reference_engine
 from yolov3.inference.detector import Detector
 from yolov3.inference.postprocess import DEFAULT_IOU, DEFAULT_MAX_DETECTIONS
@@ -28,10 +30,11 @@ from yolov3.support.options import (
     require_choice,
 )
 from yolov3.support.runtimes import exact_float32
+from yolov3.support.work_folder import work_folder
 
 ExportPrecision: TypeAlias = Literal["auto", "fp32", "fp16", "bf16", "int8"]
 
-# How much of a score and of a box's side may change: at most, or for int8 on average.
+# The share by which a score and a box's side may change. For int8, it limits the mean change.
 _TOLERANCES = {"fp32": (0.01, 0.002), "fp16": (0.1, 0.02), "int8": (0.3, 0.1)}
 # Runtimes approximate the sigmoid, and fp16's rounding moves a score of 0.02 by a tenth of itself.
 _SCORE_FLOORS = {"fp32": 1e-3, "fp16": 0.1, "int8": 1e-3}
@@ -45,15 +48,18 @@ class ExportOptions(ImportOptions):
     out: Annotated[Path | str, Parameter(metavar="PATH")]
     """The file to write, or for savedmodel the folder. Its ending may be left out."""
     precision: ExportPrecision = "auto"
-    """auto is fp32. fp16 halves the file. int8 quarters it and runs faster, and needs --data."""
+    """auto is fp32. fp16 halves the file's size. int8 quarters it and often runs faster, but
+    needs --data."""
     data: Annotated[Path | str | Dataset | None, Parameter(metavar="PATH", accepts_keys=False)] = (
         None
     )
-    """A data set or a folder of images, to compare, score and calibrate on."""
+    """A data set or a folder of images. The export is compared with its source on them, and int8
+    is calibrated on them. With labels, both models are scored too."""
     size: SizeOption = None
-    """Fix the input at N or WxH. Default: free sides, or for litert the model's own size."""
+    """Fix the input's size at N or WxH. By default an export takes any size, but litert takes
+    only the model's own."""
     nms: bool = False
-    """Put NMS in the graph too."""
+    """Put NMS inside the export, so that it returns the final boxes."""
     iou: float | None = None
     """With --nms: the most that a box may overlap a better one of its class. Default: 0.45."""
     max_detections: int | None = None
@@ -66,7 +72,8 @@ class ExportOptions(ImportOptions):
         require_choice("format", self.format, FormatName)
         require_between("iou", self.iou, 0, 1)
         require_between("max-detections", self.max_detections, 1, NMS_CANDIDATES)
-        if self.precision not in ("auto", *(precisions := FORMATS[self.format].precisions)):
+        precisions = FORMATS[self.format].precisions
+        if self.precision not in ("auto", *precisions):
             raise UserError(
                 f"{self.format} cannot hold {self.precision}. Give --precision"
                 f" {' or '.join(precisions)}."
@@ -84,16 +91,17 @@ class ExportOptions(ImportOptions):
 
 @dataclass(frozen=True)
 class Exported:
-    """The files, and how they compare with their source."""
+    """The files that were written, and how they compare with their source."""
 
     files: list[Path]
     runtime: str
     score_difference: float
-    """The largest among the best detections, as a share of the score. For int8, the mean."""
+    """The largest change among the best detections, as a share of the score. For int8, the mean."""
     box_difference: float
-    """Likewise, as a share of the box's side."""
+    """The same for how far an edge moved, as a share of the box's side."""
     on_average: bool
     before: Scores | None
+    """The source's scores, if `data` had labels. `after` holds the export's."""
     after: Scores | None
 
     def __str__(self) -> str:
@@ -115,7 +123,11 @@ class _Arguments(ExportOptions):
 
 @arguments_of(_Arguments)
 def export(model: str | Path | None = None, **options: Any) -> Exported:
-    """Write a model for another runtime. The options are those of `ExportOptions`."""
+    """Write a model for another runtime, run it there, and keep it only if it matches.
+
+    `model` is a preset's name or a model file, and by default the newest finished run. The keywords
+    are the options of `yolov3 export`, as in `export(run.best, format="onnx", out="model.onnx")`.
+    """
     settings = ExportOptions(**options)
     kind = FORMATS[settings.format]
     stored = open_detecting_model(model or default_model(), settings)
@@ -175,7 +187,21 @@ def _verified(
     return result
 
 
+@contextmanager
+def staged(files: list[Path]) -> Iterator[Path]:
+    """Yield a stand-in for the first file. The files take their places only if all goes well."""
+    with work_folder(files[0].absolute().parent, ".yolov3-export-") as folder:
+        stand_ins = [folder / f"model{path.suffix}" for path in files]
+        yield stand_ins[0]
+        for new, path in zip(stand_ins, files, strict=True):
+            if new.is_dir():
+                shutil.copytree(new, path, dirs_exist_ok=True)
+            else:
+                new.replace(path)
+
+
 def _free_targets(out: Path, kind: Format, source: Path, force: bool) -> list[Path]:
+    """The files that an export will write. Any that must not be replaced is refused."""
     if kind.suffixes != ("",) and out.is_dir():
         out = out / source.stem
     stem = str(out).removesuffix(out.suffix) if out.suffix in kind.suffixes else out

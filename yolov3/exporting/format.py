@@ -15,6 +15,8 @@ EVERY_PRECISION = ("fp32", "fp16", "int8")
 
 @dataclass(frozen=True)
 class Job:
+    """What to write."""
+
     model: StoredModel
     export: ExportInfo
     calibration: Callable[[], Iterator[Array]]
@@ -31,8 +33,10 @@ class Written(NamedTuple):
 
 @dataclass(frozen=True)
 class Format:
+    """One value of `--format`."""
+
     suffixes: tuple[str, ...]
-    """Those of its files, the main one first. A folder has an empty one."""
+    """The endings of its files, the main one first. A folder's is empty."""
     precisions: tuple[str, ...]
     write: Callable[[Job, Path], Written]
     """Writes the main file to a path and the others beside it, then opens them."""

@@ -42,7 +42,7 @@ def _quantised(model: onnx.ModelProto, job: Job) -> onnx.ModelProto:
 
 
 def _make_activations_unsigned(model: onnx.ModelProto) -> None:
-    """The same numbers. OpenVINO miscomputes signed activations whose zero point is not 0."""
+    """OpenVINO miscomputes signed activations whose zero point is not 0. No value changes."""
     zero_points = {node.input[2] for node in model.graph.node if node.op_type == "QuantizeLinear"}
     for tensor in model.graph.initializer:
         if tensor.name in zero_points and tensor.data_type == onnx.TensorProto.INT8:

@@ -26,7 +26,7 @@ _MAX_CALIBRATION, _MAX_COMPARED = 200, 8
 
 @dataclass(frozen=True)
 class Samples:
-    """Without a user's images, the comparison is on patterns that we draw."""
+    """The images for each purpose. Without any, the comparison uses patterns that we draw."""
 
     calibration: list[Path] = field(default_factory=list)
     compared: list[Path] = field(default_factory=list)
@@ -35,12 +35,13 @@ class Samples:
 
     @classmethod
     def read(cls, data: Path | str | Dataset, model_classes: tuple[str, ...]) -> Self:
-        """From a data set, calibrating on its training split, or from any folder of images."""
+        """Read a data set or any folder of images. A data set calibrates on its training split."""
         path = data.path if isinstance(data, Dataset) else Path(data)
         try:
             dataset = data if isinstance(data, Dataset) else load_dataset(path)
         except NoLabels:
-            if not (images := list(filter(is_image, walk(path)))):
+            images = list(filter(is_image, walk(path)))
+            if not images:
                 raise UserError(f"{path} holds no images. Give --data a folder of some.") from None
             return cls(_some_of(images, _MAX_CALIBRATION), _some_of(images, _MAX_COMPARED))
         train, _ = _first_split(dataset, "train", UNSPLIT, "val", "test")
@@ -78,7 +79,7 @@ def _some_of(paths: list[Path], limit: int) -> list[Path]:
 
 
 def _inputs(detector: Detector, images: Iterator[Array]) -> Iterator[Array]:
-    """One view of each image: for a detector that tiles, any of the tiles or the whole."""
+    """One engine input for each image. If the detector tiles, it is a random tile or the whole."""
     rng = np.random.default_rng(0)
     for image in images:
         x1, y1, x2, y2 = rng.choice(detector.views(size_of(image)))

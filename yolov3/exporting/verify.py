@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from yolov3.inference.detector import Detector
 from yolov3.inference.engines.engine import Engine, Output
 from yolov3.inference.engines.keras import keras_engine
 from yolov3.inference.engines.onnx_runtime import build_onnx
-from yolov3.inference.postprocess import candidates
+from yolov3.inference.postprocess import Candidates, candidates
 from yolov3.models.formats.exported import NMS_CANDIDATES
 from yolov3.models.info import StoredModel
 from yolov3.support.runtimes import MissingLibrary
@@ -22,9 +22,6 @@ _COMPARED = 10
 _COVERING_IOU = 0.3
 # Rounding may move a box across the threshold of a vote.
 _VOTING_IOUS = VOTING_IOU + np.array([-0.02, -0.005, 0, 0.005, 0.02])
-
-_Candidates: TypeAlias = tuple[Array, Array, Array]
-"""Boxes, scores and class ids."""
 
 
 class Difference(NamedTuple):
@@ -36,7 +33,7 @@ class Difference(NamedTuple):
 
 
 def reference_engine(model: StoredModel) -> Engine:
-    """A model in float32: in Keras if that is installed, since it shares least with an export."""
+    """A model in float32. Keras runs it if installed, since that shares least with an export."""
     try:
         return keras_engine(model.build())
     except MissingLibrary:
@@ -52,8 +49,8 @@ def difference(
 ) -> Difference:
     """Compare the best detections of each with what the other has there, for the same inputs.
 
-    Returns the largest changes or, `on_average`, their means, weighted by score.
-    A change in a score under `floor` is measured against that.
+    Returns the largest changes. With `on_average`, it returns their means, weighted by score.
+    If a score is under `floor`, its change is taken as a share of `floor`.
     """
     every_class = replace(source.info, multi_label=True)
     scores, changes = [floor], [(0.0, 0.0)]
@@ -63,13 +60,14 @@ def difference(
         pairs = candidates(outputs, source.engine.output, every_class, 0)
         outputs = [output[0] for output in exported.engine(batch)]
         theirs = candidates(outputs, exported.engine.output, exported.info, 0)
-        winners, possible = ours[:], pairs[:]
+        winners, possible = ours, pairs
         if source.info.box_voting and exported.engine.output is Output.NMS:
             winners, possible = _voted(ours, ours), _voted(pairs, ours)
         for box, score, class_id in _best(theirs):
             change = _nearest_gap(box, score, floor, *_of_class(possible, class_id))
             if not source.info.multi_label:  # either of two tied classes may win, but no other
-                change = max(change[0], _nearest_gap(box, score, floor, *winners[:2])[0]), change[1]
+                to_winner, _ = _nearest_gap(box, score, floor, winners.boxes, winners.scores)
+                change = max(change[0], to_winner), change[1]
             scores.append(score)
             changes.append(change)
         for box, score, class_id in _best(ours):
@@ -78,44 +76,42 @@ def difference(
                 if source.info.multi_label
                 else _of_any_class(theirs, pairs, box, len(source.classes))
             )
-            if (shortfall := _score_shortfall(box, score, floor, *matches)) > 0:
+            shortfall = _score_shortfall(box, score, floor, *matches)
+            if shortfall > 0:
                 scores.append(score)
                 changes.append((shortfall, 0.0))
     summary = np.average(changes, 0, scores) if on_average else np.max(changes, axis=0)
     return Difference(*summary.tolist())
 
 
-def _voted(found: _Candidates, voters: _Candidates) -> _Candidates:
+def _voted(found: Candidates, voters: Candidates) -> Candidates:
     """The best of `found`, each with every box that voting may give it if NMS keeps it."""
-    best = np.argsort(-found[1])[:NMS_CANDIDATES]
+    best = np.argsort(-found.scores)[:NMS_CANDIDATES]
     boxes, scores, class_ids = (column[best] for column in found)
-    pool = [
-        np.concatenate(each) for each in zip((boxes, 0 * scores, class_ids), voters, strict=True)
-    ]
-    kept = np.arange(len(best))
-    voted = [vote(pool[0], pool[1], pool[2], kept, each) for each in _VOTING_IOUS]
-    return np.vstack(voted), np.tile(scores, len(voted)), np.tile(class_ids, len(voted))
+    # They join the voters with a score of 0, which gives them no vote of their own.
+    columns = zip((boxes, 0 * scores, class_ids), voters, strict=True)
+    pool = Candidates(*map(np.concatenate, columns))
+    voted = [vote(*pool, np.arange(len(best)), each) for each in _VOTING_IOUS]
+    return Candidates(np.vstack(voted), np.tile(scores, len(voted)), np.tile(class_ids, len(voted)))
 
 
-def _best(found: _Candidates) -> Iterable[tuple[Array, float, int]]:
+def _best(found: Candidates) -> Iterable[tuple[Array, float, int]]:
     kept = nms(*found, iou_threshold=_COVERING_IOU, limit=_COMPARED)
     return zip(*(column[kept] for column in found), strict=True)
 
 
-def _of_class(found: _Candidates, class_id: int) -> tuple[Array, Array]:
-    boxes, scores, class_ids = found
-    return boxes[class_ids == class_id], scores[class_ids == class_id]
+def _of_class(found: Candidates, class_id: int) -> tuple[Array, Array]:
+    return found.boxes[found.class_ids == class_id], found.scores[found.class_ids == class_id]
 
 
 def _of_any_class(
-    theirs: _Candidates, pairs: _Candidates, box: Array, classes: int
+    theirs: Candidates, pairs: Candidates, box: Array, classes: int
 ) -> tuple[Array, Array]:
-    """Their boxes, each scoring no more than the source gives its class at `box`."""
-    here = (pairs[0] == box).all(axis=1)
+    """The export's boxes. Each score is capped at what the source gives that class at `box`."""
+    here = (pairs.boxes == box).all(axis=1)
     ceilings = np.zeros(classes)
-    np.maximum.at(ceilings, pairs[2][here], pairs[1][here])
-    boxes, scores, class_ids = theirs
-    return boxes, np.minimum(scores, ceilings[class_ids])
+    np.maximum.at(ceilings, pairs.class_ids[here], pairs.scores[here])
+    return theirs.boxes, np.minimum(theirs.scores, ceilings[theirs.class_ids])
 
 
 def _nearest_gap(

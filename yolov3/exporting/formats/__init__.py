@@ -1,4 +1,4 @@
-"""A module a format. Each imports its large libraries only when it writes."""
+"""One module for each format. Each imports its large libraries only when it writes."""
 
 from typing import Literal, TypeAlias
 

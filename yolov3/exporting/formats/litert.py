@@ -50,7 +50,7 @@ def _converter(network: "keras.Model", job: Job, half: bool = False) -> Any:
 
 
 def _quantised(in_float: bytes, network: "keras.Model", job: Job) -> bytes:
-    """int8 but for the output layers and the tail: 256 levels are too few for coordinates."""
+    """Quantise all but the output layers and the tail, where 256 levels are too few for a box."""
     import tensorflow as tf
 
     from yolov3.exporting.serving import TAIL_SCOPE
