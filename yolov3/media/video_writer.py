@@ -28,7 +28,8 @@ _SURVIVES_A_KILL = {
     "frag_duration": "100000",
     "flush_packets": "1",
 }
-_ENCODING = {"preset": "veryfast", "tune": "zerolatency"}  # holds no frames back
+# The next slower preset takes up to twice as long, for a file that is a tenth smaller.
+_ENCODING = {"preset": "superfast", "tune": "zerolatency"}  # this tune holds no frames back
 
 
 class VideoWriter:
@@ -121,7 +122,7 @@ class VideoWriter:
         if odd_height or odd_width:  # the colour format that every player knows needs even sides
             image = cv2.copyMakeBorder(image, 0, odd_height, 0, odd_width, cv2.BORDER_REPLICATE)
         planes = cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420)  # faster than FFmpeg's
-        return self._av.VideoFrame.from_ndarray(planes, "yuv420p")
+        return self._av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
 
     def _finish(self) -> None:
         if self._last_tick >= 0:
