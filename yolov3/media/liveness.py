@@ -8,7 +8,7 @@ from yolov3.media.addresses import Stream
 from yolov3.media.timing import Lookahead
 
 _MAY_SERVE_FILES = ("http:", "https:", "tcp:")
-_ALWAYS_LIVE, _PLAYLISTS = "mpjpeg", ("hls", "dash")
+_MJPEG_CAMERA, _PLAYLISTS = "mpjpeg", ("hls", "dash")
 # A live server may begin with a burst of its last few seconds, but never with more than this.
 _LONGEST_BURST_SECONDS = 30
 _WINDOW_SECONDS, _WINDOWS = 1, 3
@@ -24,10 +24,13 @@ def is_live(stream: Stream, track: Any, packets: Lookahead[Any], rate: Fraction)
     has_size = (container.size or 0) > 0 and kind not in _PLAYLISTS
     if has_duration or has_size:
         return False
-    if kind in (_ALWAYS_LIVE, *_PLAYLISTS):
-        return True
-    may_be_file = stream.address.lower().startswith(_MAY_SERVE_FILES)
-    return not may_be_file or _arrives_as_it_plays(packets, rate)
+    return not may_be_file(stream, kind) or _arrives_as_it_plays(packets, rate)
+
+
+def may_be_file(stream: Stream, container_format: str) -> bool:
+    """Whether a stream that states no length could still be a finished file."""
+    is_for_live = container_format in (_MJPEG_CAMERA, *_PLAYLISTS)
+    return not is_for_live and stream.address.lower().startswith(_MAY_SERVE_FILES)
 
 
 def _arrives_as_it_plays(packets: Lookahead[Any], rate: Fraction) -> bool:

@@ -12,7 +12,7 @@ from yolov3.media.addresses import Stream
 from yolov3.media.camera import Camera
 from yolov3.media.decoding import Display, decoded_frames, frame_rate, open_video, video_track
 from yolov3.media.frame import Frame
-from yolov3.media.liveness import is_live
+from yolov3.media.liveness import is_live, may_be_file
 from yolov3.media.timing import Lookahead, by_clock, by_stamps
 from yolov3.media.truncation import is_cut_short
 from yolov3.support.errors import UserError
@@ -99,7 +99,7 @@ class _Reader:
         self._source, self._stride = source, stride
         self._display = Display()
         self._beginning: tuple[int | None, bytes] | None = None
-        """The first packet of the last connection, if that came to an orderly end."""
+        """The first packet of the last connection, if that may have been a whole file."""
         self.live = False
 
     def frames(self) -> Iterator[Frame]:
@@ -118,17 +118,18 @@ class _Reader:
         with open_video(source) as container:
             track = video_track(container, name)
             packets, rate = Lookahead(container.demux(track)), frame_rate(track)
+            kind, beginning = container.format.name, None
             if isinstance(source, Stream):
                 self.live = self.live or is_live(source, track, packets, rate)
-            has_stamps = not container.format.flags & _NO_TIMESTAMPS
-            first = packets.peek(0)
-            beginning = (first.pts, bytes(first)) if first and has_stamps else None
+                first = packets.peek(0)
+                if first and may_be_file(source, kind):
+                    beginning = first.pts, bytes(first)
             if beginning and beginning == self._beginning:
                 self.live = False  # it was a file that came slowly, and we have all of it
                 return
-            cut = isinstance(source, Path) and is_cut_short(source, container.format.name)
+            cut = isinstance(source, Path) and is_cut_short(source, kind)
             decoded = decoded_frames(track, packets, name, cut)
-            uses_clock = self.live and not has_stamps
+            uses_clock = self.live and container.format.flags & _NO_TIMESTAMPS
             timed = by_clock(decoded) if uses_clock else by_stamps(decoded, float(1 / rate))
             length = math.ceil(track.frames / stride) or None
             for number, (frame, seconds, _) in islice(enumerate(timed), 0, None, stride):
