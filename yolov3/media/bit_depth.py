@@ -1,4 +1,4 @@
-"""From more than 8 bits a channel to 8, keeping the contrast."""
+"""Reduces images of more than 8 bits a channel to 8 bits, keeping their contrast."""
 
 from typing import Any
 
@@ -53,7 +53,11 @@ def _to_eight_bits(values: Array) -> Array:
 
 
 def _black_and_white(values: Array) -> tuple[float, float]:
-    """The ends of the bit depth if the image fills half of it, else its own extremes."""
+    """The values that become 0 and 255.
+
+    They are the ends of the bit depth's range if the image fills at least half of that range.
+    Otherwise they are the image's own darkest and brightest values.
+    """
     full_scale = 65535 if values.dtype == np.uint16 else 1
     if all(_is_eight_bit(row * (255 / full_scale)) for row in values):
         return 0, full_scale
@@ -69,7 +73,7 @@ def _black_and_white(values: Array) -> tuple[float, float]:
 
 
 def _is_eight_bit(levels: Array) -> bool:
-    """Whether these are an 8-bit image's levels, only stored more widely."""
+    """Whether these are the levels of an 8-bit image that was saved with more bits."""
     return bool(np.abs(levels - levels.round().clip(0, 255)).max() < 1e-3)
 
 

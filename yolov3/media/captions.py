@@ -33,7 +33,7 @@ class Caption(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """Nothing in it overlaps or leaves the image."""
+    """The text to draw on an image. No two pieces overlap, and none leaves the image."""
 
     captions: list[Caption]
     legend: list[Caption]
@@ -62,10 +62,17 @@ def lay_out(
     size: Size,
     smallest: int = _SMALLEST_FONT,
 ) -> Layout:
-    """Captions for as many boxes (N, 4) as there is room for, and a legend for the others.
+    """Captions for as many boxes as there is room for, and a legend for the others.
 
-    `groups` says what each box's colour means. Small groups choose first, and then earlier boxes.
-    A crowded group gets no captions at all. `smallest` is the least font size, in pixels.
+    Boxes of rare groups get the first choice of place. If many boxes of a group have no room,
+    that group gets no captions at all, only a row in the legend.
+
+    Args:
+        boxes: (N, 4) corners in pixels, the most important first.
+        texts: Each box's caption.
+        groups: What each box's colour stands for, such as its class.
+        size: The image's width and height.
+        smallest: The least font size, in pixels.
     """
     boxes = clip(boxes, size).round().astype(int)
     fonts, grid = font_sizes(boxes, size, smallest).tolist(), _Grid(boxes, size)

@@ -31,7 +31,7 @@ MAX_PIXELS = 250_000_000
 MAX_BYTES = 1024 * MEGABYTE
 
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "AVIF", "JPEG2000", "PPM", "HEIF")
-# Those that we cannot read are here too, so that they are named rather than passed over.
+# Formats that we cannot read are listed too, so that such a file gets a message.
 IMAGE_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .bmp .tif .tiff .webp .gif .avif .jp2 .ppm .pgm .pbm .pnm"
     " .heic .heif .hif .jxl .tga .psd .exr .dcm .svg .dng .cr2 .cr3 .nef .arw .orf .rw2".split()
@@ -66,21 +66,22 @@ _END_MARKERS = {"JPEG": END, "PNG": b"IEND\xaeB`\x82"}
 
 
 class SeveralPagesError(UserError):
-    """One image was expected. `read_pages` reads such a file."""
+    """A file holds several pages or frames where one image was expected. See `read_pages`."""
 
 
 class Header(NamedTuple):
-    """What is known of an image without its pixels."""
+    """What an image file says of itself before its pixels are decoded."""
 
     size: Size
-    """Upright."""
+    """The width and height of the upright image."""
     orientation: int
-    """EXIF's, from 1 to 8; from 5 on, the stored pixels have width and height swapped."""
+    """The EXIF orientation, from 1 to 8. From 5 on, the stored width and height are swapped."""
 
 
 def is_image(path: Path) -> bool:
     """Whether a file has an image's extension or, under an unknown one, an image's content."""
-    if (suffix := path.suffix.lower()) in IMAGE_SUFFIXES or suffix in _OTHER_SUFFIXES:
+    suffix = path.suffix.lower()
+    if suffix in IMAGE_SUFFIXES or suffix in _OTHER_SUFFIXES:
         return suffix in IMAGE_SUFFIXES
     with suppress(UserError), _opened(path):
         return True
@@ -90,12 +91,12 @@ def is_image(path: Path) -> bool:
 def has_several_pages(path: Path) -> bool:
     """Whether a file is an animation, or a TIFF of several pages."""
     with suppress(UserError), _opened(path) as image:
-        return len(list(islice(pages(image), 2))) > 1
+        return _is_paged(image)
     return False
 
 
 def read_header(path: Path) -> Header:
-    """An image's size, having made sure that the file is not cut short."""
+    """An image's size and orientation. Raises `UserError` if the file is cut short."""
     with _opened(path) as image:
         _seek_only_page(image, path)
         orientation = _orientation(image)
@@ -106,7 +107,7 @@ def read_header(path: Path) -> Header:
 
 
 def decoded_bytes(path: Path, at_least: int | None = None) -> int:
-    """The size of what `read_image` would return, or 0 if the file cannot be opened."""
+    """How many bytes `read_image` would return, or 0 if the file cannot be opened."""
     with suppress(UserError), _opened(path) as image:
         if at_least:
             image.draft(None, (at_least, at_least))
@@ -117,8 +118,8 @@ def decoded_bytes(path: Path, at_least: int | None = None) -> int:
 def read_image(path: ImageFile, at_least: int | None = None) -> Array:
     """An image as (height, width, 3) uint8 RGB.
 
-    Given `at_least`, a large JPEG may come back smaller, which is much faster, but with no side
-    below that.
+    With `at_least`, a large JPEG is decoded at a reduced size, which is much faster. Neither side
+    is then less than `at_least` pixels.
     """
     with _opened(path) as image:
         _seek_only_page(image, path)
@@ -126,14 +127,15 @@ def read_image(path: ImageFile, at_least: int | None = None) -> Array:
 
 
 def read_reduced(path: ImageFile, needed: Callable[[Size], Size]) -> tuple[Array, int]:
-    """`read_image`, and by what factor it is smaller than the file says.
+    """An image's RGB pixels, and the factor by which they were reduced: 1, 2, 4 or 8.
 
-    A JPEG decodes far faster at a half, a quarter or an eighth. It does if that leaves at least the
-    size that is `needed` for its own, and a whole number of pixels.
+    A JPEG decodes far faster at a reduced size. The factor must divide both sides, and leave at
+    least the size that `needed` returns when it is given the image's full size.
     """
     with _opened(path) as image:
         _seek_only_page(image, path)
-        size = np.array(upright := _upright_size(image, _orientation(image)))
+        upright = _upright_size(image, _orientation(image))
+        size = np.array(upright)
         fitting = (
             k for k in (8, 4, 2) if not (size % k).any() and (size // k >= needed(upright)).all()
         )
@@ -179,7 +181,8 @@ def to_rgb(image: Image.Image) -> Array:
     # A TIFF's fourth band may be near infrared, say. Pillow takes an undeclared one for alpha.
     tags = getattr(image, "tag_v2", None)
     opaque = tags is not None and tags.get(_EXTRA_SAMPLES_TAG, (0,))[:1] in ((), (0,))
-    if (deep := deep_values(image)) is not None:
+    deep = deep_values(image)
+    if deep is not None:
         image = eight_bit_image(deep[..., :3] if opaque and deep.ndim == 3 else deep)
 
     def converted(part: Image.Image) -> Array:
@@ -195,9 +198,10 @@ def to_rgb(image: Image.Image) -> Array:
     if width * height <= _MOST_PIXELS_AT_ONCE:
         return converted(image)
     # Each step copies what it is given, so a large image goes through in strips.
-    header = Header((height, width) if orientation >= 5 else (width, height), orientation)
+    header = Header(_upright_size(image, orientation), orientation)
     pixels = np.empty((*header.size[::-1], 3), np.uint8)
-    for top in range(0, height, rows := math.ceil(_STRIP_PIXELS / width)):
+    rows = math.ceil(_STRIP_PIXELS / width)
+    for top in range(0, height, rows):
         strip = 0, top, width, min(top + rows, height)
         ((x1, y1, x2, y2),) = boxes_upright(np.array([strip]), header)
         pixels[y1:y2, x1:x2] = converted(image.crop(strip))
@@ -205,7 +209,7 @@ def to_rgb(image: Image.Image) -> Array:
 
 
 def boxes_upright(boxes: Array, header: Header) -> Array:
-    """Boxes drawn on the stored pixels, moved to the upright image."""
+    """Move (N, 4) boxes from the stored pixels to the upright image, by its EXIF orientation."""
     if header.orientation >= 5:
         boxes = boxes[:, [1, 0, 3, 2]]
     x1, y1, x2, y2 = boxes.T
@@ -274,8 +278,12 @@ def _within_limit(image: Image.Image) -> Image.Image:
     return image
 
 
+def _is_paged(image: Image.Image) -> bool:
+    return len(list(islice(pages(image), 2))) > 1
+
+
 def _seek_only_page(image: Image.Image, path: ImageFile) -> None:
-    if len(list(islice(pages(image), 2))) > 1:
+    if _is_paged(image):
         raise SeveralPagesError(
             f"{path} holds several pages or frames, so one set of boxes cannot describe it. Save"
             " each as an image of its own."
@@ -297,9 +305,11 @@ def _loaded(image: Image.Image, path: ImageFile, at_least: int | None) -> Image.
             raise OSError("it ends in zeros")  # as a broken-off download does; they would decode
     except OSError:
         image.close()
-        if image.format != "JPEG" or not (whole := with_end_marker(path.read_bytes())):
+        whole = with_end_marker(path.read_bytes()) if image.format == "JPEG" else None
+        if not whole:
             raise
-        (image := Image.open(io.BytesIO(whole))).draft(None, scale)
+        image = Image.open(io.BytesIO(whole))
+        image.draft(None, scale)
     return image
 
 
@@ -327,8 +337,9 @@ def _upright_size(image: Image.Image, orientation: int) -> Size:
 
 
 def _has_end_marker(path: Path, image_format: str | None) -> bool:
-    """Whether the file ends with its format's end marker, which spares decoding it."""
-    if (ending := _END_MARKERS.get(image_format or "")) is None:
+    """Whether the file ends with its format's end marker, so that it need not be decoded."""
+    ending = _END_MARKERS.get(image_format or "")
+    if ending is None:
         return False
     with path.open("rb") as file:
         file.seek(-len(ending), os.SEEK_END)

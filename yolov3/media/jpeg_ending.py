@@ -24,18 +24,17 @@ def ends_in_zeros(path: ImageFile) -> bool:
 
 
 def with_end_marker(data: bytes) -> bytes | None:
-    """The file with its end marker, unless more than that is missing.
+    """A JPEG with its end marker added, or None if image data is missing too.
 
-    A decoder fills in what is missing silently. But if nothing is, it never reads past the
-    data, so noise there changes no pixel.
+    A decoder fills in missing data without a word. So the file is decoded twice, once with noise
+    after its data. If the data is complete, the decoder never reads the noise, and both agree.
     """
     data = (data.rstrip(b"\0") if data.endswith(_PADDING) else data).removesuffix(b"\xff")
     checksums = set()
     for tail in (END, _NOISE + END):
         with Image.open(io.BytesIO(data + tail), formats=["JPEG"]) as image:
-            if image.info.get("progressive") and _complete_coefficients(data) < 64 * len(
-                image.getbands()
-            ):
+            coefficients = 64 * len(image.getbands())
+            if image.info.get("progressive") and _complete_coefficients(data) < coefficients:
                 return None
             image.load()
             checksums.add(zlib.crc32(image.tobytes()))

@@ -24,7 +24,7 @@ class Region(NamedTuple):
 
 
 def draw_regions(canvas: Image.Image, regions: Sequence[Region]) -> Image.Image:
-    """Draw on the image itself, and return it. An arrow on a line points forward."""
+    """Draw regions on the image itself, and return it. A line's arrow points forward."""
     pen, font_size = ImageDraw.Draw(canvas), max(12, round(math.sqrt(math.prod(canvas.size)) / 36))
     width = max(2, font_size // 7)
     for points, text, forward in regions:
@@ -38,12 +38,8 @@ def draw_regions(canvas: Image.Image, regions: Sequence[Region]) -> Image.Image:
             for stroke in strokes:
                 pen.line(stroke, ink, thickness)
         extent = np.minimum(text_extent(text, font_size), canvas.size)
-        corner = np.clip(min(points, key=sum) - extent * (0, 1), 0, canvas.size - extent).astype(
-            int
-        )
-        write_caption(
-            canvas,
-            Caption(0, text, font_size, (*corner.tolist(), *(corner + extent).tolist())),
-            colour,
-        )
+        above_top_left = min(points, key=sum) - extent * (0, 1)
+        corner = np.clip(above_top_left, 0, canvas.size - extent).astype(int)
+        corners = (*corner.tolist(), *(corner + extent).tolist())
+        write_caption(canvas, Caption(0, text, font_size, corners), colour)
     return canvas

@@ -1,4 +1,4 @@
-"""Which of a file's frames are images in their own right."""
+"""Finds a file's real pages or frames, leaving out its thumbnails and previews."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,7 +18,7 @@ _MIN_COPY_CORRELATION = 0.95
 
 
 def pages(image: Image.Image) -> Iterator[Image.Image]:
-    """The image at each frame or page in turn, but not at a thumbnail or a pyramid's level."""
+    """Seek to each frame or page in turn, and yield the same image object there."""
     if image.format == "TIFF":
         numbers = _tiff_pages(image) or [0]
     else:

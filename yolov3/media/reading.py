@@ -1,4 +1,4 @@
-"""From whatever a user gives a detector to batches of frames, read ahead on other threads."""
+"""Turns whatever a detector is given into batches of frames, read ahead on other threads."""
 
 import io
 import os
@@ -42,7 +42,7 @@ _IMAGES_A_SECOND = 30  # assumed for images that are taken as a video
 Source: TypeAlias = ImageLike | int
 """An image, or anything that `predict.py` takes."""
 Batches: TypeAlias = Generator[list[Frame | UserError], None, None]
-"""In order, with an error in the place of what could not be read."""
+"""Frames in order. An input that could not be read has an error in its place."""
 _Encoded = bytes | bytearray | memoryview
 _Frames: TypeAlias = Iterable[Frame | UserError]
 
@@ -52,9 +52,9 @@ class Reading:
     """How sources are read."""
 
     bgr: bool = False
-    """Whether arrays are OpenCV's."""
+    """Whether arrays are in OpenCV's BGR order."""
     file: Callable[[Any], tuple[Array, int]] = lambda path: (read_image(path), 1)
-    """An image file's pixels, and by what factor they are reduced."""
+    """Reads an image file. It returns the pixels, and the factor by which they were reduced."""
     video: VideoOptions = field(default_factory=VideoOptions)
     interrupted: Callable[[], bool] = lambda: False
     """Whether to give up waiting for a stream."""
@@ -84,24 +84,23 @@ def is_many(given: Any) -> bool:
 
 
 def rgb_pixels(image: ImageLike, bgr: bool) -> Array:
-    """`as_rgb`, for a caller whose arrays may be OpenCV's. Other images know their own colours."""
-    pixels, is_array = (
-        as_rgb(image),
-        not isinstance(image, str | os.PathLike | _Encoded | Image.Image),
-    )
+    """Any image as (height, width, 3) uint8 RGB. `bgr` says that an array is in OpenCV's order."""
+    pixels = as_rgb(image)
+    is_array = not isinstance(image, str | os.PathLike | _Encoded | Image.Image)
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if bgr and is_array else pixels
 
 
 def read_frame(image: Any, reading: Reading) -> Frame:
-    """One image, which shares no memory with what was given."""
+    """A frame of one image. Its pixels are a copy, so the caller may reuse an array."""
     if isinstance(image, str | os.PathLike):
         version, (pixels, reduction) = FileVersion.of(Path(image)), reading.file(Path(image))
         return Frame(pixels, str(Path(image)), reread=version.image, reduction=reduction)
     if isinstance(image, _Encoded):
-        pixels, reduction = reading.file(file := MemoryFile(bytes(image)))
+        file = MemoryFile(bytes(image))
+        pixels, reduction = reading.file(file)
         return Frame(pixels, reread=partial(read_image, file), reduction=reduction)
     if image is None:
-        raise UserError("The image is None, which OpenCV gives for what it cannot read.")
+        raise UserError("The image is None. OpenCV returns that for a file that it cannot read.")
     pixels = rgb_pixels(image, reading.bgr)
     return Frame(pixels if reading.bgr or isinstance(image, Image.Image) else pixels.copy())
 
@@ -185,7 +184,7 @@ def _read_pages(path: Path, stride: int = 1) -> Generator[Frame, None, None]:
 def _video_frames(
     source: VideoSource, reading: Reading
 ) -> Generator[Frame | UserError, None, None]:
-    """Decoded on a thread. Of a live source's frames, the newest is the next."""
+    """A video's frames, decoded on a thread. A live source's older frames may be skipped."""
     options, closed, taken, read = reading.video, False, 0, 0
 
     def is_perishable(item: Frame | UserError) -> bool:
@@ -212,6 +211,7 @@ def _frames_in(
     frames: Generator[Frame, None, None],
     again: Callable[[Path], Iterator[Frame]],
 ) -> Generator[Frame | UserError, None, None]:
+    """The frames, and then any error. A file's frames can be read a second time with `again`."""
     file = FileVersion.of(source) if isinstance(source, Path) and source.is_file() else None
     try:
         with closing(frames):
@@ -243,7 +243,7 @@ def _chained(inputs: Iterator[_Frames]) -> Generator[Frame | UserError, None, No
 
 
 def _grouped(items: Iterator[Frame | UserError]) -> Batches:
-    """A few images at a time, and fewer if they are large. A video's frames never wait."""
+    """Batch a few images at a time, or fewer large ones. A video's frame ends its batch."""
     batch: list[Frame | UserError] = []
     for item in items:
         batch.append(item)

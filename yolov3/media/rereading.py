@@ -16,7 +16,7 @@ from yolov3.support.errors import UserError
 
 @dataclass(frozen=True)
 class FileVersion:
-    """A file as it was when it was first read."""
+    """A file's path, size and time of change, to tell later whether it is still the same."""
 
     path: Path
     size_and_time: tuple[int, int] | None
@@ -45,7 +45,7 @@ class FileVersion:
 
 
 class _Playhead:
-    """Stays in the last file that it read, so that drawing its frames in order is one pass."""
+    """Keeps the last video open, so that drawing its frames in order decodes it only once."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -59,7 +59,8 @@ class _Playhead:
             if position and position[0] == file and (position[2].number or 0) <= number:
                 _, frames, frame = position
             else:
-                frame = next(frames := read(file.path))
+                frames = read(file.path)
+                frame = next(frames)
             while frame.number != number:
                 frame = next(frames)
             self._position = file, frames, frame

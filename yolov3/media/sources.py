@@ -1,4 +1,4 @@
-"""From what a user names to the images and videos that it means."""
+"""Finds the images, videos, streams and cameras that a user has named."""
 
 import functools
 import glob
@@ -95,6 +95,7 @@ def _is_video(path: Path) -> bool:
 
 
 def _files(path: Path, on_error: Callable[[OSError], None]) -> dict[Path, Path]:
+    """The files of a path, a folder or a glob pattern, each with the name for its results."""
     if path.is_file():
         return {path: Path(path.name)}
     if path.is_dir():
@@ -114,7 +115,7 @@ def _files(path: Path, on_error: Callable[[OSError], None]) -> dict[Path, Path]:
 
 
 def _wanted(files: Iterable[Path], folder: Path) -> dict[Path, Path]:
-    """The images and videos. The folder's own results count only if it holds nothing else."""
+    """The images and videos among files. Our results count only if there is nothing else."""
     found, results = [f for f in files if _is_video(f) or is_image(f)], results_in(folder)
     others = [file for file in found if file not in results]
     return {file: file.relative_to(folder) for file in in_name_order(others or found)}

@@ -13,7 +13,7 @@ _OGG_LAST_PAGE, _OGG_LONGEST_PAGE = 0b100, 65_307
 
 
 def is_cut_short(path: Path, container_format: str) -> bool:
-    """False too for a format that does not tell. Formats go by FFmpeg's names."""
+    """Whether the end is missing. It is False for a format, by FFmpeg's name, that has no check."""
     check = _CHECKS.get(container_format.partition(",")[0])
     if check is None or not path.is_file():
         return False
@@ -26,7 +26,8 @@ def _matroska(data: mmap.mmap) -> bool:
     at = 0
     while at < len(data) and (id_bytes := 9 - data[at].bit_length()) <= _MATROSKA_LONGEST_ID:
         is_segment = data[at : at + 4] == b"\x18\x53\x80\x67"
-        if (at := at + id_bytes) >= len(data):
+        at += id_bytes
+        if at >= len(data):
             return True
         size_bytes = 9 - data[at].bit_length()
         open_size = 2 ** (7 * size_bytes) - 1
@@ -41,7 +42,9 @@ def _mp4(data: mmap.mmap) -> bool:
     at, kind = 0, b""
     while at + 8 <= len(data):
         size, kind = int.from_bytes(data[at : at + 4]), data[at + 4 : at + 8]
-        if (size := int.from_bytes(data[at + 8 : at + 16]) if size == 1 else size) < 8:
+        if size == 1:  # the true size follows, in 64 bits
+            size = int.from_bytes(data[at + 8 : at + 16])
+        if size < 8:
             return False
         at += size
     return at > len(data) and kind in (b"mdat", b"moof", b"moov")  # and not a phone's own trailer
@@ -49,8 +52,8 @@ def _mp4(data: mmap.mmap) -> bool:
 
 def _avi(data: mmap.mmap) -> bool:
     at = 0
-    while data[at : at + 4] == b"RIFF" and (size := data[at + 4 : at + 8]) != b"\xff" * 4:
-        at += 8 + int.from_bytes(size, "little")
+    while data[at : at + 4] == b"RIFF" and data[at + 4 : at + 8] != b"\xff" * 4:
+        at += 8 + int.from_bytes(data[at + 4 : at + 8], "little")
     return at > len(data)
 
 
@@ -61,7 +64,8 @@ def _asf(data: mmap.mmap) -> bool:
 
 def _flv(data: mmap.mmap) -> bool:
     """Each tag is followed by its own size, in which its header counts for 11 bytes."""
-    at = len(data) - 4 - (size := int.from_bytes(data[-4:]))
+    size = int.from_bytes(data[-4:])
+    at = len(data) - 4 - size
     return at < 0 or int.from_bytes(data[at + 1 : at + 4]) + 11 != size
 
 

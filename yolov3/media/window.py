@@ -8,7 +8,7 @@ from yolov3.support.messages import log
 
 
 class Window:
-    """Matplotlib's, since the OpenCV build that runs on servers has none."""
+    """A Matplotlib window. The headless build of OpenCV, which we use, cannot open one."""
 
     def __init__(self, interrupted: Callable[[], bool]) -> None:
         from matplotlib import pyplot
@@ -17,9 +17,7 @@ class Window:
         self._figure = pyplot.figure("YOLOv3")
         self._has_display = self._figure.canvas.required_interactive_framework is not None
         if not self._has_display:
-            log.warning(
-                "There is no display, or no Tk or Qt for Matplotlib: going on without --show."
-            )
+            log.warning("There is no display, or no Tk or Qt, so --show is ignored.")
         self._axes = self._figure.add_axes((0, 0, 1, 1))
 
     @property
