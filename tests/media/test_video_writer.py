@@ -57,6 +57,14 @@ def test_a_reused_buffer_and_other_sizes_and_colour_orders_give_the_same_scene()
         video.write(SCENE)
 
 
+def test_a_pause_of_a_night_is_kept():
+    with yolov3.VideoWriter("out.mp4") as video:
+        for seconds in (0, 1, 36_000, 36_001):
+            video.write(SCENE, seconds)
+    with av.open("out.mp4") as container:
+        assert [frame.time for frame in container.decode()][-2:] == [36_000, 36_001]
+
+
 def test_a_failing_program_leaves_a_whole_video():
     with pytest.raises(KeyError), yolov3.VideoWriter("out.mp4") as video:
         video.write(SCENE), video.write(SCENE)

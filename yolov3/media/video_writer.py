@@ -21,6 +21,7 @@ from yolov3.support.errors import UserError
 from yolov3.support.runtimes import import_library
 
 _TICK = Fraction(1, 90_000)
+_LONGEST_FRAME = 2**30  # ticks, over three hours. MP4 cannot store twice that
 _BT601 = 6
 # Written in fragments that play by themselves, and made a plain MP4 when it is closed.
 _SURVIVES_A_KILL = {
@@ -63,6 +64,7 @@ class VideoWriter:
         self._rate = Fraction(rate or USUAL_RATE).limit_denominator(1001)
         self._source_times: Iterator[float] = iter(())
         self._sound: Sound | None = None
+        self._last_frame: Any = None
         with self._naming_failure(), ExitStack() as stack:
             if file:
                 source = stack.enter_context(open_video(file))
@@ -100,11 +102,9 @@ class VideoWriter:
             frame = self._yuv_frame(rgb_pixels(image, bgr))
             if self._last_tick < 0:
                 self._track.width, self._track.height = frame.width, frame.height
-            frame.pts, frame.time_base = tick, _TICK
-            self._container.mux(self._track.encode(frame))
-            self._last_tick = tick
-            if self._sound:
-                self._sound.copy_until(float(tick * _TICK))
+            while self._last_frame and tick - self._last_tick > _LONGEST_FRAME:
+                self._add(self._last_frame, self._last_tick + _LONGEST_FRAME)
+            self._add(frame, tick)
 
     def close(self) -> None:
         """Finish the file."""
@@ -123,6 +123,13 @@ class VideoWriter:
             image = cv2.copyMakeBorder(image, 0, odd_height, 0, odd_width, cv2.BORDER_REPLICATE)
         planes = cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420)  # faster than FFmpeg's
         return self._av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
+
+    def _add(self, frame: Any, tick: int) -> None:
+        frame.pts, frame.time_base = tick, _TICK
+        self._container.mux(self._track.encode(frame))
+        self._last_frame, self._last_tick = frame, tick
+        if self._sound:
+            self._sound.copy_until(float(tick * _TICK))
 
     def _finish(self) -> None:
         if self._last_tick >= 0:
