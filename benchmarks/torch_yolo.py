@@ -65,8 +65,9 @@ def _block(layer: graph.Layer, training: bool) -> nn.Module:
 def _convolution(layer: graph.Convolution, training: bool) -> nn.Module:
     (kernel, bias), normed = layer.folded(), training and layer.norm is not None
     side, _, channels, filters = kernel.shape
+    padding = (side - 1) // 2
     convolution = nn.Conv2d(
-        channels * layer.groups, filters, side, layer.stride, side // 2, 1, layer.groups, not normed
+        channels * layer.groups, filters, side, layer.stride, padding, 1, layer.groups, not normed
     )
     values = kernel.transpose(3, 2, 0, 1), bias
     for own, value in zip(convolution.state_dict().values(), values, strict=False):
@@ -75,6 +76,8 @@ def _convolution(layer: graph.Convolution, training: bool) -> nn.Module:
 
 
 def _activate(x: torch.Tensor, activation: graph.Activation) -> torch.Tensor:
+    if activation.function == "silu":
+        return functional.silu(x, inplace=True)
     slope = activation.parameter
     return functional.leaky_relu_(x, slope) if slope else functional.relu_(x)
 

@@ -4,7 +4,7 @@ PyTorch gets our batches, a cheaper loss and no weight average, so it has less t
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 import cyclopts
@@ -21,8 +21,14 @@ from yolov3.training.schedule import Rates
 if TYPE_CHECKING:
     from yolov3.training.data.loader import Batch
 
-STEPS = {"yolov3-tiny": 24, "yolo-fastest-xl": 16, "yolov3-slim": 16, "yolov3-resnet18": 10}
-STEPS |= {"yolov3-resnet50": 4, "yolov3": 4, "yolov3-spp": 4}
+NANO = "yolox-nano"
+STEPS = {
+    NANO: 32,
+    "yolov3-tiny": 24,
+    "yolo-fastest-xl": 16,
+    "yolov3-slim": 16,
+}
+STEPS |= {"yolov3-resnet18": 10, "yolov3-resnet50": 4, "yolov3": 4, "yolov3-spp": 4}
 WARM_UP, SIZE = 3, "416"
 
 
@@ -37,12 +43,16 @@ def measure(model: str, library: str, steps: int) -> float:
     from yolov3.training.start import open_start
 
     dataset = yolov3.load_dataset(SHARED / "data/bccd")
-    options = TrainOptions(model=model, from_scratch=True, size=SIZE, recipe=yolov3.Recipe(crop=0))
+    # Nano is timed as it is fine-tuned, and PyTorch leaves the same first layers fixed.
+    start = SHARED / "yolox/yolox_nano.onnx" if model == NANO else model
+    options = TrainOptions(
+        model=start, from_scratch=model != NANO, size=SIZE, recipe=yolov3.Recipe(crop=0)
+    )
     cluster = join_cluster()
     plan = make_plan(open_start(dataset, options, cluster.on_gpu), dataset, options, cluster)
     step: Callable[[Batch], object]
     if library == "PyTorch":
-        step = torch_step(from_keras(plan.start.network))
+        step = torch_step(from_keras(plan.start.network), plan.start.fixed_layers)
     else:
         learner = Learner(plan)
 
@@ -58,14 +68,17 @@ def measure(model: str, library: str, steps: int) -> float:
     return steps * plan.batch_size / (times[-1] - times[WARM_UP - 1])
 
 
-def torch_step(graph: Graph) -> Callable[["Batch"], None]:
+def torch_step(graph: Graph, fixed: Collection[str]) -> Callable[["Batch"], None]:
     import torch
     from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
     from benchmarks.torch_yolo import TorchYolo
 
     network = TorchYolo(graph, training=True)
-    optimizer = torch.optim.AdamW(network.parameters(), 1e-4)
+    for layer, block in zip(graph.layers, network.blocks, strict=True):
+        block.requires_grad_(layer.name not in fixed)
+    learning = [each for each in network.parameters() if each.requires_grad]
+    optimizer = torch.optim.AdamW(learning, 1e-4, fused=True)
 
     def step(batch: "Batch") -> None:
         outputs = network(torch.from_numpy(batch.images))
@@ -85,9 +98,10 @@ def main(*models: str) -> None:
         ours, peer = (
             in_own_process(measure, model, library, STEPS[model]) for library in ("ours", "PyTorch")
         )
-        rows.append([model, f"{ours:.2f}", f"{peer:.2f}", f"{ours / peer:.2f}"])
-        met &= ours >= peer
-    report(["Images a second", "Ours", "PyTorch", "Ratio (target 1)"], rows, met)
+        target = 1.2 if model == NANO else 1
+        rows.append([model, f"{ours:.2f}", f"{peer:.2f}", f"{ours / peer:.2f}", target])
+        met &= ours >= target * peer
+    report(["Images a second", "Ours", "PyTorch", "Ratio", "Target"], rows, met)
 
 
 if __name__ == "__main__":

@@ -1,101 +1,177 @@
-"""Trains on real data sets for a fixed time with no other option, beside an earlier commit."""
+"""Trains on real data sets for a fixed time with no other option, beside two peers.
+
+The peers are release 0.5.0, which starts from tiny, and Ultralytics' YOLO11n: see `yolo11n.py`.
+"""
 
 import subprocess
 import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import cyclopts
 import numpy as np
 
 import yolov3
+from benchmarks import yolo11n
 from benchmarks.common import ROOT, SHARED, report
+from utils.boxes import Array
 
 SETS = ("bccd", "raccoon", "aquarium", "cards", "thermal")
 FEW, HOUR = "raccoon-20", "aquarium-hour"
-MINUTES = dict.fromkeys(SETS, 10) | {FEW: 3, HOUR: 60}
-EARLIER = "a0a5568"
-_MIN_MEAN_GAIN, _MAX_LOSS, _MIN_THERMAL_GAIN = 0.08, 0.01, 0.15
-_MIN_AP50, _MIN_AP = {"aquarium": 0.62, FEW: 0.92, HOUR: 0.75}, {FEW: 0.48}
+MINUTES, SHORT_MINUTES = dict.fromkeys(SETS, 10) | {FEW: 3, HOUR: 60}, 3
+EARLIER = "424ac3a"
+PEER_SETTINGS = {
+    "416": yolo11n.FOR_A_CPU,
+    "640": yolo11n.FOR_A_CPU | {"imgsz": 640},
+    "frozen": yolo11n.FOR_A_CPU | {"imgsz": 512, "freeze": 5, "lr0": 0.002},
+}
+_MIN_MEAN_GAIN, _MIN_SPEEDUP = 0.12, 2
+_MIN_AP = {FEW: 0.58}
+_MIN_AP50 = {"raccoon": 0.96, "cards": 0.96, "bccd": 0.91, "aquarium": 0.75, FEW: 0.95, HOUR: 0.82}
 
 
 def checkout(commit: str, out: Path) -> Path:
     """A commit's files, in a folder of their own."""
-    (tree := out / commit).mkdir(parents=True, exist_ok=True)
+    tree = out / commit
+    tree.mkdir(parents=True, exist_ok=True)
     archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
     subprocess.run(["tar", "-x"], input=archive, cwd=tree, check=True)
     return tree
 
 
+def whole_set(name: str) -> Path:
+    return SHARED / "data" / name.partition("-")[0]
+
+
 def training_data(name: str, out: Path) -> Path:
-    data = SHARED / "data" / name.partition("-")[0]
+    data = whole_set(name)
     if name != FEW:
         return data
-    (few := out / FEW).mkdir(exist_ok=True)
+    few = out / FEW
+    few.mkdir(exist_ok=True)
     for sample in yolov3.load_dataset(data).splits["train"][:20]:
         for path in (sample.image, data / "annotations" / f"{sample.image.stem}.xml"):
             (few / path.name).write_bytes(path.read_bytes())
     return few
 
 
-def trained_scores(tree: Path, name: str, run: Path, split: str, *options: str) -> list[float]:
-    """AP and AP50 of a run by some tree's train.py. A run that has finished is only scored."""
+def trained(tree: Path, name: str, run: Path, minutes: float, seed: int = 0) -> Path:
+    """Run some tree's train.py, unless that run has finished before."""
+    starts = run.parent / "model_data"  # so that no weights are downloaded
+    starts.mkdir(parents=True, exist_ok=True)
+    for weights in (SHARED / "darknet/yolov3-tiny.weights", SHARED / "yolox/yolox_nano.onnx"):
+        if not (starts / weights.name).exists():
+            (starts / weights.name).symlink_to(weights)
     if not (run / "report.html").is_file():
-        command = [sys.executable, tree / "train.py", training_data(name, run.parent), *options]
-        command += ["--minutes", str(MINUTES[name]), "--out", run]
-        # In the folder of the weights, so that they are not downloaded.
-        subprocess.run(list(map(str, command)), cwd=SHARED / "darknet", check=True)
-    scores = yolov3.evaluate(run, SHARED / "data" / name.partition("-")[0], split=split)
-    return [scores.ap, scores.ap50]
+        command = [sys.executable, tree / "train.py", training_data(name, run.parent)]
+        command += ["--minutes", str(minutes), "--seed", str(seed), "--out", run]
+        subprocess.run(list(map(str, command)), cwd=run.parent, stdout=2, check=True)
+    return run
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Makes runs in a folder, and gives their AP and AP50 as means over the seeds."""
+
+    out: Path
+    seeds: Sequence[int]
+    split: str
+    peer_settings: Sequence[str]
+
+    def ours(self, name: str, label: str = "now") -> Array:
+        tree = checkout(EARLIER, self.out) if label == EARLIER else ROOT
+        minutes = SHORT_MINUTES if label == "short" else MINUTES[name]
+        runs = (
+            trained(tree, name, self.out / f"{name}-{label}-{seed}", minutes, seed)
+            for seed in self.seeds[: 1 if name == HOUR else None]
+        )
+        return _means([yolov3.evaluate(run, whole_set(name), split=self.split) for run in runs])
+
+    def peer_runs(self, name: str) -> list[yolo11n.PeerRun]:
+        """YOLO11n for each seed, with the settings whose first seed validates best."""
+
+        def run(settings: str, seed: int = self.seeds[0]) -> yolo11n.PeerRun:
+            out = self.out / f"{name}-yolo11n-{settings}-{seed}"
+            return yolo11n.fine_tune(
+                whole_set(name), MINUTES[name], out, PEER_SETTINGS[settings], seed
+            )
+
+        best = max(
+            self.peer_settings,
+            key=lambda each: yolo11n.scores(run(each), whole_set(name), "val").ap,
+        )
+        return [run(best, seed) for seed in self.seeds]
 
 
 def main(
-    *data: str, seeds: str = "0,1", split: str = "test", out: Path = Path("logs/transfer")
+    *data: str,
+    seeds: str = "0,1",
+    split: str = "test",
+    beside: str = "earlier,yolo11n,short",
+    peer_settings: str = ",".join(PEER_SETTINGS),
+    out: Path = Path("logs/transfer"),
 ) -> None:
-    """Print each set's mean over the seeds, and the targets.
+    """Print each set's AP / AP50 as a mean over the seeds, and the targets. It takes ten hours.
 
     Args:
         data: Default: the five sets, raccoon-20 (its first 20 images) and aquarium-hour.
+        beside: What to compare with: release 0.5.0, YOLO11n, and our own run of three minutes.
+        peer_settings: The settings to try for YOLO11n. Validation chooses among them for each set.
         out: Keeps the runs, so that a benchmark that was stopped goes on where it was.
     """
-    out = out.resolve()
-    earlier = checkout(EARLIER, out)
-
-    def mean_scores(tree: Path, name: str, label: str, *options: str) -> np.ndarray:
-        runs = {
-            k: out / f"{name}-{label}-{k}" for k in seeds.split(",")[: 1 if name == HOUR else None]
-        }
-        return np.mean(
-            [trained_scores(tree, name, runs[k], split, "--seed", k, *options) for k in runs], 0
-        )
-
-    rows, gains, met = [], [], True
+    numbers = [int(seed) for seed in seeds.split(",")]
+    contest = Contest(out.resolve(), numbers, split, peer_settings.split(","))
+    scores: dict[str, dict[str, Array]] = {}
+    speedups, timings, met = [], {}, True
     for name in data or MINUTES:
-        now, before = mean_scores(ROOT, name, "now"), None
-        least = np.array([_MIN_AP.get(name, 0.0), _MIN_AP50.get(name, 0.0)])
-        if name in SETS:
-            before = mean_scores(earlier, name, EARLIER, "--model", "yolov3-tiny")
-            gains.append(now[0] - before[0])
-            least[0] = before[0] - _MAX_LOSS
-            if name == "thermal":
-                least[1] = before[1] + _MIN_THERMAL_GAIN
-        met &= bool((now >= least).all())
-        steps = [_mean_steps(out, name, label) for label in ("now", EARLIER)[: 1 + (name in SETS)]]
-        rows.append([name, MINUTES[name], *map(_pair, (now, before, least)), " / ".join(steps)])
-    if len(gains) == len(SETS):
-        met &= bool(np.mean(gains) >= _MIN_MEAN_GAIN)
-        rows.append(
-            ["mean gain in AP", "", f"{np.mean(gains):+.3f}", "", f"{_MIN_MEAN_GAIN:+}", ""]
-        )
-    report(["Data", "Minutes", "AP / AP50", EARLIER, "Target", "Steps, now / then"], rows, met)
+        own = scores[name] = {"now": contest.ours(name)}
+        own["target"] = np.array([_MIN_AP.get(name, 0), _MIN_AP50.get(name, 0)])
+        met &= bool((own["now"] >= own["target"]).all())
+        if name in SETS and "earlier" in beside:
+            own[EARLIER] = contest.ours(name, EARLIER)
+        if name in SETS and "short" in beside:
+            own["short"] = contest.ours(name, "short")
+        if name in SETS and "yolo11n" in beside:
+            runs = contest.peer_runs(name)
+            own["yolo11n"] = _means([yolo11n.scores(run, whole_set(name), split) for run in runs])
+            met &= bool(own["now"][0] > own["yolo11n"][0])
+            model = contest.out / f"{name}-now-{numbers[0]}"
+            ours, peer = yolo11n.time_both(model, runs[0], whole_set(name))
+            speedups.append(peer.one_a_call / ours.one_a_call)
+            timings[name] = [
+                f"{1000 * ours.one_a_call:.1f} / {1000 * peer.one_a_call:.1f}",
+                f"{1000 * ours.network:.1f} / {1000 * peer.network:.1f}",
+            ]
+
+    if scores.keys() >= set(SETS):
+        labels = scores[SETS[0]].keys() - {"target"}
+        mean = {label: np.mean([scores[name][label] for name in SETS], 0) for label in labels}
+        if EARLIER in mean:
+            mean["target"] = np.array([mean[EARLIER][0] + _MIN_MEAN_GAIN, 0])
+            met &= bool(mean["now"][0] >= mean["target"][0])
+        if {"short", "yolo11n"} <= labels:
+            met &= bool(mean["short"][0] >= mean["yolo11n"][0])
+        if speedups:
+            met &= bool(np.mean(speedups) >= _MIN_SPEEDUP)
+            timings["mean"] = [f"{np.mean(speedups):.2f}× (target {_MIN_SPEEDUP}×)", ""]
+        scores["mean"] = mean
+    columns = {"now": "Ours", "target": "Target", "short": "Ours in 3 minutes"}
+    columns |= {EARLIER: "Release 0.5.0", "yolo11n": "YOLO11n"}
+    rows = [
+        [name, *(_pair(own.get(label, ())) for label in columns), *timings.get(name, ["", ""])]
+        for name, own in scores.items()
+    ]
+    times = ["ms to boxes, ours / YOLO11n", "ms in the network"]
+    report(["AP / AP50", *columns.values(), *times], rows, met)
 
 
-def _mean_steps(out: Path, name: str, label: str) -> str:
-    records = (yolov3.Run(run).read_record() for run in out.glob(f"{name}-{label}-*/"))
-    return f"{np.mean([record['schedule']['steps'] for record in records]):,.0f}"
+def _means(scores: Sequence[yolov3.Scores]) -> Array:
+    return np.mean([(each.ap, each.ap50) for each in scores], axis=0)
 
 
-def _pair(scores: np.ndarray | None) -> str:
-    return "" if scores is None else " / ".join(f"{each:.3f}" if each else "-" for each in scores)
+def _pair(scores: Array | Sequence[float]) -> str:
+    return " / ".join(f"{each:.3f}" if each else "-" for each in scores)
 
 
 if __name__ == "__main__":
