@@ -32,17 +32,18 @@ class PruneOptions:
     speedup: float = 2.5
     """How many times as fast the network should be, as measured on this processor."""
     epochs: int | None = None
-    """Passes over the training images, to recover. Default: as long as the model's own run."""
+    """The epochs that the pruned model trains for. Default: as long as the original's run."""
     minutes: float | None = None
     """Fit pruning and recovery into about this time, instead of a number of epochs."""
     int8: bool = False
     """Also write best-int8.xml for OpenVINO, checked as by 'yolov3 export'."""
     classes: ClassList = None
-    """A class list: it names the data set's numbered classes, or picks named ones."""
+    """A file with a class name on each line. If the labels only number their classes, it names
+    them. Otherwise it picks the classes to keep."""
     recipe: RecipeOption = None
-    """Settings for the recovery, as for training."""
+    """A recipe file for the training that follows the pruning."""
     seed: int = 0
-    """Decides the order and the augmentation."""
+    """The seed for the order of the images and their augmentation."""
     out: PathOption = None
     """The run's folder. Default: a new one in logs/."""
     resume: bool = False
@@ -55,7 +56,7 @@ class PruneOptions:
 
 @dataclass(frozen=True)
 class Pruned:
-    """The new run, and the original beside it and any int8 file, on the validation images."""
+    """The new run, any int8 file, and how they compare with the original in validation."""
 
     run: Run
     int8: Path | None

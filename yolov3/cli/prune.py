@@ -14,12 +14,12 @@ def prune(
     data: list[Path] | None = None,
     options: Annotated[PruneOptions, Parameter(name="*")] = PruneOptions(),
 ) -> int:
-    """Remove the channels that a task does not need, and train the smaller model back.
+    """Remove the channels that a task does not need, and train the smaller model to recover.
 
     Args:
         model: A model file, a run's folder or a preset. Default: the newest finished run.
-        data: The data set that it was trained on; once for each, if there were several. Default:
-            the lists that voc_annotation.py wrote here.
+        data: The data set that the model was trained on. If there were several, give --data once
+            for each. Default: the lists that voc_annotation.py wrote here.
     """
     pruned = yolov3.prune(model, data, **vars(options))
     print(pruned)

@@ -15,8 +15,8 @@ def train(
     """Train a detector, and print the path of the best model.
 
     Args:
-        data: A data set's folder, or its label, list or YAML file. The classes of several
-            are matched by name. Default: the lists that voc_annotation.py wrote here.
+        data: A data set's folder, or its label, list or YAML file. If you name several, their
+            classes are matched by name. Default: the lists that voc_annotation.py wrote here.
     """
     run = yolov3.train(data, **vars(options))
     print(conclude(run, data) if is_unconcluded(run) else run.best)

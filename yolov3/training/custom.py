@@ -23,7 +23,10 @@ _DARKNET_CHANNELS, _NARROWEST_NECK = 256, 0.25  # of Darknet53's finest features
 
 
 def custom_start(given: Callable[..., Any]) -> tuple[keras.Model, ModelInfo]:
-    """A copy of a model, or a backbone under our neck. Only a model of ours has anchors yet."""
+    """A copy of a user's model, or their backbone under our neck, with a description of it.
+
+    Unless it is a model of ours, its anchors are zeros until they are fitted to the data.
+    """
     network = _flattened(given) if isinstance(given, keras.Model) else _with_neck(given)
     require_stock_layers(network)
     network.name, description = split_name(network.name)
@@ -90,7 +93,7 @@ def _inline(model: keras.Model, inputs: Any, prefix: str) -> Any:
 
 
 def _strides(model: keras.Model) -> list[int]:
-    """Each output's stride, refused unless its grid divides the input evenly."""
+    """Each output's stride. An output whose grid does not divide the input is refused."""
     side, strides = 512, []
     outputs = keras.tree.flatten(model(keras.KerasTensor((1, side, side, 3))))
     for shape in (tuple(output.shape) for output in outputs):

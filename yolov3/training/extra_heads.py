@@ -18,9 +18,10 @@ _NEVER, _RARELY = -15.0, -5.3  # logits
 def with_extra_heads(
     network: Graph, info: ModelInfo, classes: Sequence[str], scale_x_y: float
 ) -> tuple[Graph, ModelInfo, set[str]]:
-    """The network with a copy of each head for some new classes, and the copies' layers.
+    """Copy each head for some new classes.
 
-    Every head has rows for all classes, as in Darknet. Those that are not its own never score.
+    Returns the larger network, its description, and the names of the new layers. As in Darknet,
+    every head has a row for every class. The rows of other heads' classes never score.
     """
     # A model that has been extended before has several heads at a stride. The first is copied.
     first_at: dict[int, tuple[str, Head]] = {}

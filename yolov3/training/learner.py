@@ -172,10 +172,13 @@ def _with_optimizer(layers: Sequence[keras.Layer], plan: Plan) -> Group:
     variables = [
         v for layer in sorted(layers, key=lambda each: each.name) for v in layer.trainable_weights
     ]
+    masks = plan.start.branches
     by_weight = {
-        id(layer.kernel): branch_scales(layer.kernel.numpy(), mask, plan.start.new_heads)
+        id(layer.kernel): branch_scales(
+            layer.kernel.numpy(), masks[layer.name], plan.start.new_heads
+        )
         for layer in layers
-        if (mask := plan.start.branches.get(layer.name)) is not None
+        if layer.name in masks
     }
     return variables, ScaledAdamW(variables, plan.recipe, by_weight)
 

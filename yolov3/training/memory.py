@@ -19,7 +19,7 @@ _BYTES_PER_ACTIVATION = 14
 
 
 def images_that_fit(network: keras.Model, canvas: Size) -> int:
-    """An estimate from all the usable memory, so the same on each run. It is at least two."""
+    """An estimate, of at least two. It goes by total memory, so that every run gets the same."""
     convolutions = [layer.output for layer in network.layers if hasattr(layer, "kernel")]
     shapes = keras.Model(network.input, convolutions).compute_output_shape((1, *canvas[::-1], 3))
     per_image = _BYTES_PER_ACTIVATION * sum(map(math.prod, shapes))

@@ -114,7 +114,7 @@ def make_schedule(
 
 
 def default_images_per_device(images: int, devices: int) -> int:
-    """Half as many for a small set, which gains more from steps than from steadier ones."""
+    """Eight, or four for a small set. That gains more from extra steps than from steadier ones."""
     return 8 if images * _DEFAULT_EPOCHS >= 8 * devices * _WANTED_STEPS else 4
 
 

@@ -21,34 +21,38 @@ def _between(default: Any, low: float, high: float = math.inf) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """A `..._share` of the run is a fraction of its steps. None follows the start or the data."""
+    """The settings of a run. `docs/recipe.md` explains each.
+
+    A setting that is left at None gets a default that suits the start and the data. A setting
+    whose name ends in `_share` is a fraction of the run's steps.
+    """
 
     learning_rate: float | None = _between(None, 1e-9, 1)
     """AdamW's peak rate."""
     backbone_rate: float | None = _between(None, 0, 10)
-    """A pretrained backbone's, as a multiple of that."""
+    """A pretrained backbone's rate, as a multiple of `learning_rate`."""
     final_rate: float = _between(0.02, 0, 1)
     """The rate at the last step, as a multiple of `learning_rate`."""
     weight_decay: float = _between(0.05, 0, 10)
     beta_2: float = _between(0.99, 0.5, 0.99999)
     frozen_share: float | None = _between(None, 0, 1)
-    """At the start, with a pretrained backbone frozen."""
+    """How long a pretrained backbone stays frozen at the start."""
     fixed_stride: int | None = _between(None, 0, 64)
     """A pretrained backbone's layers up to this stride never learn. 0 lets all learn."""
     warmup_share: float = _between(0.05, 0, 1)
-    """With the rate rising, from the start and again from unfreezing. At most 500 steps."""
+    """How long the rate rises, at the start and again after unfreezing. At most 500 steps."""
     decay_share: float = _between(0.5, 0, 1)
-    """At the end, with the rate falling linearly."""
+    """How long the rate falls at the end."""
     ema_decay: float = _between(0.9995, 0, 1)
-    """The most that the weight average keeps in a step. 0 turns averaging off."""
+    """The highest decay of the weights' moving average. 0 turns averaging off."""
 
     box_weight: float = _between(10.0, 0)
     objectness_weight: float | None = _between(None, 0)
     class_weight: float | None = _between(None, 0)
     teacher_weight: float = _between(1.0, 0)
-    """Of a teacher's outputs as targets, beside the labels."""
+    """The weight of the loss toward a teacher's outputs. The labels' loss has the weight 1."""
     ignore_iou: float = _between(0.6, 0, 1)
-    """A slot that overlaps a difficult or cut-off object, or a crowd, by more is no negative."""
+    """A slot that overlaps an ignored object by more than this is not taught to be background."""
     top_k: int = _between(10, 1)
     """The most slots that learn one object."""
     iou_power: float | None = _between(None, 0)
@@ -69,7 +73,7 @@ class Recipe:
     aspect: float = _between(1.15, 1, 8)
     """The largest factor by which its aspect ratio changes."""
     translate: float = _between(0.1, 0, 1)
-    """How far it moves even with no room to, as a fraction of the input's sides."""
+    """How far it may move even if it has no room, as a fraction of the input's sides."""
     hue: float = _between(0.02, 0, 0.5)
     """The largest turn of the colour wheel. It is small, since colour may tell classes apart."""
     saturation: float = _between(1.6, 1, 8)
@@ -77,9 +81,9 @@ class Recipe:
     min_visibility: float = _between(0.3, 0, 1)
     """An object with less of its area in view is ignored."""
     ending_share: float = _between(0.4, 0, 1)
-    """At the end, with weaker zoom, aspect and colour changes."""
+    """How long the changes of zoom, aspect and colour are weaker at the end."""
     ending_strength: float | None = _between(None, 0, 1)
-    """Their strength then. Default: from how much the objects of a class vary in size."""
+    """Their strength in that ending. Default: higher if a class's objects vary more in size."""
 
     def __post_init__(self) -> None:
         for each in fields(self):
@@ -101,12 +105,12 @@ class Recipe:
             object.__setattr__(self, each.name, kind(value))  # JSON takes no NumPy numbers
 
     def with_defaults(self, defaults: dict[str, Any]) -> Self:
-        """With these values for the settings that are None."""
+        """A copy in which the settings that are None have these values."""
         return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
 
     @classmethod
     def read(cls, path: str | Path) -> Self:
-        """From a YAML or JSON file that names any of the settings."""
+        """Read a YAML or JSON file that names any of the settings."""
         try:
             settings = yaml.safe_load(read_bytes(Path(path), MEGABYTE))
         except (yaml.YAMLError, ValueError, RecursionError) as error:
@@ -125,7 +129,7 @@ class Recipe:
             raise UserError(f"{path}: {error}") from None
 
     def to_yaml(self) -> str:
-        """The inverse of `read`."""
+        """All the settings, as the text of a file that `read` takes."""
         return yaml.safe_dump(asdict(self), sort_keys=False)
 
 

@@ -26,10 +26,10 @@ class Schedule:
     frozen_steps: int
     peak_rate: float
     backbone_share: float
-    """Of `peak_rate`."""
+    """The backbone's rate, as a multiple of the head's."""
     recipe: Recipe = field(default_factory=Recipe, repr=False)
     validate_every: int = 1
-    """In epochs."""
+    """The epochs from one validation to the next."""
 
     @property
     def epochs(self) -> int:
@@ -54,7 +54,7 @@ class Schedule:
         return steps_done % period == 0 or steps_done == self.steps
 
     def rates(self, step: int) -> Rates:
-        """A warm-up for the head and another as the backbone is unfrozen, a plateau, a decay."""
+        """A step's rates. They warm up, hold, and decay. The backbone warms up once unfrozen."""
         recipe = self.recipe
         left = min(1, (1 - step / self.steps) / recipe.decay_share) if recipe.decay_share else 1
         rate = self.peak_rate * (recipe.final_rate + (1 - recipe.final_rate) * left)
@@ -67,5 +67,5 @@ class Schedule:
         return Rates(rate * head, rate * backbone * self.backbone_share, ema_decay)
 
     def to_json(self) -> dict[str, float]:
-        """All but the recipe, which a run stores with its options."""
+        """Every field but the recipe, which `run.json` holds separately."""
         return {name: value for name, value in vars(self).items() if name != "recipe"}

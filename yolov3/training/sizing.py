@@ -23,7 +23,10 @@ _MIN_CROP, _CROP_PER_LARGE_OBJECT = 320, 1.75
 
 
 def with_fitting_size(info: ModelInfo, samples: Sequence[Sample]) -> ModelInfo:
-    """A model's size, raised for small objects and lowered for large ones; tiles if need be."""
+    """The model with a larger input for small objects, or a smaller one for large objects.
+
+    If the objects would need a huge input, the model gets tiles instead.
+    """
     own, native = max(info.size), float(np.median([max(sample.size) for sample in samples]))
     small, large = _object_sides(samples, (own, own), (_SMALL, _LARGE))
     finest = min(head.stride for head in info.heads)
@@ -38,15 +41,18 @@ def with_fitting_size(info: ModelInfo, samples: Sequence[Sample]) -> ModelInfo:
         why = f"at {own}, a tenth of the objects are over {large:.0f} pixels"
     if side > 2 * _MAX_SIDE:
         tile = round(_TILE_SIDE * native / side)
-        log.info(f"The model will look at tiles of {tile} pixels: {why}. --size turns that off.")
+        log.info(
+            f"The model will look at tiles of {tile} pixels, because {why}. Give --size to use"
+            " whole images."
+        )
         return replace(info, size=(_TILE_SIDE, _TILE_SIDE), tile=(tile, tile))
     side = min(side, max(own, _MAX_SIDE))
-    log.info(f"Input size {side}: {why}. --size sets another.")
+    log.info(f"The input size is {side}, because {why}. --size sets another.")
     return replace(info, size=(side, side))
 
 
 def whole_size(samples: Sequence[Sample], info: ModelInfo) -> Size:
-    """The least canvas that holds each image at the scale at which the model will see it."""
+    """The smallest canvas that holds each image at the scale at which the model will see it."""
     sizes, size = {sample.size for sample in samples}, info.size
     if info.tile:
         side = np.median([max(sample.size) for sample in samples]) * max(size) / max(info.tile)

@@ -149,7 +149,7 @@ def _default_start(on_gpu: bool) -> str:
 
 
 def has_shared_boxes(samples: Sequence[Sample]) -> bool:
-    """Whether the set gives objects several classes as a habit, not as a slip or two."""
+    """Whether the set often labels one box with several classes. A slip or two do not count."""
     shared, objects = 0, 0
     for sample in samples:
         boxes, class_ids = sample.boxes[sample.counted], sample.class_ids[sample.counted]
@@ -181,7 +181,10 @@ def _with_fitting_anchors(info: ModelInfo, dataset: Dataset, options: TrainOptio
 
 
 def _with_new_outputs(source: keras.Model, known: ModelInfo, info: ModelInfo) -> keras.Model:
-    """Keep every weight that fits: box and objectness rows, and those of classes known by name."""
+    """A copy whose output layers have the new classes.
+
+    The rows for the box and the objectness are kept, and so are those of classes with a known name.
+    """
     classes = len(info.classes)
     network = copy_network(source, output_filters=[head.channels(classes) for head in info.heads])
     old_classes = match_classes(info.classes, known.classes)

@@ -36,7 +36,7 @@ class Cluster:
         return nullcontext()
 
     def gather(self, *numbers: float) -> Array:
-        """Every worker's numbers, a row each. It waits until all have asked."""
+        """Wait for all workers to call this, and return their numbers, (workers, numbers)."""
         return np.array([numbers], np.float64)
 
 
@@ -77,7 +77,7 @@ class TensorFlowCluster(Cluster):
 
 @functools.cache
 def join_cluster() -> Cluster:
-    """This process's place. With several workers, call it before any other use of TensorFlow."""
+    """Find the devices and the other workers. Call this before any other use of TensorFlow."""
     backend = keras.backend.backend()
     if backend == "tensorflow":
         return TensorFlowCluster()

@@ -26,7 +26,7 @@ def training_precision(wanted: Precision, on_gpu: bool) -> Precision:
 
 
 def _has_gradients(precision: Precision) -> bool:
-    """Tried, since processors without AVX-512 may predict in a format and still not train in it."""
+    """Try a gradient. A processor may be able to predict in a format and still not train in it."""
     import tensorflow as tf
 
     @tf.function(autograph=False)

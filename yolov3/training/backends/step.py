@@ -37,7 +37,10 @@ class Accumulated(NamedTuple):
 
 
 class Step(ABC):
-    """One phase's step. `groups` are the head's variables and optimizer, then the backbone's."""
+    """A training step, with the backbone either frozen or learning.
+
+    Each of `groups` holds some variables and their optimizer. The head's group comes first.
+    """
 
     def __init__(
         self,
@@ -118,7 +121,7 @@ class Step(ABC):
             optimizer.learning_rate = ops.where(finite, rates[index], 0.0)
 
     def _usable(self, gradients: Any, finite: Tensor) -> Any:
-        """Chosen on the device, so that the host can run ahead."""
+        """The gradients, or zeros if they overflowed. The host does not wait to learn which."""
         return keras.tree.map_structure(lambda each: ops.where(finite, each, 0.0), gradients)
 
     def _descend(self, gradients: Any) -> None:

@@ -37,7 +37,7 @@ def substitutes(on_gpu: bool) -> Substitutes:
 
 
 class FusedBatchNorm(keras.layers.BatchNormalization):
-    """One operation, where Keras's makes a dozen passes."""
+    """Batch norm as one operation. Keras's own makes a dozen passes over the map."""
 
     min_channels = 0
 
@@ -92,7 +92,7 @@ class CpuBatchNorm(FusedBatchNorm):
 
 
 class WideConv(keras.layers.Conv2D):
-    """A wide 3x3 kernel's gradients as forward operations, which oneDNN runs twice as fast."""
+    """Computes a wide 3x3 kernel's gradients by forward operations, which are twice as fast."""
 
     def convolution_op(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         layout = self.kernel_size, self.strides, self.dilation_rate, self.padding, self.data_format
@@ -103,7 +103,7 @@ class WideConv(keras.layers.Conv2D):
 
 
 class StridedDepthwise(keras.layers.DepthwiseConv2D):
-    """Every n-th output of stride 1. oneDNN's own strided gradient is twenty times slower."""
+    """Convolves at stride 1 and keeps every n-th output: a strided gradient is 20 times slower."""
 
     strides: tuple[int, int]
 

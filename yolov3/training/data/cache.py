@@ -1,5 +1,6 @@
 """Images no larger than training needs, so that a big photo is decoded only once."""
 
+import os
 import shutil
 import tempfile
 import threading
@@ -61,6 +62,7 @@ class ImageCache:
 
     def _keep(self, path: Path, image: Array) -> None:
         with self._lock, suppress(OSError):
-            if (end := self._file.seek(0, 2)) + image.nbytes <= self._room:
+            end = self._file.seek(0, os.SEEK_END)
+            if end + image.nbytes <= self._room:
                 np.save(self._file, image)
                 self._offsets[path] = end

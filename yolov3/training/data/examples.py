@@ -49,7 +49,7 @@ class AugmentedDataset:
         return transforms.jitter_colour(example, recipe, rng, strength)
 
     def plain(self, index: int) -> Example:
-        """One sample, only shrunk. One that cannot be read is a blank."""
+        """One sample, shrunk but not augmented. An unreadable image gives a blank."""
         sample = self._samples[index]
         try:
             image = self._images.read(sample.image)

@@ -15,7 +15,7 @@ from yolov3.training.teacher import Teacher
 
 
 class Batch(NamedTuple):
-    """uint8 images, and what `nets.loss.yolo_loss` takes under the same names."""
+    """uint8 images, and their labels in the forms that `nets.loss.yolo_loss` describes."""
 
     images: Array
     truth: Array

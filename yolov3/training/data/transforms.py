@@ -30,7 +30,7 @@ class Example(NamedTuple):
 
 
 def apply_transform(example: Example, transform: Transform, rng: np.random.Generator) -> Example:
-    """The example after a user's transform, less the boxes that it left empty or out of view."""
+    """The example after a user's transform. Boxes that end up empty or out of view are dropped."""
     seeded = {"rng": rng} if "rng" in inspect.signature(transform).parameters else {}
     result = transform(example.image.copy(), example.boxes.copy(), **seeded)
     if not isinstance(result, tuple | list) or len(result) != 2:
@@ -58,9 +58,9 @@ def random_letterbox(
     rng: np.random.Generator,
     strength: float,
 ) -> Letterbox:
-    """A letterbox with a random zoom and aspect, by up to `strength` of their range, and offset.
+    """A letterbox with a random zoom, aspect and offset. `strength` scales the first two.
 
-    A canvas smaller than `size` is a crop, which mostly holds an object of a random class.
+    A canvas that is smaller than `size` is a crop. Some crops are placed so as to hold an object.
     """
     image = size_of(example.image)
     zoom, aspect = (recipe.zoom, recipe.aspect) ** (strength * rng.uniform((-1, -0.5), (1, 0.5)))
@@ -77,7 +77,7 @@ def random_letterbox(
 
 
 def _random_object(example: Example, rng: np.random.Generator) -> Array:
-    """Each of the image's classes is as likely, so that a rare one is not lost among the rest."""
+    """An object's box. Each class is equally likely, so that a rare one gets its turn."""
     boxes, class_ids = example.boxes[example.counted], example.class_ids[example.counted]
     return rng.choice(boxes[class_ids == rng.choice(np.unique(class_ids))])
 

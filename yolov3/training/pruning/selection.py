@@ -45,7 +45,7 @@ class Ranking(NamedTuple):
 def slimmed(
     network: Graph, statistics: Mapping[str, InputStatistics], image: Array, speedup: float
 ) -> Graph:
-    """The widest pruning that makes the network `speedup` times as fast here, on an input."""
+    """The widest pruned network that is `speedup` times as fast here, timed on an image."""
     groups = ChannelGroups.of(network)
     rankings = {group: _ranking(group, network, groups, statistics) for group in groups.prunable}
     plans, original = list(_narrowing(network, groups, rankings)), _runner(network, image)
@@ -69,8 +69,9 @@ def slimmed(
 def _ranking(
     group: str, network: Graph, groups: ChannelGroups, statistics: Mapping[str, InputStatistics]
 ) -> Ranking:
-    """Greedily: the next channel explains the most of what the kept ones leave unexplained.
+    """Rank a group's channels greedily.
 
+    The next channel is the one that explains the most of what the earlier ones leave unexplained.
     So of two twins only one ranks high, however salient both are.
     """
     width, blocks, saliencies = groups.widths[group], [], []
@@ -86,7 +87,8 @@ def _ranking(
         own = residuals.diagonal(axis1=1, axis2=2).clip(0) + RIDGE
         explained = ((weights @ residuals**2)[:, 0] / own).sum(axis=0)
         explained[order] = -1
-        order.append(best := int(explained.argmax()))
+        best = int(explained.argmax())
+        order.append(best)
         gains.append(explained[best])
         column = residuals[:, best] / np.sqrt(own[:, best, None])
         residuals -= column[:, :, None] * column[:, None]
@@ -105,11 +107,12 @@ def _narrowing(
         narrower = {group: (widths[group] - 1) // LANES * LANES for group in spare}
         worth = {g: rankings[g].gains[narrower[g] : widths[g]].mean() / prices[g] for g in spare}
         cheapest = min(spare, key=worth.__getitem__)
-        yield (widths := widths | {cheapest: narrower[cheapest]})
+        widths = widths | {cheapest: narrower[cheapest]}
+        yield widths
 
 
 def _costs(network: Graph, groups: ChannelGroups) -> tuple[Array, Array]:
-    """Work for an input pixel: by pair of a read and a written channel, and by single channel."""
+    """The work per input pixel, for each pair of joined groups and for each group alone."""
     index = {group: number for number, group in enumerate(groups.widths)}
     pairs, singles = np.zeros((len(index),) * 2), np.zeros(len(index))
     for layer in network.layers:
@@ -125,12 +128,13 @@ def _costs(network: Graph, groups: ChannelGroups) -> tuple[Array, Array]:
 def _runner(network: Graph, image: Array) -> Callable[[], object]:
     compiled = openvino_core().read_model(to_onnx(network).SerializeToString())
     compiled.reshape([1, -1, -1, 3])
-    (run := partial(openvino_engine(compiled, "auto"), image[None]))()
+    run = partial(openvino_engine(compiled, "auto"), image[None])
+    run()  # the first call is slower
     return run
 
 
 def _times_faster(one: Callable[[], object], other: Callable[[], object]) -> float:
-    """By the best time of each, which other programs disturb least. They take turns."""
+    """Time two functions in turns, and compare their best times, which noise affects least."""
     times, end = list[list[float]](), time.perf_counter() + _TIMED_SECONDS
     while len(times) < _MIN_ROUNDS or time.perf_counter() < end:
         times.append([timeit.timeit(each, number=1) for each in (one, other)])
