@@ -96,6 +96,12 @@ def test_one_frame_stamped_ten_hours_ahead_changes_no_time():
     assert seconds_of(Path("bad.ts")) == pytest.approx(np.arange(40) / 10)
 
 
+@pytest.mark.parametrize("codec", ["libx264", "mpeg4"])
+def test_an_avi_file_s_frames_come_evenly(codec):
+    path = save_video("a.avi", range(30), rate=10, codec=codec)
+    assert seconds_of(path) == pytest.approx(np.arange(30) / 10)
+
+
 def test_a_title_that_is_not_utf_8_is_no_obstacle(predict_colour):
     with av.open("a.avi", "w") as container:
         container.metadata["title"] = "Caf?"

@@ -78,20 +78,23 @@ def decoded_frames(
     import av
 
     decoded, intact_after = 0, 0
-    is_transport_stream = track.container.format.name == "mpegts"
+    kind = track.container.format.name
     unexplained_breaks: list[int] = []
     try:
         for number, packet in enumerate(packets):
             # Joining two transport streams breaks their packet counter, just before a key frame.
             if packet.is_corrupt:
                 unexplained_breaks.append(number)
-            if packet.is_keyframe and is_transport_stream:
+            if packet.is_keyframe and kind == "mpegts":
                 unexplained_breaks = [at for at in unexplained_breaks if at < number - 2]
             try:
                 frames = packet.decode()
             except av.InvalidDataError:
                 damaged |= decoded > 0  # a live stream usually begins between two key frames
                 continue
+            if kind == "avi":  # it stores no display times, and B-frames get shuffled ones
+                for frame in frames:
+                    frame.pts = frame.dts
             decoded += len(frames)
             if any(frame.is_corrupt for frame in frames):  # near the end, this is a sign of a cut
                 intact_after = decoded + _REORDERED_FRAMES

@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 Item = TypeVar("Item")
 
 _LOOK_AHEAD = 4  # frames that are asked whether a jump in time is real
-_SHORTEST_JUMP = 0.5  # seconds
+_SHORTEST_STEP, _SHORTEST_JUMP = 1e-6, 0.5  # seconds
 
 
 class Lookahead(Generic[Item]):
@@ -66,15 +66,16 @@ def by_stamps(frames: Iterable[Any], interval: float) -> Iterator[Timed]:
         if frame.time is not None:
             zero = frame.time - expected if zero is None else zero
             seconds = frame.time - zero
-        if zero is not None and not 0 < seconds - last < max(_SHORTEST_JUMP, 3 * step):
+        is_steady = _SHORTEST_STEP < seconds - last < max(_SHORTEST_JUMP, 3 * step)
+        if zero is not None and not is_steady:
             following = filter(None, map(ahead.peek, range(_LOOK_AHEAD)))
             later = [each.time - zero for each in following if each.time is not None]
-            if seconds > last:
+            if seconds - last > _SHORTEST_STEP:
                 is_stray = any(last < each < seconds for each in later)
                 # Only one side can speak for the first frame's stamp, or for the last one's.
                 restarts = (number == 1 or not later) and seconds - last > max(60, 100 * interval)
             else:
-                is_stray, restarts = any(each > last for each in later), True
+                is_stray, restarts = any(each - last > _SHORTEST_STEP for each in later), True
             if restarts and not is_stray:
                 zero = frame.time - expected
             if restarts or is_stray:
