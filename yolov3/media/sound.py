@@ -52,8 +52,10 @@ class Sound:
 
 
 def _encoded(frames: Iterator[tuple[Any, float]], encoder: Any) -> Iterator[Any]:
-    """AAC packets from time 0 on. Gaps become silence, and sound that comes too late is dropped."""
+    """AAC packets from time 0 on. A gap is filled with silence, and an overlap is dropped."""
     import av
+
+    written = 0  # samples
 
     def encode(frame: Any) -> Iterator[Any]:
         nonlocal written
@@ -64,7 +66,6 @@ def _encoded(frames: Iterator[tuple[Any, float]], encoder: Any) -> Iterator[Any]
     def kind(timed: tuple[Any, float]) -> tuple[str, str, int]:
         return timed[0].format.name, timed[0].layout.name, timed[0].rate
 
-    written = 0
     for _, alike in groupby(frames, kind):  # a resampler takes one kind, and broadcasts change
         resampler = av.AudioResampler("fltp", "stereo", _RATE)
         for frame, seconds in alike:
