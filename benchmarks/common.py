@@ -71,6 +71,9 @@ def time_prediction(model: Path, paths: list[Path], **options: Any) -> Timing:
     detector.predict(paths[:FIRST_IMAGES])
     cold = time.perf_counter() - start
     inputs = warm_up(detector, paths)
+    for _ in range(2):  # a list may go to an engine of its own, which makes copies too
+        detector.predict(paths)
+        await_copies()
     seconds = median_seconds(
         lambda: list(map(detector.predict, paths)),
         lambda: detector.predict(paths),

@@ -1,22 +1,28 @@
-"""What each way of going faster costs in AP, with tiny's real weights on coco206."""
+"""What each way of going faster costs in AP, with real COCO weights on coco206."""
 
 import shutil
 import tempfile
 from pathlib import Path
 
+import cyclopts
+
 import yolov3
 from benchmarks.common import SHARED, report
+from yolov3.support.files import SHIPPED
 from yolov3.support.runtimes import prefer_onednn
 
-WEIGHTS, DATA = SHARED / "darknet/yolov3-tiny.weights", SHARED / "data/coco206"
+DATA = SHARED / "data/coco206"
+MODELS = {"yolov3-tiny": "darknet/yolov3-tiny.weights", "yolox-nano": "yolox/yolox_nano.onnx"}
 DEFAULT_TOLERANCE, INT8_TOLERANCE = 0.003, 0.01
 
 
-def main() -> None:
+def main(model: str = "yolov3-tiny") -> None:
+    """Score yolov3-tiny or yolox-nano."""
     prefer_onednn()
-    exact = yolov3.evaluate(WEIGHTS, DATA, precision="fp32", full_padding=True)
+    weights, names = SHARED / MODELS[model], SHIPPED / "coco_classes.txt"
+    exact = yolov3.evaluate(weights, DATA, classes=names, precision="fp32", full_padding=True)
     results = {"fp32, square": (exact, 0.0)}
-    results["Default"] = yolov3.evaluate(WEIGHTS, DATA), DEFAULT_TOLERANCE
+    results["Default"] = yolov3.evaluate(weights, DATA, classes=names), DEFAULT_TOLERANCE
     with tempfile.TemporaryDirectory() as folder:
         # Web photos that share no image with coco206.
         (others := Path(folder, "others")).mkdir()
@@ -25,7 +31,7 @@ def main() -> None:
         for name in ("openvino", "onnx", "litert"):
             out = Path(folder, name)
             (path, *_) = yolov3.export(
-                WEIGHTS, format=name, precision="int8", data=others, out=out
+                weights, classes=names, format=name, precision="int8", data=others, out=out
             ).files
             results[f"int8, {name}"] = yolov3.evaluate(path, DATA), INT8_TOLERANCE
     rows = [
@@ -37,4 +43,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    cyclopts.run(main)

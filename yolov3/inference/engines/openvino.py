@@ -18,8 +18,8 @@ from yolov3.support.runtimes import cpu_has, openvino_core
 from yolov3.support.threads import THREADS
 
 _TYPES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
-# Many cores work better on an image each than all on one; two were a sixth slower.
-_MIN_STREAMS = 8
+# From this many cores on, each takes an image of its own. With two, that made tiny a sixth slower.
+MIN_STREAMS = 8
 _WORTH_COMPILING = 32  # images
 
 
@@ -44,7 +44,7 @@ def openvino_engine(
     def concurrent(images: int) -> Engine | None:
         nonlocal batched
         batched += images
-        return engine(THREADS) if THREADS >= _MIN_STREAMS and batched > _WORTH_COMPILING else None
+        return engine(THREADS) if THREADS >= MIN_STREAMS and batched > _WORTH_COMPILING else None
 
     return replace(engine(1), concurrent=concurrent)
 
