@@ -35,7 +35,7 @@ class Letterbox:
 
     @classmethod
     def fit(cls, image: Size, canvas: Size, letterbox: bool = True) -> Self:
-        """Centre the whole image on the canvas, keeping its aspect ratio, or stretch it to fill."""
+        """Fit an image to a canvas. It is centred with its aspect ratio, or else stretched."""
         scaled = canvas
         if letterbox:
             scale = min(canvas[0] / image[0], canvas[1] / image[1])

@@ -1,8 +1,8 @@
 """Non-maximum suppression.
 
-OpenCV's is the fastest for a few hundred boxes, but compares all pairs and cannot stop at a limit.
-Alone, it took 90 times as long to keep 300 of 10,000 boxes, and 11 s against 0.5 s for the 50,000
-boxes of a tiled 100-megapixel image.
+OpenCV's NMS is the fastest for a few hundred boxes, so it gets blocks of that size. It compares all
+pairs and cannot stop at a limit. On its own, it takes 90 times as long to keep 300 of 10,000 boxes,
+and 11 s against 0.5 s for the 50,000 boxes of a tiled 100-megapixel image.
 """
 
 import math
@@ -54,7 +54,10 @@ def nms(
 def vote(
     boxes: Array, scores: Array, class_ids: Array, kept: Array, iou_threshold: float = VOTING_IOU
 ) -> Array:
-    """Box voting: each kept box as the score-weighted mean of its class's boxes that overlap it."""
+    """Box voting: move each kept box to the score-weighted mean of the boxes that overlap it.
+
+    `kept` (K,) indexes `boxes` (N, 4), and the result is (K, 4). Only boxes of its class vote.
+    """
     voters = np.flatnonzero(scores > MIN_VOTING_SCORE)
     rows, columns = _overlapping_pairs(boxes, class_ids, kept, voters, iou_threshold)
     voters = voters[columns]
@@ -68,7 +71,8 @@ def _survivors_of_few(boxes: Array, class_ids: Array, iou_threshold: float) -> A
     """Which of some boxes NMS keeps, (N,). They are in order, best first."""
     # OpenCV takes any two empty boxes for the same, and mixes classes at negative coordinates.
     alive = ~(area(boxes) > 0)
-    if len(rows := np.flatnonzero(~alive)):
+    rows = np.flatnonzero(~alive)
+    if len(rows):
         boxes = boxes[rows].astype(float) - boxes[rows].min()
         boxes[:, 2:] = sides(boxes)
         scores, ids = [1.0] * len(rows), class_ids[rows].tolist()  # its sort is stable
@@ -77,7 +81,7 @@ def _survivors_of_few(boxes: Array, class_ids: Array, iou_threshold: float) -> A
 
 
 def _survivors_of_many(boxes: Array, class_ids: Array, iou_threshold: float) -> Array:
-    """The same, comparing only boxes that lie close together."""
+    """Like `_survivors_of_few`, but it compares only boxes that lie close together."""
     every, alive = np.arange(len(boxes)), [True] * len(boxes)
     pairs = _overlapping_pairs(boxes, class_ids, every, every, iou_threshold)
     pairs = pairs[:, pairs[0] < pairs[1]]

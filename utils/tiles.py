@@ -37,7 +37,9 @@ def merge_views(
     class_ids: Array,
     cross_class_iou: float | None = None,
 ) -> tuple[Array, Array]:
-    """One box an object: the index of its best-scoring detection (M,), and its box (M, 4).
+    """Merge the detections of several views into one for each of M objects.
+
+    Returns the index of each object's best-scoring detection (M,), and its merged box (M, 4).
 
     `views` (V, 4) are the tiles and, last, the whole image. Each box (N, 4) is in the image's
     pixels, and was found in the view that `view_ids` gives. Boxes of two classes are of one object
@@ -46,7 +48,7 @@ def merge_views(
     own, image = views[view_ids], views[-1]
     tile = sides(views[0])
     cut = (np.abs(boxes - own) < _EDGE * np.tile(tile, 2)) & (own != image)
-    # What fits in the overlap, some tile sees whole, and more sharply than the whole image does.
+    # An object that fits in the overlap is whole in some tile, and sharper than in the whole image.
     fits = sides(boxes) < (OVERLAP - 2 * _EDGE) * tile
     from_whole = view_ids == len(views) - 1
     seen_better = np.where(from_whole, fits.all(1), (fits & (cut[:, :2] | cut[:, 2:])).any(1))

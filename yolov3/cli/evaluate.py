@@ -21,8 +21,8 @@ def evaluate(
 
     Args:
         data: A data set's folder, or its label, list or YAML file.
-        model: A preset, a model file or Darknet weights. Give it again for each model to
-            compare with the first. Default: the newest finished run.
+        model: A preset, a model file or Darknet weights. Repeat the option to compare further
+            models with the first. Default: the newest finished run.
         json_target: A file for the scores as JSON, or - for standard output.
     """
     file = json_file(json_target, b'{"objects":', b'{"models":')

@@ -33,7 +33,8 @@ from yolov3.support.options import (
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions(ImportOptions):
     size: SizeOption = None
-    """What images are scaled to fit, N or WxH in multiples of 32. Default: the model's own."""
+    """The network's input size, as N or WxH in multiples of 32. Images are scaled to fit it.
+    Default: the model's own."""
     full_padding: bool = False
     """Pad each image to the whole size, as Darknet does, not just to a multiple of 32."""
     tile: bool | None = None
@@ -50,9 +51,11 @@ class ModelOptions(ImportOptions):
     max_detections: int | None = None
     """The most boxes to report for one image, or for each of its tiles. Default: no limit."""
     precision: Precision = "auto"
-    """auto is bf16 on a processor that has it, fp16 on a GPU, else fp32."""
+    """What the network computes in. auto is bf16 on a processor that has it, fp16 in Keras on a
+    GPU, and otherwise fp32."""
     engine: EngineName = "auto"
-    """auto is ONNX Runtime or Keras on a GPU, else OpenVINO; for an export, its own runtime."""
+    """What runs the network. auto is OpenVINO on a CPU, and ONNX Runtime or Keras on a GPU. An
+    export runs in its own runtime."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -83,7 +86,8 @@ class _Arguments(ModelOptions, LoadOptions):
 def load(model: str | Path | None = None, **options: Any) -> Detector:
     """A detector from a preset or a model file; by default, the newest finished run.
 
-    `only` is a class name or a list of them. The other keywords are the options of `predict.py`.
+    `only` is a class name or a list of them. The other keywords are the options of `predict.py`,
+    as in `load("yolov3-tiny", confidence=0.5, only="person", size=608)`.
     """
     given = _Arguments(model, **options)
     return open_detector(model, given, given.confidence, given.only)
@@ -113,7 +117,7 @@ def open_detector(
 
 
 def adjusted(detector: Detector, confidence: float | None = None, **options: Any) -> Detector:
-    """A loaded detector with some of `ModelOptions` changed. Those that cannot be are refused."""
+    """A copy of a detector with other `ModelOptions`. Options that loading fixed are refused."""
     settings = ModelOptions(**options)
     given = {name: value for name, value in options.items() if value not in (None, "auto")}
     changes = {

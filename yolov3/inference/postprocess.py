@@ -20,7 +20,7 @@ from yolov3.support.messages import log
 
 DEFAULT_CONFIDENCE, DEFAULT_IOU = 0.25, 0.45
 DEFAULT_MAX_DETECTIONS = 300
-"""Where a limit is needed: for near misses, for scoring, and inside an exported graph."""
+"""The limit on boxes where one is needed: for near misses, for scoring, and inside an export."""
 NEAR_MISS_FLOOR = 0.01
 """A near miss is a box that scores over this, but not over the confidence threshold."""
 
@@ -36,19 +36,18 @@ class Candidates(NamedTuple):
 def candidates(
     outputs: Sequence[Array], output: Output, info: ModelInfo, min_score: float
 ) -> Candidates:
-    """What scores over `min_score`, from an engine's outputs for one image, in input pixels."""
+    """The boxes that score over `min_score`, in input pixels, from the outputs for one image."""
     if output is Output.NMS:
         boxes, scores, class_ids = outputs
-    else:
-        boxes, scores = _decoded(outputs, info, min_score) if output is Output.LOGITS else outputs
-        # Flat, since NumPy is slow along a short axis.
-        rows, class_ids = np.divmod(np.flatnonzero(scores > min_score), scores.shape[1])
-        if not info.multi_label:
-            rows = np.flatnonzero(np.bincount(rows))
-            class_ids = scores[rows].argmax(axis=1)
-        return Candidates(boxes[rows], scores[rows, class_ids], class_ids)
-    rows = np.flatnonzero(scores > min_score)
-    return Candidates(boxes[rows], scores[rows], class_ids[rows].astype(int))
+        rows = np.flatnonzero(scores > min_score)
+        return Candidates(boxes[rows], scores[rows], class_ids[rows].astype(int))
+    boxes, scores = _decoded(outputs, info, min_score) if output is Output.LOGITS else outputs
+    # The scores are searched as a flat array, since NumPy is slow along a short axis.
+    rows, class_ids = np.divmod(np.flatnonzero(scores > min_score), scores.shape[1])
+    if not info.multi_label:
+        rows = np.flatnonzero(np.bincount(rows))
+        class_ids = scores[rows].argmax(axis=1)
+    return Candidates(boxes[rows], scores[rows, class_ids], class_ids)
 
 
 def _decoded(logits: Sequence[Array], info: ModelInfo, min_score: float) -> tuple[Array, Array]:
@@ -59,7 +58,7 @@ def _decoded(logits: Sequence[Array], info: ModelInfo, min_score: float) -> tupl
 
 @dataclass(frozen=True)
 class PostProcessor:
-    """Which of a model's boxes are reported. Its results still hold the near misses."""
+    """Decides which of a model's boxes are reported. Its results still hold the near misses."""
 
     info: ModelInfo
     confidence: float
@@ -82,11 +81,11 @@ class PostProcessor:
         return replace(found, boxes=boxes, truncated=found.truncated or is_full)[area(boxes) > 0]
 
     def for_tiles(self) -> "PostProcessor":
-        """For what goes into `merge`: an unwanted class may yet win another tile's box."""
+        """The settings for each tile. An unwanted class stays if it may win a box in `merge`."""
         return self if self._cross_class_iou is None else replace(self, only=())
 
     def merge(self, views: Array, parts: Sequence[Detections]) -> Detections:
-        """One result from those of an image's views (V, 4): its tiles and, last, all of it."""
+        """Merge the results of an image's views (V, 4), which are its tiles and then the whole."""
         view_ids = np.repeat(np.arange(len(views)), [len(part) for part in parts])
         boxes, scores, class_ids = (
             np.concatenate(column)
@@ -110,18 +109,18 @@ class PostProcessor:
 
     @property
     def _unlimited_over(self) -> float:
-        """The score over which the limit cuts nothing."""
+        """A box that scores over this is never cut by the limit."""
         return math.inf if self.max_detections else self.confidence
 
     def _voted(self, found: Candidates) -> Candidates:
-        """What NMS within each class keeps, after box voting, as an export with NMS gives it."""
+        """The boxes that NMS keeps within each class, moved by voting as in an export's NMS."""
         if self.only and self._cross_class_iou is None:
             found = Candidates(*(each[np.isin(found.class_ids, self.only)] for each in found))
         kept = nms(*found, self.iou, self._limit + DEFAULT_MAX_DETECTIONS, self._unlimited_over)
         return Candidates(vote(*found, kept), found.scores[kept], found.class_ids[kept])
 
     def _suppress(self, found: Candidates, views: int = 1) -> Detections:
-        """NMS, the class filter, and a limit that by default cuts only near misses."""
+        """Apply NMS, the class filter and the limit. By default the limit cuts only near misses."""
         boxes, scores, class_ids = found
         limit, unlimited_over = views * self._limit, self._unlimited_over
         wanted = np.isin(class_ids, self.only) if self.only else np.ones(len(scores), bool)

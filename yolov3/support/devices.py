@@ -61,7 +61,8 @@ def warn_of_unused_gpu() -> None:
 
 
 def _why_unused() -> str:
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) in ("", "-1"):
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible in ("", "-1"):
         return f"CUDA_VISIBLE_DEVICES='{visible}' hides it."
     if sys.platform == "win32":
         return "TensorFlow and JAX use GPUs on Windows only under WSL 2."

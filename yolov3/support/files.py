@@ -26,9 +26,10 @@ def cache_folder() -> Path:
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
-    """A file's content, unless it has more than `limit` bytes."""
+    """A file's content. A file of more than `limit` bytes is refused."""
     try:
-        if (size := path.stat().st_size) > limit:
+        size = path.stat().st_size
+        if size > limit:
             raise UserError(
                 f"{path} has {size:,} bytes, past the limit of {limit // MEGABYTE:,} MB for such"
                 " a file. Is it the right one?"
@@ -61,7 +62,7 @@ def sha256(path: Path) -> str:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which replaces `path` only once it is whole and on disk."""
+    """Yield a temporary path to write to. It replaces `path` only once it is whole and on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{secrets.token_hex(8)}{path.suffix}")
     try:
@@ -87,16 +88,8 @@ def write_texts(texts: Mapping[Path, str]) -> None:
         path.write_text(text, encoding="utf-8", newline="\n")
 
 
-def write_new(path: Path, text: str) -> bool:
-    """Write UTF-8 text, all or nothing, unless the name is taken. Returns whether it was free."""
-    if os.path.lexists(path):
-        return False
-    write_text(path, text)
-    return True
-
-
 def numbered(path: Path) -> Iterator[Path]:
-    """`a.jpg`, `a-2.jpg`, `a-3.jpg` and so on, with the stem cut where a name would be too long."""
+    """Yield `a.jpg`, `a-2.jpg`, `a-3.jpg` and so on. A name that is too long is shortened."""
     for number in count(1):
         stem, ending = path.stem, (f"-{number}" if number > 1 else "") + path.suffix
         while stem and len(os.fsencode(stem + ending)) > _MAX_NAME_BYTES:

@@ -1,4 +1,4 @@
-"""Keeps two commands from writing into one folder or file."""
+"""Keeps two commands from writing into one folder or file. A killed process loses its lock."""
 
 import os
 import zlib
@@ -14,14 +14,14 @@ LOCK_FILE = ".yolov3-lock"
 
 
 def locked(folder: Path, holder: str) -> AbstractContextManager[None]:
-    """Hold a folder, or say that `holder` does. The system releases a killed process's lock."""
+    """Lock a folder. If it is locked already, the error says that `holder` is writing to it."""
     refusal = f"{holder} is still writing to {folder}. Wait for it, or give another --out."
     return _holding(folder / LOCK_FILE, refusal)
 
 
 @contextmanager
 def locked_file(path: Path, holder: str) -> Iterator[None]:
-    """Hold one file, under whatever name it is reached. Devices and pipes need no lock."""
+    """Lock one file, by whichever name it is reached. Devices and pipes need no lock."""
     if path.exists() and not path.is_file():
         yield
         return

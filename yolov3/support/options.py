@@ -52,7 +52,8 @@ def arguments_of(
 def parse_size(size: int | str | Size, multiple: int = 32) -> Size:
     """A network input size from `416`, `"640x480"` or `(640, 480)`."""
     text = "x".join(map(str, size)) if isinstance(size, tuple) else str(size)
-    if match := re.fullmatch(r"(\d{1,6})(?:[x\N{MULTIPLICATION SIGN}](\d{1,6}))?", text.lower()):
+    match = re.fullmatch(r"(\d{1,6})(?:[x\N{MULTIPLICATION SIGN}](\d{1,6}))?", text.lower())
+    if match:
         sides = int(match[1]), int(match[2] or match[1])
         if all(0 < side <= MAX_SIDE and side % multiple == 0 for side in sides):
             return sides
@@ -78,5 +79,5 @@ def require_choice(name: str, value: str, choices: object) -> None:
 
 
 def optional_path(value: str | Path | None) -> Path | None:
-    """Python callers give paths as text, too."""
+    """An option's value as a `Path`, since callers in Python may give it as text."""
     return None if value is None else Path(value)

@@ -15,7 +15,7 @@ RECEIPTS = ".yolov3-written"
 
 
 def results_folder(chosen: Path | None, parent: Path) -> Path:
-    """Like `output_folder`, but one that the user chose stays theirs. Write with `OwnFiles`."""
+    """Like `output_folder`, but a chosen folder is not marked as ours. Write with `OwnFiles`."""
     if chosen is None:
         return output_folder(None, parent)
     chosen.mkdir(parents=True, exist_ok=True)
@@ -61,13 +61,13 @@ class OwnFiles:
         return bool(receipt and _has_size(path, receipt.size) and sha256(path) == receipt.sha256)
 
     def free_paths(self, name: str | Path) -> Iterator[Path]:
-        """The name and its numbered forms, but for those that someone else's files have."""
+        """The name and its numbered forms, leaving out those that other files have taken."""
         paths = numbered(self.folder / name)
         return (path for path in paths if not os.path.lexists(path) or self.is_ours(path))
 
     @contextmanager
     def writing(self, path: Path, group: str = "") -> Iterator[Path]:
-        """Inside, write to one of `free_paths`. However that ends, the file gets its receipt."""
+        """Yield one of `free_paths` to write to. The file gets a receipt, even if writing fails."""
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)  # a hard link to the old file keeps its content
         try:
@@ -87,7 +87,7 @@ def own_file(path: Path) -> AbstractContextManager[Path]:
 
 
 def results_in(folder: Path) -> set[Path]:
-    """The files that we wrote into a folder, going by name and size, which is enough to skip."""
+    """The files that we wrote into a folder, so that a scan can skip them. Name and size decide."""
     receipts = OwnFiles(folder).receipts
     return {path for path, receipt in receipts.items() if _has_size(path, receipt.size)}
 
@@ -103,7 +103,8 @@ def _new_folder(wanted: Path) -> Path:
     names = numbered(wanted)
     while True:
         try:
-            (folder := next(names)).mkdir()
+            folder = next(names)
+            folder.mkdir()
         except FileExistsError:
             continue
         return folder

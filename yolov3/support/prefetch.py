@@ -20,15 +20,16 @@ class _Raised(NamedTuple):
 def prefetch(
     items: Generator[Item, None, None], is_perishable: Callable[[Item], bool] = lambda _: False
 ) -> Generator[Item, None, None]:
-    """The same items and errors. Closing this closes `items` and ends the thread.
+    """Yield the items, and raise their errors. Closing this closes `items` and ends the thread.
 
-    A perishable item does not hold the thread up, and is dropped if the next comes before its turn.
+    The thread does not wait for a perishable item, such as a camera's frame, to be taken. If the
+    next one arrives first, the older one is dropped.
     """
     waiting: deque[Item | _Raised] = deque()
     changed, closed = threading.Condition(), False
 
     def gives_way() -> bool:
-        return bool(waiting) and not isinstance(old := waiting[-1], _Raised) and is_perishable(old)
+        return bool(waiting) and not isinstance(waiting[-1], _Raised) and is_perishable(waiting[-1])
 
     def produce() -> None:
         with closing(items):

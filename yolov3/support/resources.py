@@ -40,7 +40,7 @@ def installed_gpus() -> list[str]:
 
 
 def _limits(controller: str, *files: str) -> Iterator[list[int]]:
-    """The files' numbers in each control group, from this process's up, that sets a limit.
+    """The numbers in `files`, for this process's control group and each parent that has a limit.
 
     Version 2 of control groups has a single tree, whose controller has no name.
     """
@@ -51,5 +51,6 @@ def _limits(controller: str, *files: str) -> Iterator[list[int]]:
             for group in (own, *own.parents):
                 with suppress(OSError, ValueError):  # not mounted here, or "max"
                     texts = [(_CGROUPS / controller / group / name).read_text() for name in files]
-                    if min(numbers := [int(word) for word in " ".join(texts).split()]) > 0:
+                    numbers = [int(word) for word in " ".join(texts).split()]
+                    if min(numbers) > 0:
                         yield numbers

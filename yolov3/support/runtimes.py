@@ -60,18 +60,18 @@ def import_library(module: str) -> Any:
 
 
 def prefer_onednn() -> None:
-    """TensorFlow leaves oneDNN off on many AMD processors, where it trains far faster too.
+    """Turn on TensorFlow's oneDNN kernels, which it leaves off on many AMD processors.
 
-    For our own processes only: a user's program may not know about `paired`.
+    They train far faster, but a user's own Keras code may then meet the trap that `paired` avoids.
     """
     if platform.machine().lower() in ("x86_64", "amd64"):
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 
 class _Silence:
-    """Drops all output, the only way with notices that ignore TensorFlow's log level.
+    """Drops all output, since some libraries' notices ignore their log level.
 
-    The streams are the whole process's, so the first thread in turns them off, and the last out on.
+    All threads share the streams. The first to enter turns them off, and the last to leave on.
     """
 
     def __init__(self) -> None:
@@ -146,8 +146,9 @@ def cpu_has(precision: str) -> bool:
 
 @contextmanager
 def exact_float32() -> Iterator[None]:
-    """Inside, Keras's float32 is not rounded to 10 bits, as recent GPUs round it by default."""
-    if not (keras := sys.modules.get("keras")):
+    """Inside, Keras computes in full float32. By default, recent GPUs round it to 10 bits."""
+    keras = sys.modules.get("keras")
+    if not keras:
         yield
         return
     if keras.backend.backend() == "jax":

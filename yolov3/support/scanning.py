@@ -19,7 +19,7 @@ def _reraise(error: OSError) -> None:
 
 
 def walk(folder: Path, on_error: Callable[[OSError], None] = _reraise) -> Iterator[Path]:
-    """Every file below a folder, in order, but for hidden ones and results in its subfolders."""
+    """Every file below a folder, in order. Hidden files and our own results are left out."""
     seen: set[str] = set()
     results: set[Path] = set()
     for parent, folders, names in os.walk(folder, followlinks=True, onerror=on_error):

@@ -21,7 +21,7 @@ def map_ahead(
     items: Iterable[Item],
     bytes_of: Callable[[Item], int] = lambda _: 0,
 ) -> Iterator[Result]:
-    """`map`, in order, holding only a few results at a time, and fewer if they are large."""
+    """Like `map`, on threads. It holds a few results at a time, and fewer if they are large."""
     with ThreadPoolExecutor(THREADS) as pool:
         pending: deque[Future[Result]] = deque()
         sizes: deque[int] = deque()

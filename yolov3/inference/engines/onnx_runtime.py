@@ -1,15 +1,14 @@
 """ONNX Runtime: the engine for `.onnx` exports, for the light install, and for CUDA."""
 
 from pathlib import Path
-from typing import Any
 
 from yolov3.inference.engines.engine import GPU_SIDE_STEP, Engine, Output
 from yolov3.models.formats.exported import KEY, ExportInfo
+from yolov3.models.formats.onnx_session import cpu_session
 from yolov3.models.info import StoredModel
 from yolov3.support.messages import log
 from yolov3.support.options import Precision
 from yolov3.support.runtimes import import_library, silenced
-from yolov3.support.threads import CORES
 
 _CUDA = "CUDAExecutionProvider"
 
@@ -20,7 +19,7 @@ def build_onnx(stored: StoredModel, precision: Precision) -> Engine:
 
     if precision not in ("auto", "fp32"):
         log.warning(f"{precision} needs OpenVINO, which is not installed: computing in fp32.")
-    session = _session(to_onnx(stored.graph()).SerializeToString())
+    session = cpu_session(to_onnx(stored.graph()).SerializeToString())
     return Engine.unbatched(lambda image: session.run(None, {"images": image}), Output.LOGITS)
 
 
@@ -55,16 +54,8 @@ def build_onnx_on_gpu(stored: StoredModel) -> Engine | None:
 
 
 def open_onnx(path: Path) -> tuple[ExportInfo, Engine]:
-    session = _session(path.read_bytes())
+    session = cpu_session(path.read_bytes())
     export = ExportInfo.from_json(session.get_modelmeta().custom_metadata_map.get(KEY), path)
     return export, Engine.unbatched(
         lambda image: session.run(export.outputs, {"images": image}), Output.of(export)
     )
-
-
-def _session(graph: bytes) -> Any:
-    runtime = import_library("onnxruntime")
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = CORES
-    # With a fallback, it would print a damaged file's error on standard output.
-    return runtime.InferenceSession(graph, options, ["CPUExecutionProvider"], enable_fallback=False)

@@ -2,7 +2,7 @@
 
 A tile of the input and the kernel are transformed so that their product, element by element, holds
 a tile of the output. That takes up to four times fewer multiplications, and as many times more
-weights. It is exact but for rounding, which only float32 bears.
+weights. It is exact except for rounding, which is small enough only in float32.
 """
 
 from typing import Any, NamedTuple
@@ -40,17 +40,21 @@ _SMALL_TILES, _LARGE_TILES = _Transforms.at(0, 1, -1), _Transforms.at(0, 1, -1, 
 
 
 def wide_convolutions(graph: Any) -> list[Any]:
-    """Those that `rewrite` changes. Quantised and half-precision kernels are no plain constants."""
+    """The convolutions that `rewrite` changes."""
     plain = dict.fromkeys(("strides", "dilations", "pads_begin", "pads_end"), [1, 1])  # noqa: RUF024
     return [
         node
         for node in graph.get_ops()
         if node.get_type_name() == "Convolution"
         and plain.items() <= node.get_attributes().items()
-        and (kernel := node.input_value(1).get_node()).get_type_name() == "Constant"
-        and kernel.data.shape[2:] == (3, 3)
-        and kernel.data.shape[1] >= _MIN_CHANNELS
+        and _is_wide(node.input_value(1).get_node())
     ]
+
+
+def _is_wide(kernel: Any) -> bool:
+    if kernel.get_type_name() != "Constant":  # a quantised or half-precision kernel is computed
+        return False
+    return bool(kernel.data.shape[2:] == (3, 3) and kernel.data.shape[1] >= _MIN_CHANNELS)
 
 
 def rewrite(graph: Any) -> None:
