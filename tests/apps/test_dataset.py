@@ -302,6 +302,6 @@ def test_check_names_rare_and_mistyped_classes(command):
     for name, label in enumerate(("racoon", "baboon")):
         small_set(f"data/{label}", label, 1, first_seed=50 + name)
     out = command("check", "data", "--quick").out
-    assert "Too few boxes to learn, under 10: baboon (1), racoon (1)" in out
+    assert "Too few boxes to learn (under 10): baboon (1), racoon (1)" in out
     assert "Is 'racoon' (1 box) meant to be 'raccoon' (12)?" in out
     assert "Is 'baboon'" not in out

@@ -29,17 +29,17 @@ _COPY_SIMILARITY = 0.995  # of a copy that was resized or saved again
 @dataclass(frozen=True, kw_only=True)
 class DatasetOptions:
     format: LabelFormat
-    """The labels to write."""
+    """The label format of the new set."""
     out: Path
-    """A new folder."""
+    """The folder for the new set. It must be new or empty, and outside the sources."""
     rename: Annotated[Sequence[str], Parameter(metavar="OLD=NEW")] = ()
-    """Give a class another name. It may repeat, and classes that get one name are merged."""
+    """Rename a class. Repeat it for several classes. Classes that get the same name are merged."""
     only: Sequence[str] = ()
-    """Keep only these classes, in this order, by their new names: --only cat,dog."""
+    """Keep only these classes, in this order, as in --only cat,dog. Use their new names."""
     drop: Sequence[str] = ()
     """Leave out these classes. Their objects become background."""
     classes: ClassList = None
-    """A class list: it names numbered classes, or picks named ones."""
+    """A file with one class name a line. It picks classes by name, or names numbered ones."""
 
 
 def make_dataset(sources: Sequence[Path], options: DatasetOptions) -> Dataset:
@@ -167,13 +167,13 @@ def _holds_out_alike(source: Dataset, copy: Dataset, label_format: LabelFormat) 
 
 
 def _with_each_file_once(dataset: Dataset) -> Dataset:
-    """A file that several sets or splits list gets all its boxes, in the first of those splits."""
+    """Join the samples of a file that is listed several times, in the first of their splits."""
     split_of = _split_of_each(dataset)
     listings = grouped(dataset.samples, lambda sample: sample.image.resolve()).values()
     if repeated := [samples[0].image for samples in listings if len(samples) > 1]:
         log.warning(
-            f"Writing {count(len(repeated), 'image')} once that several sets or splits list, in the"
-            f" first of train, val and test: {some(repeated, 3)}"
+            f"Several sets or splits list {count(len(repeated), 'image')}. Each is written once, in"
+            f" the first of train, val and test that has it: {some(repeated, 3)}"
         )
     joined = {_joined(samples): split_of[samples[0]] for samples in listings}
     return replace(dataset, splits=dict(grouped(joined, joined.__getitem__)))
@@ -184,7 +184,7 @@ def _split_of_each(dataset: Dataset) -> dict[Sample, str]:
 
 
 def _joined(samples: Sequence[Sample]) -> Sample:
-    """One sample with each object of an image's samples once. A person's replace a model's."""
+    """Join one image's samples, keeping each object once. A person's labels replace a model's."""
     samples = [each for each in samples if not each.model_labelled] or samples
     if len(samples) == 1:
         return samples[0]
@@ -198,9 +198,10 @@ def _joined(samples: Sequence[Sample]) -> Sample:
 
 
 def _with_copies_together(dataset: Dataset, parts: Sequence[Dataset]) -> Dataset:
-    """Move all copies of an image to the first split that has one, since a model may know that.
+    """Move all copies of an image to the first of train, val and test that has one.
 
-    Within one set only equal files count: its author may have split a video's frames on purpose.
+    A model may already have been trained on that copy. Within one set, only equal files count as
+    copies, because its author may have split a video's frames on purpose.
     """
     if len(dataset.splits) < 2:
         return dataset

@@ -16,12 +16,15 @@ _HEADER = "suspicion kind image split label x1 y1 x2 y2 model model_x1 model_y1 
 
 
 def review_labels(dataset: Dataset, detector: Detector, folder: Path) -> str:
-    """Write `label-mistakes.csv` and `.html`, and return a summary."""
+    """Write the labels that `detector` doubts to `label-mistakes.csv` and `.html` in `folder`.
+
+    Returns a sentence that sums them up.
+    """
     from yolov3.evaluation.report import write_label_mistakes
 
     known = set(require_shared_class(dataset.path, dataset.classes, detector.classes).tolist())
     if unknown := [name for index, name in enumerate(dataset.classes) if index not in known]:
-        log.warning(f"Not judged, since the model has no such class: {some(unknown, 20)}")
+        log.warning(f"Skipped these classes, which the model does not have: {some(unknown, 20)}")
     splits = {sample.image: name for name, samples in dataset.splits.items() for sample in samples}
     samples = list({sample.image: sample for sample in dataset.samples}.values())
     results = second_opinions(detector, samples, dataset.classes)

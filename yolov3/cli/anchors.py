@@ -24,11 +24,12 @@ def anchors(
 
     Args:
         data: A data set's folder, or its label, list or YAML file.
-        count: 9 for YOLOv3, 6 for YOLOv3-tiny.
-        size: The network's input, N or WxH.
-        seed: Decides where k-means starts.
-        classes: A class list: it picks classes by name, or names those that have none.
-        out: A new file to write them to, as well as printing them.
+        count: How many anchors to fit: 9 for YOLOv3, 6 for YOLOv3-tiny.
+        size: The network's input size, as 416 or 640x384.
+        seed: The random seed for k-means.
+        classes: A file with one class name a line. It picks classes by name, or names
+            numbered ones.
+        out: A new file to save the anchors in. They are printed either way.
     """
     require_between("count", count, 1, 30)
     require_between("seed", seed, 0)

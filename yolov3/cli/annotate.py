@@ -14,7 +14,7 @@ def annotate(
 ) -> None:
     """Split a labelled data set and write the lists that training reads.
 
-    Run it again after adding images: no image ever changes split.
+    Run it again after you add images or change labels. No image ever changes its split.
 
     Args:
         data: A data set's folder, or its label, list or YAML file.

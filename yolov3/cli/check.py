@@ -30,17 +30,20 @@ def check(
     model: str | None = None,
     out: Path | None = None,
 ) -> None:
-    """Describe a data set and list its faults. Fails if training would refuse it.
+    """Describe a data set and list its faults.
+
+    The command ends with an error if training would refuse the set.
 
     Args:
         data: A data set's folder, or its list, JSON, CSV, XML or YAML file.
-        size: The network's input, N or WxH, for box sizes and anchors.
-        classes: A class list: it names numbered classes, or picks named ones.
-        anchors: Anchors to judge. Default: the standard ones.
-        quick: Only what training checks: no decoding, no search for duplicates, no
-            contact sheet.
-        model: A model that was trained on these classes. It ranks the labels that are likely
-            missing, of the wrong class or loose, as a CSV file and a page.
+        size: The network's input size, as 416 or 640x384. Boxes are measured at this size.
+        classes: A file with one class name a line. It picks classes by name, or names
+            numbered ones.
+        anchors: A file of anchors to compare with the boxes. Default: the standard anchors.
+        quick: Do not decode the images. This skips the search for duplicates and the contact
+            sheet.
+        model: A model that was trained on these classes. It looks for labels that are
+            missing, have the wrong class or fit badly, and lists them in a CSV file and a page.
         out: The folder for the report and the contact sheet. Default: a new one in checks/.
     """
     input_size = parse_size(size)

@@ -7,7 +7,9 @@ from yolov3.apps.dataset import DatasetOptions, make_dataset
 
 
 def dataset(*data: Path, options: Annotated[DatasetOptions, Parameter(name="*")]) -> None:
-    """Write one or several data sets as a new one: convert, merge, and rename or pick classes.
+    """Convert a data set to another format, merge several, or rename and drop classes.
+
+    The result is a new data set. The sources are not changed.
 
     Args:
         data: Each data set's folder, or its label, list or YAML file.

@@ -1,5 +1,6 @@
-"""Data sets, from label files to a `Dataset`.
+"""Reads label files in any format into a `Dataset`.
 
-`load.py` gives the order: `formats` reads files into a `RawDataset` of `ImageRecord`s, `layout`
-finds their images, classes and split, and `validation.py` turns each record into a `Sample`.
+`load.py` shows the steps. `formats` reads the files into a `RawDataset`, which has an `ImageRecord`
+for each image. `layout` finds the images, the class names and the split. `validation.py` checks
+each record against its image, and makes a `Sample` of it.
 """

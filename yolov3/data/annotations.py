@@ -14,7 +14,7 @@ Box: TypeAlias = tuple[float, float, float, float]
 
 
 class ReorderedBox(tuple[float, float, float, float]):
-    """A box whose corners were out of order in its file. `written` is as they were."""
+    """A box whose corners were out of order in its file. `written` has the file's order."""
 
     written: Box
 
@@ -23,16 +23,16 @@ class Annotation(NamedTuple):
     """One labelled object."""
 
     name: str
-    """Its class."""
+    """The object's class."""
     box: Box
     line: int | None = None
-    """In the label file, for messages."""
+    """The line of the label file that it came from, for messages."""
     difficult: bool = False
     crowd: bool = False
 
     @property
     def counted(self) -> bool:
-        """Whether a detector must find it."""
+        """Whether a detector must find the object: it is neither difficult nor a crowd."""
         return not (self.difficult or self.crowd)
 
 
@@ -42,7 +42,7 @@ class ImageRecord:
 
     image: Path
     source: Path
-    """The label file, or the image itself if it is background for want of one."""
+    """The label file. For a background image that has none, it is the image itself."""
     annotations: list[Annotation] = field(default_factory=list)
     split: str | None = None
     declared_size: Size | None = None
@@ -70,24 +70,26 @@ class ImageRecord:
 
     @property
     def is_provisional(self) -> bool:
-        """Whether no person has labelled the image, so that any person's labels supersede these."""
+        """Whether no person has labelled the image. A person's labels then replace these."""
         return self.model_labelled or self.is_implied
 
 
 @dataclass
 class RawDataset:
-    """All the records of a data set. An image has one for each split that it is in."""
+    """All the records of a data set. An image that is in two splits has two records."""
 
     path: Path
     records: list[ImageRecord]
     declared_classes: Sequence[str] | None = None
-    """The set's own class list, or the user's if the set is `numbered`."""
+    """The set's own class list. If the set is `numbered`, this is the list that the user gave."""
     numbered: bool = False
     """Whether the set has class ids but no names of its own for them."""
     unlabelled: list[Path] = field(default_factory=list)
+    """The images that have no label."""
     notes: list[str] = field(default_factory=list)
+    """Warnings for the user."""
     split_roots: dict[Path, Path] = field(default_factory=dict)
-    """By folder of images, the folder whose `ImageSets` keep their split, or would."""
+    """For each folder of images, the folder whose `ImageSets` holds, or would hold, their split."""
     folders: set[Path] = field(default_factory=set)
     """The folders that were searched for its files."""
 
@@ -115,5 +117,5 @@ class RawDataset:
 
 
 def location(source: Path, line: int | None) -> str:
-    """How a message names a line of a file."""
+    """Name a line of a file for a message, as in `a.xml, line 7`."""
     return f"{source}, line {line}" if line else str(source)

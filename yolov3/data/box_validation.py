@@ -1,4 +1,4 @@
-"""Puts a record's boxes on its image as that is now, or says why they cannot be meant for it."""
+"""Converts a record's boxes to pixels of its image, and refuses boxes that cannot belong to it."""
 
 import math
 from collections.abc import Sequence
@@ -10,9 +10,9 @@ from yolov3.data.annotations import Annotation, Box, ImageRecord, ReorderedBox, 
 from yolov3.media.images import Header, boxes_upright
 from yolov3.support.errors import UserError
 
-_TAKEN_UPRIGHT = "Took the labels of {} with an EXIF turn to be for the upright image:"
-_SCALED = "Scaled the boxes of {}, whose labels declare another size of the same shape:"
-_WRONG_SIZE = "Ignored the size that the labels of {} declare, which their boxes do not fit in:"
+_TAKEN_UPRIGHT = "Assumed that the labels of {} with an EXIF rotation are for the upright image:"
+_SCALED = "Scaled the boxes of {}, since the labels declare a larger or smaller image:"
+_WRONG_SIZE = "Ignored the declared size of {}, since the boxes fit only the real size:"
 
 # Shares of an image's side by which a box passes its edge.
 _FITS, _FAR, _VERY_FAR = 0.01, 0.05, 0.25
@@ -22,7 +22,11 @@ _ENOUGH_BOXES, _ENOUGH_SHARE = 5, 0.1
 def upright_boxes(
     record: ImageRecord, annotations: Sequence[Annotation], header: Header
 ) -> tuple[Array, list[str]]:
-    """Boxes (N, 4) in pixels of the upright image, and notes on what was done to them."""
+    """Convert annotations to boxes (N, 4) in pixels of the upright image.
+
+    This applies the EXIF orientation, and any resizing since the image was labelled. It also
+    returns a sentence on each such step, with `{}` in place of the number of images.
+    """
     boxes = as_boxes([annotation.box for annotation in annotations])
     size, declared, notes = header.size, record.declared_size, list[str]()
     if not annotations:
@@ -54,7 +58,11 @@ def upright_boxes(
 def refuse_misplaced(
     record: ImageRecord, annotations: Sequence[Annotation], boxes: Array, size: Size
 ) -> bool:
-    """Refuse a box that cannot be meant for the image. Returns whether any is far past its edge."""
+    """Raise `UserError` for a box that cannot belong to the image.
+
+    `boxes` (N, 4) are the annotations in pixels, and `size` is the image's width and height.
+    Returns whether some box runs far past an edge.
+    """
     width, height = size
     overhang = 0.0
     for annotation, (x1, y1, x2, y2) in zip(annotations, boxes.tolist(), strict=True):
@@ -90,10 +98,14 @@ def _is_in_fractions(box: Box) -> bool:
 def wrong_box_formats(
     records: Sequence[ImageRecord], sizes: Sequence[Size], far: Sequence[int]
 ) -> dict[int, str]:
-    """By index among a split's records, why one's numbers cannot mean what its format says.
+    """Find the records whose four numbers do not mean what their format says.
 
-    `far` indexes those with a box far past the edge. A wrong format in a whole split spoils even
-    the boxes that happen to stay inside their images; one image alone must show it more plainly.
+    An example is a COCO file that gives corners in place of a width and height. `records` are one
+    split, `sizes` their images' sizes, and `far` the indices of those with a box far past an edge.
+    Returns a message for each faulty record, by its index.
+
+    If the whole split has the wrong format, every record is faulty, even one whose boxes stay
+    inside its image. A single record needs stronger evidence.
     """
     cause = _sides_for_corner(records, sizes)
     if far and not cause:
@@ -103,15 +115,18 @@ def wrong_box_formats(
     else:
         causes = {i: _likelier_format([records[i]], [sizes[i]], _VERY_FAR) for i in far}
     return {
-        i: f"{records[i].source} seems to give {cause}, for {records[i].image.name}: only when"
-        " taken that way do all the boxes make sense. Correct the file."
+        i: f"{records[i].source} seems to give {cause}, for {records[i].image.name}. The boxes"
+        " fit the image only when read that way. Correct the file."
         for i, cause in causes.items()
         if cause
     }
 
 
 def _sides_for_corner(records: Sequence[ImageRecord], sizes: Sequence[Size]) -> str:
-    """Corners out of order were dragged that way, unless all would fit as a width and height."""
+    """Name the fault, if boxes with corners out of order all fit as a corner and two sides.
+
+    Otherwise they were just dragged in another direction, and the result is empty.
+    """
     as_read = [each.box for record in records for each in record.annotations]
     reordered = sum(isinstance(box, ReorderedBox) for box in as_read)
     if reordered < max(2, _ENOUGH_SHARE * len(as_read)):
@@ -123,7 +138,7 @@ def _sides_for_corner(records: Sequence[ImageRecord], sizes: Sequence[Size]) -> 
 
 
 def _frames(records: Sequence[ImageRecord], sizes: Sequence[Size]) -> Array:
-    """For each box, what its four numbers are divided by to become fractions."""
+    """For each box, the four divisors that turn its numbers into fractions of its image."""
     frames = [
         (1, 1) if record.in_fractions else record.declared_size or size
         for record, size in zip(records, sizes, strict=True)
@@ -132,7 +147,10 @@ def _frames(records: Sequence[ImageRecord], sizes: Sequence[Size]) -> Array:
 
 
 def _likelier_format(records: Sequence[ImageRecord], sizes: Sequence[Size], limit: float) -> str:
-    """Another box format in which all the boxes fit, though as read some overhang by `limit`."""
+    """Name another box format in which all the boxes fit, or return an empty string.
+
+    It is only looked for if some box, as it was read, passes an edge by more than `limit`.
+    """
     boxes = as_boxes([annotation.box for record in records for annotation in record.annotations])
     gives_centres = records[0].in_fractions or records[0].gives_centres
     frame = _frames(records, sizes)

@@ -1,4 +1,4 @@
-"""Telling when two spellings mean one class."""
+"""Matches class names that are spelled differently, such as `Person` and `person`."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,11 @@ _COCO_SPELLINGS = {
 
 
 def match_classes(names: Sequence[str], others: Sequence[str]) -> Array:
-    """Each name's index among the others, or -1. Spelling may differ where nothing else fits."""
+    """For each name, its index in `others`, or -1 if it is not there.
+
+    An exact match comes first. Failing that, case and spacing are ignored, and Darknet's spellings
+    match COCO's, as `sofa` matches `couch`. No two names get the same index that way.
+    """
 
     def loose(name: str) -> str:
         return _COCO_SPELLINGS.get(plain_name(name), plain_name(name))
@@ -33,12 +37,12 @@ def match_classes(names: Sequence[str], others: Sequence[str]) -> Array:
 
 
 def unmatched(names: Sequence[str], others: Sequence[str]) -> list[str]:
-    """The names that `match_classes` finds none of the others for."""
+    """The names that have no match in `others`."""
     return list(compress(names, match_classes(names, others) < 0))
 
 
 def listed_classes(entries: Iterable[str], classes: Sequence[str]) -> list[str]:
-    """The names in entries that are each a class's name, or several with commas between them."""
+    """Split entries such as `cat,dog` into names. An entry that is itself a class stays whole."""
     lists = ([entry] if entry in classes else entry.split(",") for entry in entries)
     return list(dict.fromkeys(name.strip() for names in lists for name in names))
 
@@ -49,7 +53,10 @@ def plain_name(name: str) -> str:
 
 
 def require_shared_class(data: Path, classes: Sequence[str], model_classes: Sequence[str]) -> Array:
-    """Each model class's index among a data set's classes, or -1. Refused if all are -1."""
+    """For each of a model's classes, its index in a data set's classes, or -1.
+
+    Raises `UserError` if the two have no class in common.
+    """
     indices = match_classes(model_classes, classes)
     if (indices < 0).all():
         raise UserError(

@@ -3,6 +3,6 @@
 from yolov3.support.files import MEGABYTE
 
 MAX_LABEL_BYTES = 32 * MEGABYTE
-"""For one image's label file."""
+"""The limit for one image's label file."""
 MAX_INDEX_BYTES = 2048 * MEGABYTE
-"""For a list, a table, or a JSON or XML file that covers many images."""
+"""The limit for a list, a table, or a JSON or XML file that covers many images."""

@@ -1,4 +1,4 @@
-"""From a path to a `Dataset`."""
+"""Reads the data set at a path into a `Dataset`."""
 
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
@@ -16,25 +16,21 @@ ChooseSplits = Callable[[Sequence[str]], Collection[str]]
 
 
 def every_split(names: Sequence[str]) -> Collection[str]:
-    """All the splits that there are, or the whole of a set that has none."""
+    """Choose every named split or, if the set has none, the whole set."""
     return [name for name in names if name != UNSPLIT] or [UNSPLIT]
 
 
 def read_dataset(
     path: str | Path, classes: ClassList = None, choose: ChooseSplits = every_split
 ) -> Dataset:
-    """A data set in any format, with its faults listed in it but not yet acted on.
-
-    `classes`, a list of names or a file of them, picks and orders classes by name, or names those
-    that have none.
-    """
+    """Read a data set as `load_dataset` does, but only list its faults in the result."""
     given = class_list(classes)
     raw_dataset = read_labels(Path(path), given)
     own = raw_dataset.classes()
     if given and own and (match_classes(own, given) < 0).all():
         raise UserError(
             f"{path} names its own classes ({some(own)}), and the class list ({some(given)}) picks"
-            " none of them. To rename classes, edit the set's own list."
+            " none of them. To rename classes, use 'yolov3 dataset --rename'."
         )
     return verify(raw_dataset, given or own, choose(list(by_split(raw_dataset))))
 
@@ -42,5 +38,13 @@ def read_dataset(
 def load_dataset(
     path: str | Path, classes: ClassList = None, choose: ChooseSplits = every_split
 ) -> Dataset:
-    """`read_dataset`, reporting its faults and stopping at grave ones."""
+    """Read a data set in any format, and check its labels against its images.
+
+    `path` is the set's folder, or its label, list or YAML file. `classes` is a list of names, or a
+    file with one name a line. It picks and orders the set's classes, or names them if they only
+    have numbers. `choose` takes the names of the set's splits, and returns those to read.
+
+    Unusable images are left out with a warning. Raises `UserError` if there are many of them, or if
+    the set has no boxes.
+    """
     return require_usable(read_dataset(path, classes, choose))

@@ -10,14 +10,14 @@ from yolov3.data.dataset import SPLITS, UNSPLIT, Dataset, Sample
 
 
 def with_class_ids(sample: Sample, new_ids: Sequence[int]) -> Sample:
-    """The sample with a new id for each of its own. The objects of a class that gets -1 go."""
+    """Renumber a sample's classes: class `i` becomes `new_ids[i]`, and -1 drops its objects."""
     class_ids = np.array(new_ids, int)[sample.class_ids]
     unlabelled = tuple(new_ids[each] for each in sample.unlabelled if new_ids[each] >= 0)
     return replace(sample, class_ids=class_ids, unlabelled=unlabelled).with_objects(class_ids >= 0)
 
 
 def with_classes(dataset: Dataset, classes: Sequence[str], new_ids: Sequence[int]) -> Dataset:
-    """The set with other classes. `new_ids` is as for `with_class_ids`."""
+    """Give a set a new class list. Class `i` becomes `new_ids[i]`, and -1 drops its objects."""
     splits = {
         name: [with_class_ids(sample, new_ids) for sample in samples]
         for name, samples in dataset.splits.items()
@@ -26,9 +26,10 @@ def with_classes(dataset: Dataset, classes: Sequence[str], new_ids: Sequence[int
 
 
 def merge(datasets: Sequence[Dataset]) -> Dataset:
-    """One set, split by split, with classes matched by name and spelled as they first are.
+    """Join several sets split by split, matching their classes by name.
 
-    Each sample remembers the classes that only other sets have boxes for.
+    A class is spelled as in the first set that has it. Each sample's `unlabelled` lists the classes
+    that only other sets have boxes for.
     """
     if len(datasets) == 1:
         return datasets[0]

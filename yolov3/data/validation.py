@@ -26,11 +26,15 @@ _UNCHECKED = "Nobody has yet edited or verified the model's labels for {}:", "im
 _NOT_SCORED = "Left {} out of validation and test, since a model labelled them:", "image"
 
 _Cases = dict[tuple[str, str], list[object]]
-"""What a note is about, by its sentence and the noun that it counts."""
+"""For each kind of note, given as its sentence and the noun that it counts, the examples."""
 
 
 def by_split(raw_dataset: RawDataset) -> dict[str, list[ImageRecord]]:
-    """Records by split. Those in none are the whole set, or else its missing training split."""
+    """Group the records by split.
+
+    In a set with no split, they are all under `UNSPLIT`. In a set with no training split, the
+    records that are in no split become it.
+    """
     groups = grouped(raw_dataset.records, lambda record: record.split or UNSPLIT)
     if len(groups) > 1 and UNSPLIT in groups and "train" not in groups:
         groups["train"] = groups.pop(UNSPLIT)
@@ -38,7 +42,10 @@ def by_split(raw_dataset: RawDataset) -> dict[str, list[ImageRecord]]:
 
 
 def verify(raw_dataset: RawDataset, classes: Sequence[str], wanted: Collection[str]) -> Dataset:
-    """The wanted splits, with only the given classes. Images are opened, but not decoded."""
+    """Check the `wanted` splits against their images, and make a `Dataset` with these classes.
+
+    Objects of other classes are dropped. Images are opened, but not decoded.
+    """
     own = raw_dataset.classes()
     matches = zip(own, match_classes(own, classes).tolist(), strict=True)
     class_ids = {name: class_id for name, class_id in matches if class_id >= 0}
@@ -51,8 +58,8 @@ def verify(raw_dataset: RawDataset, classes: Sequence[str], wanted: Collection[s
 
     if unlabelled := raw_dataset.unlabelled:
         dataset.notes.append(
-            f"Skipped {count(len(unlabelled), 'unlabelled image')} (only an empty label means"
-            f" background): {some(unlabelled, 3)}"
+            f"Skipped {count(len(unlabelled), 'unlabelled image')} (to use one as background,"
+            f" give it an empty label): {some(unlabelled, 3)}"
         )
     if UNSPLIT in groups and len(groups) > 1 and UNSPLIT not in wanted:
         dataset.notes.append(
@@ -61,7 +68,7 @@ def verify(raw_dataset: RawDataset, classes: Sequence[str], wanted: Collection[s
         )
     if raw_dataset.lacks_names:
         dataset.notes.append(
-            "The classes have numbers but no names. A class list (--classes) names them."
+            "The classes have numbers but no names. Name them with --classes FILE."
         )
     dataset.notes.extend(_notes(cases))
     dataset.notes.extend(
@@ -73,7 +80,7 @@ def verify(raw_dataset: RawDataset, classes: Sequence[str], wanted: Collection[s
 
 
 def without_unchecked_held_out(dataset: Dataset) -> Dataset:
-    """Drop a model's labels from `val` and `test`, where it would be judged by its own answers."""
+    """Drop a model's labels from `val` and `test`, or it would be scored on its own answers."""
     splits, cases = dict(dataset.splits), {_UNCHECKED: list[object](), _NOT_SCORED: list[object]()}
     for name, samples in dataset.splits.items():
         case = _NOT_SCORED if name in ("val", "test") else _UNCHECKED
@@ -93,7 +100,7 @@ def _notes(cases: _Cases) -> list[str]:
 
 
 def require_usable(dataset: Dataset) -> Dataset:
-    """Tell the user what reading turned up, and stop if much of the set cannot be used."""
+    """Log the set's notes and problems, and raise `UserError` if much of it cannot be used."""
     for note in dataset.notes:
         log.warning(note)
     if dataset.problems:
@@ -105,12 +112,12 @@ def require_usable(dataset: Dataset) -> Dataset:
 
 
 def why_unusable(dataset: Dataset) -> str | None:
-    """The reason, if there is one, not to go on with a data set."""
+    """A message if too many images are unusable or there are no boxes, and otherwise None."""
     total = len(dataset.problems) + len(dataset.samples)
     if too_many_unusable(len(dataset.problems), total):
         return (
             f"{len(dataset.problems):,} of the {count(total, 'image')} in {dataset.path} cannot be"
-            f" used. Fix or remove them; 'yolov3 check' lists all. The first:"
+            f" used. Fix or remove them; 'yolov3 check' lists them all. The first is:"
             f" {dataset.problems[0]}"
         )
     if not any(sample.counted.any() for sample in dataset.samples):
@@ -122,7 +129,7 @@ def why_unusable(dataset: Dataset) -> str | None:
 
 
 def too_many_unusable(unusable: int, total: int) -> bool:
-    """Whether the unusable images are more than an accident or two."""
+    """Whether so many images are unusable that a command should stop."""
     return unusable > min(total / 2, max(_TOLERATED_IMAGES, _TOLERATED_SHARE * total))
 
 
@@ -133,7 +140,7 @@ def _samples(
     cases: _Cases,
     problems: list[str],
 ) -> list[Sample]:
-    """One split's usable images. Why each of the others is not goes into `problems`."""
+    """The samples of one split. The reason for each unusable image is added to `problems`."""
     usable, samples, far = [], list[Sample](), []
     for record in progress(records, f"Checking {split}", "image"):
         try:
@@ -152,7 +159,7 @@ def _samples(
 
 
 def _sample(record: ImageRecord, class_ids: dict[str, int], cases: _Cases) -> tuple[Sample, bool]:
-    """An image as training takes it, and whether a box ran far past its edge."""
+    """Make a record's sample, and tell whether one of its boxes ran far past an edge."""
     if record.problem:
         raise UserError(record.problem)
     header = read_header(record.image)

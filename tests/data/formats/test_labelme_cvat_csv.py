@@ -269,7 +269,7 @@ def test_one_table_is_split_by_a_column_or_by_its_images_folders():
         ("l.csv", csv("a.png") + "a.png,100,50,tile,1,1,9,9", "gives a.png several sizes"),
         ("l.csv", csv("a.png", box=[120, 30, 40, 40]), "a width and height where a corner"),
         ("l.csv", csv("a.png").encode("utf-16"), "Save the file as CSV UTF-8"),
-        ("l.csv", "a.png,120,30,160,70,tile", "None of these is: d/l.csv"),
+        ("l.csv", "a.png,120,30,160,70,tile", "none of those formats: d/l.csv"),
     ],
     ids=itertools.count(),
 )

@@ -83,7 +83,10 @@ def test_upload_paths_are_matched_by_a_unique_name(folder, path):
     [
         (["gone/a.png"], "which fits d/left/a.png, d/right/a.png"),
         (["right/b.png"], "no such image"),
-        (["one/b.png", "two/b.png"], "lists one/b.png and two/b.png, and only d/left/b.png fits"),
+        (
+            ["one/b.png", "two/b.png"],
+            "lists one/b.png and two/b.png, but both lead to d/left/b.png",
+        ),
     ],
 )
 def test_a_namesake_is_not_taken_for_a_missing_image(listed, message):
@@ -137,7 +140,7 @@ def test_a_declared_size_that_the_boxes_disprove_is_ignored_aloud():
     write("d/a.xml", voc_xml(TILE, size=(100, 50)))
     dataset = load_dataset("d")
     assert objects(dataset) == {"a": [TILE]}
-    assert dataset.notes[0].startswith("Ignored the size")
+    assert dataset.notes[0].startswith("Ignored the declared size")
 
 
 def coco_of(boxes):

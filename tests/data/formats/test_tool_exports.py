@@ -173,7 +173,7 @@ def test_a_fault_in_the_first_row_of_a_table_with_no_header_is_named():
 
 
 def test_an_unknown_header_is_not_taken_for_makesenses():
-    with pytest.raises(UserError, match=r"None of these is: d/l\.csv"):
+    with pytest.raises(UserError, match=r"none of those formats: d/l\.csv"):
         read("l.csv", "Klasse,MitteX,MitteY,Breite,Höhe,Bild,B,H\n" + MAKESENSE_ROWS)
 
 

@@ -93,7 +93,7 @@ def test_class_lists_that_disagree_are_named():
             load_dataset("d", given)
     yaml_set()
     write("d/labels/val/classes.txt", "dog\ncat")
-    assert "classes.txt names the classes otherwise" in load_dataset("d").notes[0]
+    assert "classes.txt has other class names" in load_dataset("d").notes[0]
 
 
 def test_our_own_class_file_does_not_conflict_with_the_sets(command):
@@ -184,7 +184,7 @@ def test_image_sets_in_any_spelling_and_those_not_understood():
         write(f"d/ImageSets/Main/{name}.txt", text)
     dataset = load_dataset("d")
     assert sizes(dataset) == {"train": 2, "val": 1, "test": 1}
-    assert dataset.notes[0].endswith(f"test.txt: {Path('d/ImageSets/Main/holdout.txt')}")
+    assert dataset.notes[0].endswith(f"or test: {Path('d/ImageSets/Main/holdout.txt')}")
 
 
 def test_a_training_list_brings_its_siblings_in_any_spelling():

@@ -1,1 +1,1 @@
-"""What can be known of a data set before training: duplicates, box sizes and anchor fit."""
+"""Checks that a data set can get before training: duplicates, rare classes and anchor fit."""

@@ -12,7 +12,7 @@ _COVERED_IOU = 0.5
 
 
 def box_sides(samples: Sequence[Sample], size: Size) -> Array:
-    """The width and height of every object to find, (N, 2), once letterboxed to `size`."""
+    """The width and height (N, 2) of every counted box, once its image is letterboxed to `size`."""
     scaled = [
         sides(sample.boxes[sample.counted])
         * min(size[0] / sample.size[0], size[1] / sample.size[1])
@@ -22,7 +22,10 @@ def box_sides(samples: Sequence[Sample], size: Size) -> Array:
 
 
 def coverage(boxes: Array, anchors: Array) -> tuple[float, str]:
-    """The share of boxes (N, 2) that some anchor fits, and a sentence that says so."""
+    """The share of the boxes that some anchor fits, and a sentence that reports it.
+
+    `boxes` (N, 2) and `anchors` (A, 2) are widths and heights in the same pixels.
+    """
     fit = best_fit(boxes, anchors)
     share = float(np.mean(fit >= _COVERED_IOU))
     covered = f"{share:.0%} of boxes have an anchor with IoU {_COVERED_IOU} or more"

@@ -1,4 +1,4 @@
-"""Names the classes that have too few boxes, and those that may be a slip of the keyboard."""
+"""Names the classes that have too few boxes, and those that may be typing mistakes."""
 
 import re
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ _TIMES_COMMONER, _LIKENESS = 5, 0.66
 
 
 def class_notes(dataset: Dataset) -> Iterator[str]:
+    """Yield a sentence for each finding: too few boxes, no boxes, or a name like a commoner one."""
     counts = {split: dataset.box_counts(split) for split in dataset.splits}
     totals = dict(zip(dataset.classes, np.sum([*counts.values()], axis=0).tolist(), strict=True))
     for split, boxes in counts.items():
@@ -22,9 +23,9 @@ def class_notes(dataset: Dataset) -> Iterator[str]:
         if few := [f"{name} ({n})" for name, n in pairs if n < _ENOUGH[split] and totals[name]]:
             purpose = "score" if split in ("val", "test") else "learn"
             where = "" if split == UNSPLIT else f" in {split}"
-            yield f"Too few boxes{where} to {purpose}, under {_ENOUGH[split]}: {some(few, 20)}"
+            yield f"Too few boxes{where} to {purpose} (under {_ENOUGH[split]}): {some(few, 20)}"
     if unused := [name for name, total in totals.items() if not total]:
-        yield f"Listed, but with no boxes: {some(unused, 20)}"
+        yield f"These classes have no boxes: {some(unused, 20)}"
     plain = {name: plain_name(name) for name in totals}
     for name, total in totals.items():
         if not 0 < total < _ENOUGH["train"]:
@@ -47,7 +48,7 @@ def class_notes(dataset: Dataset) -> Iterator[str]:
 
 
 def _is_slip(typed: str, meant: str) -> bool:
-    """Whether two letters are swapped, or one is added, lost or changed: more in a long name."""
+    """Whether letters are swapped, or one is added, lost or changed. A long name may have more."""
     if sorted(typed) == sorted(meant):
         return True
     shared = sum(block.size for block in SequenceMatcher(None, typed, meant).get_matching_blocks())

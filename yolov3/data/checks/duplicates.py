@@ -1,7 +1,7 @@
-"""Finds images that are the same or nearly so, mirrored or turned too, in close to linear time.
+"""Finds images that are the same or nearly the same, in close to linear time.
 
-Under a fixed camera all images look alike, so the objects must also be the same and in the same
-positions.
+Mirrored and turned copies count too. Under a fixed camera all images look alike, so two images must
+also hold the same objects in the same places.
 """
 
 from collections.abc import Mapping, Sequence
@@ -31,14 +31,21 @@ _COMPARED, _WORTH_COMPARING = 2, 0.7
 
 
 class Fingerprints(NamedTuple):
-    """Two unit vectors an image, each shaped (rows, columns, planes) so that it can be turned."""
+    """Two small maps of each image: one of its pixels, and one of its labelled objects.
+
+    Each array is (images, rows, columns, planes), so that a map can be mirrored and turned. Each
+    map has a length of 1 as a vector.
+    """
 
     pixels: Array
     objects: Array
 
 
 def fingerprints(samples: Sequence[Sample]) -> tuple[Fingerprints, dict[Path, str]]:
-    """Each sample's fingerprint, and why any could not be decoded; their pixels are zero."""
+    """Compute the samples' fingerprints.
+
+    Also returns a message for each image that could not be decoded. Its pixel map is all zeros.
+    """
     prints = Fingerprints(
         np.zeros((len(samples), _SIDE, _SIDE, 1), np.float32),
         np.zeros((len(samples), _SIDE // 2, _SIDE // 2, _CLASS_PLANES), np.float32),
@@ -59,10 +66,11 @@ def fingerprints(samples: Sequence[Sample]) -> tuple[Fingerprints, dict[Path, st
 
 
 def group_alike(prints: Fingerprints, similarity: float = NEARLY_SAME) -> Array:
-    """A group number an image, shared by all that a chain of alike pairs joins.
+    """Give each image a group number, (N,). Alike images share one, also through a chain of them.
 
-    Sorting by the signs of random projections brings alike images close together, so each is
-    compared only within its block of a few such orders, and closely only with the likeliest there.
+    Comparing all pairs would be slow. Sorting by the signs of random projections brings alike
+    images close together. So each image is compared only within its block of a few such orders, and
+    in full only with the likeliest there.
     """
     rng = np.random.default_rng(0)
     pixels, objects = map(_without_orientation, prints)
@@ -88,7 +96,10 @@ def members_of(groups: Array) -> list[list[int]]:
 
 
 def leak_warning(splits: Mapping[str, Sequence[Sample]], prints: Fingerprints) -> str | None:
-    """Names the images with a near copy in another split. `prints` are of all, in order."""
+    """A warning that names the images with a near copy in another split, or None.
+
+    `prints` are the fingerprints of all the splits' samples, in order.
+    """
     members = [(split, sample.image) for split, samples in splits.items() for sample in samples]
     groups = ([members[i] for i in group] for group in members_of(group_alike(prints)))
     mixed = [group for group in groups if len(dict(group)) > 1]
@@ -100,7 +111,7 @@ def leak_warning(splits: Mapping[str, Sequence[Sample]], prints: Fingerprints) -
     ]
     return (
         f"{count(sum(map(len, mixed)), 'image')} are the same or nearly the same as one in"
-        " another split, so scores will be too high. One from each split, of each group:\n  "
+        " another split, so scores will be too high. Each line shows such a group:\n  "
         + some(examples, 10, "\n  ")
     )
 
@@ -117,7 +128,7 @@ def _thumbnail(image: Path) -> Array | str:
 
 
 def _class_codes(classes: int) -> Array:
-    """A direction for each class, each chosen as far as can be from those before it."""
+    """A unit vector for each class. Each is chosen as far as possible from those before it."""
     choices = np.random.default_rng(0).standard_normal((256, _CLASS_PLANES))
     choices /= np.linalg.norm(choices, axis=1, keepdims=True)
     codes = choices[:1]
@@ -127,7 +138,7 @@ def _class_codes(classes: int) -> Array:
 
 
 def _object_map(sample: Sample, class_codes: Array) -> Array:
-    """A blob for each object, of its size and in its class's direction. With none, it is flat."""
+    """Draw a blob for each object, of its size, along its class's vector."""
     side = _SIDE // 2
     boxes = sample.boxes * side / (sample.size * 2)
     distances = np.arange(side) + 0.5 - centres(boxes)[..., None]
@@ -144,7 +155,7 @@ def _orientations(maps: Array) -> list[Array]:
 
 
 def _without_orientation(maps: Array) -> Array:
-    """Unit vectors that mirroring and turning leave as they are, and that are alike if maps are."""
+    """A unit vector for each map that does not change when the map is mirrored or turned."""
     half = maps.shape[1] // 2
     # Rectified, or opposite sides could cancel out.
     folded = sum(np.maximum(each[:, :half, :half], 0) for each in _orientations(maps))
@@ -167,7 +178,10 @@ def _are_alike(prints: Fingerprints, first: Array, second: Array, similarity: fl
 
 
 def joined_groups(groups: Array, first: Array, second: Array) -> Array:
-    """The groups, with those of each pair of images made one."""
+    """Merge the group of image `first[i]` with that of image `second[i]`, for every i.
+
+    `groups` (N,) gives each image the lowest index in its group, and is changed in place.
+    """
     while (apart := groups[first] != groups[second]).any():
         first, second = first[apart], second[apart]
         one, other = groups[first], groups[second]

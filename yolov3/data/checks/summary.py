@@ -16,7 +16,10 @@ _TOO_SMALL = 4
 
 
 def describe(dataset: Dataset, size: Size, anchors: dict[str, Array]) -> Iterator[str]:
-    """Paragraphs on the counts, the box sizes, and how well each named set of anchors fits."""
+    """Yield paragraphs on a set's counts, its box sizes, and how well anchors fit its boxes.
+
+    `size` is the network's input. `anchors` maps a name to widths and heights, (A, 2).
+    """
     yield dataset.count_table()
     boxes = box_sides(dataset.samples, size)
     if not len(boxes):
@@ -27,13 +30,13 @@ def describe(dataset: Dataset, size: Size, anchors: dict[str, Array]) -> Iterato
     header = [f"Box sides at {size[0]}x{size[1]}", "least", "10%", "median", "90%", "most"]
     yield table([header, ["  width", *quantiles[0]], ["  height", *quantiles[1]]])
     if small := int((boxes.min(axis=1) < _TOO_SMALL).sum()):
-        yield f"Under {_TOO_SMALL} pixels across: {count(small, 'box')}. A larger --size helps."
+        yield f"Found {count(small, 'box')} under {_TOO_SMALL} pixels across. Try a larger --size."
     lines = (f"Anchors of {name}: {coverage(boxes, each)[1]}." for name, each in anchors.items())
     yield "\n".join(lines)
 
 
 def with_pixel_checks(dataset: Dataset) -> Dataset:
-    """The set with what only decoding shows: damage inside files, and look-alikes across splits."""
+    """Decode every image. Damaged ones are left out, and near copies across splits get a note."""
     prints, failures = fingerprints(dataset.samples)
     notes = [*dataset.notes, *filter(None, [leak_warning(dataset.splits, prints)])]
     splits = {

@@ -1,5 +1,7 @@
-"""What a label format provides. To add one, write a module with a `FORMAT` and list that in
-`recognise.FORMATS`."""
+"""What a label format provides.
+
+To add a format, write a module with a `FORMAT`, and list that in `recognise.FORMATS`.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,13 +14,15 @@ from yolov3.data.layout.folder import DataFolder
 
 @dataclass(frozen=True)
 class Format:
+    """How to find and read the files of one label format."""
+
     name: str
     find: Callable[[Sequence[Path], DataFolder], list[Path]]
-    """Its files, among those of a folder that no earlier format has taken."""
+    """Picks the format's files, out of those in a folder that no earlier format has taken."""
     read: Callable[[Sequence[Path], DataFolder], RawDataset]
-    """The records in its files. One image's fault is that record's `problem`; others raise."""
+    """Reads those files. A fault in one image's labels is its `problem`; any other is raised."""
     accepts: Callable[[Path], bool] = lambda _: False
-    """Whether a file that is named as a whole data set is in this format."""
+    """Tells whether a file that the user names as a whole data set is in this format."""
 
 
 Written: TypeAlias = tuple[dict[Path, str], dict[str, int]]

@@ -1,4 +1,4 @@
-"""COCO JSON: one file a split."""
+"""COCO JSON: one file for each split."""
 
 import json
 from collections import defaultdict
@@ -95,7 +95,10 @@ def _is_crowd(annotation: dict[str, Any]) -> bool:
 
 
 def read_ids(file: Path, images: Collection[Path]) -> tuple[dict[Path, Any], dict[str, Any]]:
-    """The id of each of some images that a file lists, and the id of each class name."""
+    """Look up the ids that a COCO file gives to some images, and to its classes.
+
+    Returns the id of each of `images` that the file lists, and the id of each class name.
+    """
     document = _load(file, "images", "categories")
     with _checking(file):
         by_name = defaultdict(list)
@@ -112,7 +115,7 @@ def read_ids(file: Path, images: Collection[Path]) -> tuple[dict[Path, Any], dic
         if len(ids) == 1:
             image_ids[image] = ids[0]
     if len(set(image_ids.values())) < len(image_ids):
-        raise UserError(f"Several of these images have one name in {file}. Name only its own.")
+        raise UserError(f"Several images match one entry of {file}. Pass only its own images.")
     return image_ids, categories
 
 
@@ -130,7 +133,10 @@ WRITER = Writer(lambda split: f"images/{CVAT_UNSPLIT if split == UNSPLIT else sp
 
 
 def json_text(records: Sequence[ImageRecord], classes: Sequence[str], folder: Path) -> str:
-    """Labels for images below a folder. Those of a model get their checksums."""
+    """The text of a COCO file for these records. File names are relative to `folder`.
+
+    An image that a model labelled gets a checksum.
+    """
     category_ids = {name: number for number, name in enumerate(classes, 1)}
     images, annotations = [], list[dict[str, Any]]()
     for image_id, record in enumerate(records, 1):
@@ -182,7 +188,10 @@ def _load(file: Path, *lists: str) -> dict[str, Any]:
 
 
 def _without_bulk(entry: dict[str, Any]) -> dict[str, Any]:
-    """Outlines are most of a file, and matter only where there is no box."""
+    """Keep only what is needed of a parsed JSON object, to save memory.
+
+    Outlines make up most of a file, and are needed only where there is no box.
+    """
     kept = {key: value for key, value in entry.items() if key in _KEPT_KEYS}
     outline, attributes = entry.get("segmentation"), entry.get("attributes")
     attributes = attributes if isinstance(attributes, dict) else {}
@@ -278,7 +287,7 @@ def _box(annotation: dict[str, Any]) -> Box:
 
 
 def _around_outline(outline: Any) -> Box:
-    """Around polygons, or a mask in either kind of run-length encoding."""
+    """The box around polygons, or around a mask in either kind of run-length encoding."""
     try:
         if not isinstance(outline, dict):
             polygons = outline if isinstance(outline[0], list) else [outline]

@@ -155,7 +155,7 @@ def _columns(headings: Sequence[str]) -> dict[str, int]:
 
 
 def _rows(file: Path, notes: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
-    """The line and the cells of each row that is not empty."""
+    """Yield the line number and the cells, by column, of each row that is not empty."""
     try:
         text = read_bytes(file, MAX_INDEX_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -203,14 +203,14 @@ def _checked_columns(headings: Sequence[str], file: Path, notes: list[str]) -> d
 
 
 def _has_decimal_commas(text: str, delimiter: str) -> bool:
-    """Whether some cell shows it: `120,5` does, but `1,205` could be a thousand and more."""
+    """Whether some cell proves decimal commas. `120,5` does, but `1,205` may mean 1205."""
     edge = '"' if delimiter == "," else f'[{delimiter}"\\s]'
     cells = re.finditer(rf"{edge}(-?\d+,\d+)(?={edge}|$)", text)
     return any(not _MAYBE_THOUSANDS.fullmatch(cell[1]) for cell in cells)
 
 
 def _annotation(row: dict[str, str], file: Path, line: int) -> Annotation | None:
-    """A row's box, or none for a row that only names a background image."""
+    """A row's object, or None for a row that only names a background image."""
     if not (name := clean_name(row["class"])):
         if all(row[corner] in ("", "0", "0.0") for corner in _box_columns(row)):
             return None
@@ -238,6 +238,6 @@ def _number(row: dict[str, str], column: str, file: Path, line: int) -> float:
 
 
 def _is_size_of(box: Box, size: Size) -> bool:
-    """Some tables give the box's sides as width and height, not the image's."""
+    """Whether a size is the box's own. Some tables give that in place of the image's size."""
     x1, y1, x2, y2 = box
     return max(abs(x2 - x1 - size[0]), abs(y2 - y1 - size[1])) <= 1

@@ -74,7 +74,7 @@ def _read_file(file: Path, folder: DataFolder) -> RawDataset:
 
 
 def _top_elements(file: Path) -> Iterator["etree._Element"]:
-    """One at a time, since the whole tree takes twenty times the file's size."""
+    """Yield the elements below the root one by one. A whole tree takes 20 times the file's size."""
     content = io.BytesIO(read_bytes(file, MAX_INDEX_BYTES).lstrip(b" \t\r\n"))
     parser = etree.iterparse(
         content,
@@ -96,7 +96,7 @@ def _top_elements(file: Path) -> Iterator["etree._Element"]:
 
 
 def _declared_classes(meta: "etree._Element") -> tuple[str, ...] | None:
-    """In the task's order, but for labels that cannot be a box, such as a skeleton's joints."""
+    """The task's classes in order, without those that cannot be a box, such as joints."""
     names = (
         clean_name(label.findtext("name", ""))
         for label in meta.iterfind(".//labels/label")

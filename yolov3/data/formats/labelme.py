@@ -1,4 +1,4 @@
-"""LabelMe JSON: one file an image."""
+"""LabelMe JSON: one file for each image."""
 
 import base64
 import hashlib
@@ -34,7 +34,7 @@ def accepts(file: Path) -> bool:
 
 
 def find(files: Sequence[Path], folder: DataFolder) -> list[Path]:
-    """With any other JSON of an image's name, so that an empty or damaged one is named."""
+    """LabelMe's files, and other JSON files named after an image, so that damage is reported."""
     found = dict.fromkeys(filter(accepts, files))
     if not found:
         return []
@@ -111,7 +111,7 @@ def _box(kind: str, points: Any) -> Box:
 
 
 def _image(document: dict[str, Any], file: Path, folder: DataFolder, finder: PathFinder) -> Path:
-    """The image of the file's own name, since `imagePath` goes stale when both are renamed."""
+    """Find a file's image. Its own name counts first, since renaming leaves `imagePath` stale."""
     written = str(document.get("imagePath") or "")
     path = PureWindowsPath(written)
     listed = finder.existing(file.parent / path.as_posix()) if path.name else None
@@ -137,13 +137,16 @@ def _image(document: dict[str, Any], file: Path, folder: DataFolder, finder: Pat
 
 
 def _normalised(path: Path) -> Path:
-    """`labels/../images/a.jpg` as the folder's own listing has it."""
+    """Shorten `labels/../images/a.jpg` to `images/a.jpg`, as the folder's listing has it."""
     direct = Path(os.path.normpath(path))
     return direct if direct == path or (direct.exists() and direct.samefile(path)) else path
 
 
 def _extracted(image_data: Any, file: Path, suffix: str) -> Path:
-    """The image that a file embeds, in the cache, since the data set is not ours to write to."""
+    """Save the image that a file embeds, and return its path.
+
+    It goes into the cache, because reading a data set must not change it.
+    """
     try:
         content = base64.b64decode(image_data)
     except (ValueError, TypeError) as error:

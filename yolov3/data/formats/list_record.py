@@ -1,4 +1,7 @@
-"""The record beside our lists: which labels they came from, and what their format cannot hold."""
+"""`2007_source.json`, which lies beside the training lists that `voc_annotation.py` writes.
+
+It says which labels the lists came from, and holds what a list cannot express.
+"""
 
 import hashlib
 import json
@@ -30,7 +33,7 @@ class ListRecord:
     given_classes: list[str] | None
     digest: str
     unscored: dict[str, list[tuple[str, Box, bool]]]
-    """By image: each difficult or crowd object's name and box, and whether it is a crowd."""
+    """For each image, its difficult and crowd objects: the class, the box, and True for a crowd."""
     by_model: Sequence[str] = ()
     """The images whose labels a model wrote."""
 
@@ -38,7 +41,7 @@ class ListRecord:
 def record_text(
     folder: Path, raw_dataset: RawDataset, given_classes: Sequence[str] | None, dataset: Dataset
 ) -> str:
-    """Where the lists in a folder came from. The split must be on disk by now."""
+    """The text of the record for the lists in `folder`. Write the split to disk first."""
     unscored = {
         relative(sample.image, folder): [
             (dataset.classes[sample.class_ids[i]], sample.boxes[i].tolist(), bool(sample.crowd[i]))
@@ -55,7 +58,7 @@ def record_text(
 
 
 def read_record(list_file: Path) -> ListRecord | None:
-    """The record of a list, if it is one of ours."""
+    """The record beside a list, or None if `voc_annotation.py` did not write that list."""
     path = list_file.with_name(RECORD_FILE)
     if list_file.name not in LIST_FILES.values() or not path.is_file():
         return None
@@ -68,7 +71,10 @@ def read_record(list_file: Path) -> ListRecord | None:
 def require_fresh(
     list_file: Path, read_labels: Callable[[Path, Sequence[str] | None], RawDataset]
 ) -> None:
-    """Refuse a list of ours whose labels have changed since. Content decides, not dates."""
+    """Refuse a list whose labels have changed since it was written.
+
+    This compares the labels' content, and not the files' dates.
+    """
     list_record = read_record(list_file)
     if not list_record:
         return
@@ -85,7 +91,7 @@ def require_fresh(
 
 
 def restore_flags(list_record: ListRecord, raw_dataset: RawDataset, folder: Path) -> None:
-    """Put back what a list cannot say: difficult and crowd objects, and who labelled."""
+    """Add to a list's records their difficult and crowd objects, and who labelled them."""
     model_labelled = {folder / image for image in list_record.by_model}
     unscored = {folder / image: objects for image, objects in list_record.unscored.items()}
     for record in raw_dataset.records:

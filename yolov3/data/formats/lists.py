@@ -1,4 +1,4 @@
-"""Lists of one image a line, as `2007_train.txt` is: `path x1,y1,x2,y2,class x1,y1,...`."""
+"""Training lists such as `2007_train.txt`, with lines of `path x1,y1,x2,y2,class ...`."""
 
 import re
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ def accepts(file: Path) -> bool:
 
 
 def find(files: Sequence[Path], folder: DataFolder) -> list[Path]:
-    """Only Roboflow's lists. Others in a folder are usually made from its label files."""
+    """Find only Roboflow's lists. Other lists in a folder are usually made from its label files."""
     return [path for path in files if path.name == _ROBOFLOW_LIST]
 
 
@@ -79,10 +79,11 @@ def read_list(
     finder: PathFinder | None = None,
     keypoint_values: int = 0,
 ) -> RawDataset:
-    """One list, with class ids in place of names.
+    """Read one list into records of `split`, with class ids in place of names.
 
-    Where no line has boxes, it is Darknet's kind, with a label file for each image.
-    Lists that go together share a `finder`, so that their stale paths cannot meet in one image.
+    Paths are looked for below `bases`, then beside the list. If no line has boxes, the list is
+    Darknet's kind, and each image's boxes come from its YOLO text file. Lists that go together
+    share a `finder`, so that two outdated paths cannot lead to one image.
     """
     lines = _lines(path)
     finder = finder or PathFinder()
@@ -120,7 +121,7 @@ def read_list(
 
 
 def _sibling_lists(path: Path) -> dict[str | None, Path]:
-    """The lists that go together: a training list brings its `val` and `test` along."""
+    """The lists to read, by split. A training list brings its `val` and `test` lists along."""
     split = split_mentioned(path.stem)
     if split != "train":
         return {split: path}
@@ -133,7 +134,10 @@ def _sibling_lists(path: Path) -> dict[str | None, Path]:
 
 
 def list_text(path: Path, samples: Sequence[Sample]) -> str:
-    """The objects that count, in whole pixels where they are whole, as other tools expect."""
+    """The text of a list to be saved at `path`. It leaves out difficult objects and crowds.
+
+    Whole numbers are written without decimals, as other tools expect.
+    """
     folders = {sample.image.parent for sample in samples}
     prefixes = {folder: relative(folder / "_", path.parent)[:-1] for folder in folders}
     lines = []

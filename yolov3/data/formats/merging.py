@@ -33,7 +33,7 @@ class Conflict(UserError):
 
 
 def join_files(parts: Sequence[RawDataset]) -> RawDataset:
-    """The files of one format as one data set. An image keeps every split that lists it."""
+    """Join the files of one format into one data set. An image keeps every split that lists it."""
     if len(parts) == 1:
         return parts[0]
     real = functools.cache(Path.resolve)
@@ -59,20 +59,23 @@ def join_files(parts: Sequence[RawDataset]) -> RawDataset:
 
 
 def join_formats(by_format: Mapping[str, RawDataset]) -> RawDataset:
-    """The first format's labels, with the images and the splits that only the others give."""
+    """Join the formats of one folder, given by name.
+
+    The first format's labels count. The others add only the images and splits that it lacks.
+    """
     (first_format, raw_dataset), *others = by_format.items()
     for label_format, other in others:
         added, resplit = _add(raw_dataset, other)
         note = f"Beside its {first_format}, {raw_dataset.path} holds {label_format}"
         note += f", which adds {count(added, 'image')}." if added else " with the same boxes."
         if resplit:
-            note += f" That puts {count(resplit, 'image')} in other splits, and is not followed."
+            note += f" Its other split for {count(resplit, 'image')} is ignored."
         raw_dataset.notes += [note, *(other.notes if added else ())]
     return raw_dataset
 
 
 def _add(raw_dataset: RawDataset, other: RawDataset) -> tuple[int, int]:
-    """Returns how many images `other` added, and to how many it gives another split."""
+    """Add `other` to a set. Returns how many images are new, and how many are in another split."""
     by_name = not (raw_dataset.lacks_names or other.lacks_names)
     # By name, not by path, since converters copy the images too.
     by_stem = grouped(raw_dataset.records, lambda record: folded(record.image.stem))
@@ -114,7 +117,7 @@ def _content(record: ImageRecord) -> object:
 
 
 def _agree(first: ImageRecord, second: ImageRecord, by_name: bool) -> bool:
-    """Whether each has the other's objects, but for those that a converter may leave out."""
+    """Whether two records have the same objects. A converter may leave out those not counted."""
     if first.problem or second.problem or _content(first) == _content(second):
         return True
     try:

@@ -36,7 +36,7 @@ def mentions(path: Path, *words: bytes) -> bool:
 
 
 def start_of_json_object(path: Path) -> bytes:
-    """Empty for other files, and for a JSON list: a detector's results or another tool's export."""
+    """The start of a JSON file that holds an object. It is empty for a list, or any other file."""
     start = start_of(path, ".json")
     return b"" if is_json_list(start) else start
 
@@ -46,7 +46,7 @@ def is_json_list(start: bytes) -> bool:
 
 
 def read_json(file: Path, limit: int, hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
-    """A file's content. `hook` replaces each object as soon as it is parsed."""
+    """Parse a JSON file of at most `limit` bytes. `hook` replaces each object as it is parsed."""
     try:
         return json.loads(read_bytes(file, limit), object_hook=hook)
     except json.JSONDecodeError as error:
@@ -60,7 +60,7 @@ def malformed_xml(file: Path, error: etree.XMLSyntaxError) -> UserError:
 
 
 def refuse_entities(root: "etree._Element", file: Path) -> None:
-    """Entities can expand without bound, or read other files."""
+    """Refuse XML that declares entities, which can expand without bound or read other files."""
     declarations = root.getroottree().docinfo.internalDTD
     if declarations is not None and declarations.entities():
         raise UserError(f"{file} declares XML entities, which no label file needs. It is refused.")
@@ -72,7 +72,7 @@ def is_true(flag: str | None) -> bool:
 
 
 def parse_number(text: str | None, what: str, source: Path, line: int | None) -> float:
-    """A finite number. `what` is how the error calls it."""
+    """Parse a finite number. `what` is its name in the error message."""
     try:
         if math.isfinite(value := float(text or "")):
             return value
@@ -83,7 +83,7 @@ def parse_number(text: str | None, what: str, source: Path, line: int | None) ->
 
 
 def parse_coordinates(texts: Sequence[str], source: Path, line: int) -> list[float]:
-    """Finite numbers, all at once, which is several times as fast as `parse_number` on each."""
+    """Parse finite numbers all at once, which is several times as fast as one by one."""
     try:
         return shapes.numbers(texts)
     except ValueError:
@@ -91,7 +91,7 @@ def parse_coordinates(texts: Sequence[str], source: Path, line: int) -> list[flo
 
 
 def parse_class_id(text: str, source: Path, line: int) -> str:
-    """A class id in plain digits. It stands for the name until a class list gives one."""
+    """Parse a class id into plain digits, which stand for its name until a class list gives one."""
     number = parse_number(text, "the class id", source, line)
     if number % 1 or not 0 <= number < MAX_CLASSES:
         raise UserError(

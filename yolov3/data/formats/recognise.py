@@ -37,7 +37,7 @@ FORMATS = (
     csv_labels.FORMAT,
     lists.FORMAT,
 )
-"""Those that people edit come before those made from them. A folder's first format leads."""
+"""Formats that people edit come before those made from them. In a folder, the first one counts."""
 
 _LABEL_SUFFIXES = (".json", ".xml", *csv_labels.SUFFIXES)
 
@@ -47,7 +47,10 @@ class NoLabels(UserError):
 
 
 def read_labels(path: Path, classes: Sequence[str] | None = None) -> RawDataset:
-    """A data set's records. `classes` names the class ids of a set that has no names."""
+    """Read the records of the data set in a folder or a file, without checking its images.
+
+    `classes` names the class ids of a set that has no names of its own.
+    """
     if path.is_dir():
         raw_dataset = _read_folder(path, classes, join_formats)
         raw_dataset.folders.add(path)
@@ -72,7 +75,7 @@ def read_labels(path: Path, classes: Sequence[str] | None = None) -> RawDataset:
 
 
 def format_of(file: Path) -> Format | None:
-    """The format of a file that can be a data set by itself."""
+    """The format of a file that can be a whole data set, or None."""
     return next((each for each in FORMATS if each.accepts(file)), None)
 
 
@@ -120,13 +123,16 @@ def _read_folder(
         f"{path} holds {count(len(folder.images), 'image')} and no labels for them in VOC XML, YOLO"
         " text, COCO JSON, LabelMe JSON, CreateML JSON, CVAT XML or a CSV with the columns"
         " filename, class, xmin, ymin, xmax and ymax. "
-        + (f"None of these is: {some(unknown, 3)}. " if unknown else "")
+        + (f"These files are in none of those formats: {some(unknown, 3)}. " if unknown else "")
         + "Name the folder that holds both images and labels."
     )
 
 
 def _find_formats(folder: DataFolder) -> tuple[dict[Format, list[Path]], list[Path]]:
-    """Each format's files, the leading format first, and the files that no format takes."""
+    """Sort a folder's files by format, with the format that counts first.
+
+    Also returns the files that look like label files but are in no known format.
+    """
     found, rest = {}, folder.other_files
     for label_format in FORMATS:
         found[label_format] = label_format.find(rest, folder)
@@ -154,7 +160,7 @@ def _read_format(label_format: Format, files: Sequence[Path], folder: DataFolder
 
 
 def _training_list_in(folder: DataFolder) -> Path | None:
-    """A list that holds a folder's labels, and is not merely made from them."""
+    """The training list in a folder, unless it was only made from that folder's label files."""
     for path in folder.other_files:
         is_list = path.suffix == ".txt" and path.parent == folder.path
         if is_list and split_mentioned(path.stem) == "train":
@@ -165,7 +171,7 @@ def _training_list_in(folder: DataFolder) -> Path | None:
 
 
 def _read_origin(path: Path, classes: Sequence[str] | None) -> RawDataset:
-    """The labels that our lists were made from. A conflicting format beside them is ignored."""
+    """Read the labels that training lists were made from. A conflicting format is ignored."""
     try:
         return read_labels(path, classes)
     except Conflict:

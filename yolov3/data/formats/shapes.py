@@ -26,7 +26,7 @@ def from_centre(x: float, y: float, width: float, height: float) -> Box:
 
 
 def numbers(values: Iterable[Any]) -> list[float]:
-    """Finite numbers, which a file may hold as text."""
+    """Convert values, which a file may hold as text, to finite numbers."""
     try:
         parsed = list(map(float, values))
     except (TypeError, ValueError, OverflowError):
@@ -37,7 +37,7 @@ def numbers(values: Iterable[Any]) -> list[float]:
 
 
 def around_points(coordinates: Iterable[Any]) -> Box:
-    """Around points given as x, y, x, y and so on."""
+    """The box around points that are given as x, y, x, y and so on."""
     values = numbers(coordinates)
     if len(values) < 4 or len(values) % 2:
         raise ValueError("its outline is not two or more points")
@@ -46,7 +46,7 @@ def around_points(coordinates: Iterable[Any]) -> Box:
 
 
 def around_turned(box: Box, degrees: float) -> Box:
-    """Around a box that is turned about its centre."""
+    """The upright box around a box that is turned about its centre."""
     if not degrees % 180:
         return box
     x1, y1, x2, y2 = box
@@ -56,13 +56,16 @@ def around_turned(box: Box, degrees: float) -> Box:
 
 
 def around_ellipse(x: float, y: float, a: float, b: float, degrees: float = 0) -> Box:
-    """Around an ellipse with the centre x, y and the radii a, b."""
+    """The upright box around an ellipse with the centre x, y and the radii a, b."""
     cos, sin = (f(math.radians(degrees)) for f in (math.cos, math.sin))
     return _around_centre(x, y, math.hypot(a * cos, b * sin), math.hypot(a * sin, b * cos))
 
 
 def join_parts(annotations: Sequence[Annotation], groups: Sequence[object]) -> list[Annotation]:
-    """One annotation for the outlines of a class in a group: one object, partly hidden."""
+    """Join the outlines that share a class and a group: they are one object, partly hidden.
+
+    `groups` has each annotation's group, or None.
+    """
     joined: dict[object, Annotation] = {}
     for index, (annotation, group) in enumerate(zip(annotations, groups, strict=True)):
         key = index if group is None else (annotation.name, str(group))
@@ -90,7 +93,7 @@ def shape_name(label: Any) -> str:
 
 
 def skipped_notes(skipped: Sequence[tuple[str, Path]]) -> list[str]:
-    """What to tell of shapes that are no object's outline, given the kind and the file of each."""
+    """The note on shapes that cannot be a box, given the kind and the file of each."""
     if not skipped:
         return []
     kinds, files = map(dict.fromkeys, zip(*skipped, strict=True))

@@ -1,4 +1,4 @@
-"""Pascal VOC: one XML file an image."""
+"""Pascal VOC: one XML file for each image."""
 
 import math
 import re
@@ -34,7 +34,7 @@ _PARSER = etree.XMLParser(resolve_entities=False, no_network=True, remove_commen
 
 
 def find(files: Sequence[Path], folder: DataFolder) -> list[Path]:
-    """Any XML but CVAT's, so that a damaged file is named."""
+    """Take every XML file that is not CVAT's, so that a damaged one is reported."""
     xml = [p for p in files if p.suffix.lower() == ".xml" and "ImageSets" not in p.parts]
     of_cvat = set(cvat.find(xml, folder))
     return [path for path in xml if path not in of_cvat]
@@ -133,7 +133,7 @@ def read_file(path: Path, image: Path) -> ImageRecord:
 
 
 def _named_image(path: Path) -> str:
-    """The file name in `<filename>`, which goes stale, so it is the last thing to go by."""
+    """The image's name in `<filename>`. Renaming leaves it stale, so it is the last resort."""
     try:
         return parse(path).findtext("filename", "").strip().replace("\\", "/").rpartition("/")[2]
     except UserError:

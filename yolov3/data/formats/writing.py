@@ -45,7 +45,7 @@ def write_dataset(dataset: Dataset, label_format: LabelFormat, out: Path) -> Non
         texts, losses = writer.write(records, dataset.classes, folder)
         write_texts(texts)
     if renamed := sum(name.stem != sample.image.stem for sample, name in names.items()):
-        log.info(f"Renamed {count(renamed, 'image')}, so that each has a plain name of its own.")
+        log.info(f"Renamed {count(renamed, 'image')}, so that names are unique and portable.")
     for sentence, number in losses.items():
         if number:
             log.warning(sentence.format(number))
@@ -66,6 +66,7 @@ def file_names(samples: Iterable[Sample]) -> dict[Sample, Path]:
 
 
 def require_new_folder(out: Path) -> None:
+    """Raise `UserError` unless `out` does not exist yet, or is an empty folder."""
     if os.path.lexists(out) and not (out.is_dir() and not any(out.iterdir())):
         raise UserError(f"{out} exists. Give --out a new folder.")
 

@@ -34,14 +34,14 @@ def accepts(file: Path) -> bool:
 
 
 def find(files: Sequence[Path], folder: DataFolder) -> list[Path]:
-    """The configs nearest to the folder's top, and of those the ones with the usual name."""
+    """The config files nearest to the top of the folder. Among those, `data.*` is preferred."""
     configs = [p for p in files if accepts(p) and folder.is_near_top(p) and mentions(p, b"names")]
     configs = [path for path in configs if path.parent == folder.path] or configs
     return [path for path in configs if path.stem == "data"] or configs
 
 
 def read(files: Sequence[Path], folder: DataFolder) -> RawDataset:
-    """Every split that the config names."""
+    """Read every split that the config file names."""
     if files[1:]:
         raise UserError(f"{folder.path} holds several data sets: {some(files)}. Name one.")
     path = files[0]
@@ -127,19 +127,19 @@ class _Config:
         stated = self._known.get("nc") or self._known.get("classes")
         if classes and isinstance(stated, str) and stated.removesuffix(".0") != str(len(classes)):
             raise UserError(
-                f"{self.path} counts {stated} classes but names {len(classes)}. Correct one."
+                f"{self.path} counts {stated} classes but names {len(classes)}. Make them agree."
             )
         return classes
 
     def keypoint_values(self) -> int:
-        """How many numbers follow each box."""
+        """How many numbers follow each box in a set with keypoints. It is 0 for other sets."""
         shape = self._known.get("kpt_shape") or ["0", "0"]
         if not isinstance(shape, list) or [str(n).isdecimal() for n in shape] != [True, True]:
             raise UserError(f"{self.path}: 'kpt_shape' must be two numbers, such as [17, 3].")
         return prod(map(int, shape))
 
     def sources(self) -> list[tuple[str, Path]]:
-        """Each split's folders and lists."""
+        """The split and the path of each folder or list of images."""
         entries = self._entries()
         paths = {each: self._exact(each) or self._moved(each) for *_, each in entries}
         sources = []
@@ -179,7 +179,7 @@ class _Config:
         return next(filter(None, map(self._finder.existing, candidates)), None)
 
     def _moved(self, written: str) -> Path | None:
-        """What a path from another machine has become, unless that drops the name of its split."""
+        """Find a path that was written on another machine. A folder must keep its split's name."""
         path = PureWindowsPath(written)  # which takes either slash
         found = self._finder.find(written, self.bases)
         found = found or self._finder.existing(self.path.parent / path.name)
@@ -196,7 +196,7 @@ def _split_of(folder: PurePath) -> str | None:
 
 
 def _overlaps_none(guess: Path, others: Sequence[Path]) -> bool:
-    """Whether a guess at a stale path takes in no other entry."""
+    """Whether the folder that was guessed for an outdated path holds none of the other entries."""
     return not any(other.resolve().is_relative_to(guess.resolve()) for other in others)
 
 
@@ -222,18 +222,18 @@ def _read_folder(folder: Path, split: str, keypoint_values: int) -> RawDataset:
 def _class_list_notes(
     records: Sequence[ImageRecord], classes: Sequence[str], path: Path
 ) -> list[str]:
-    """Names the class lists beside the labels that contradict the config at `path`."""
+    """A note for each class list beside the labels that contradicts the config at `path`."""
     notes = []
     for folder in dict.fromkeys(record.source.parent for record in records if record.in_fractions):
         for file in class_files_in(folder):
             lines = read_lines(file, MEGABYTE, "replace")
             if any(clean_name(a) != b for (_, a), b in zip(lines, classes, strict=False)):
-                notes.append(f"{file} names the classes otherwise than {path}, whose names count.")
+                notes.append(f"{file} has other class names than {path}, and is ignored.")
     return notes
 
 
 def _add_backgrounds(raw_dataset: RawDataset, unlabelled: dict[Path, list[str]]) -> None:
-    """Take images with no label file as background, unless labelling is plainly under way."""
+    """Take images with no label file as background, unless labelling looks unfinished."""
     records = raw_dataset.records
     if len(unlabelled) > len(records) or any(record.is_provisional for record in records):
         return
@@ -259,7 +259,7 @@ def _add_backgrounds(raw_dataset: RawDataset, unlabelled: dict[Path, list[str]])
 
 
 class _Loader(yaml.BaseLoader):
-    """Keeps every value as text, since `no` and `007` are class names, and takes a key once."""
+    """Keeps every value as text, since `no` and `007` are class names. Refuses a repeated key."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         mapping = super().construct_mapping(node, deep)

@@ -1,4 +1,4 @@
-"""YOLO text labels: one file an image, with lines of `class x y width height` in fractions."""
+"""YOLO text: one file for each image, with lines of `class x y width height` in fractions."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -64,9 +64,10 @@ FORMAT = Format("YOLO text", find, read)
 
 
 def read_records(pairs: Iterable[tuple[Path, Path]], keypoint_values: int = 0) -> list[ImageRecord]:
-    """A record for each (label file, image), with class ids in place of names.
+    """Read a record for each (label file, image) pair, with class ids in place of names.
 
-    A polygon counts as the box around it. `keypoint_values` follow each box in a pose set.
+    A polygon becomes the box around it. In a set with keypoints, `keypoint_values` is how many
+    numbers follow each box.
     """
     records, polygons = [], []
     for path, image in pairs:
@@ -89,7 +90,10 @@ def read_records(pairs: Iterable[tuple[Path, Path]], keypoint_values: int = 0) -
 def label_text(
     size: Size, annotations: Sequence[Annotation], classes: Sequence[str], with_checksum: bool
 ) -> str:
-    """One image's labels. A checksum tells that they are a model's."""
+    """The text of one image's label file. `with_checksum` marks the labels as a model's.
+
+    `size` is the image's width and height, and `classes` gives each name its id.
+    """
     words = []
     for annotation in annotations:
         box = np.divide(annotation.box, size * 2)
@@ -114,7 +118,7 @@ def with_label_files(images: Iterable[Path], finder: PathFinder) -> list[tuple[P
 
 
 def _with_checksum(words: list[str]) -> list[str]:
-    """The format has no room for a note, so the checksum is the last number's last decimals."""
+    """Append the checksum to the last number's decimals, since the format has no room for notes."""
     return [*words[:-1], words[-1] + checksum(words)]
 
 
@@ -138,7 +142,7 @@ def _row(words: list[str], keypoint_values: int, path: Path, line: int) -> tuple
     if keypoint_values and len(values) not in (4, 4 + keypoint_values):
         raise UserError(
             f"{where}: with its 'kpt_shape', a line has {5 + keypoint_values} values, not"
-            f" {len(words)}. Correct one, or remove the extra columns."
+            f" {len(words)}. Correct 'kpt_shape', or remove the extra columns."
         )
     if keypoint_values or _has_visibility_flags(values):
         values = values[:4]
@@ -165,9 +169,10 @@ def _has_visibility_flags(values: list[float]) -> bool:
 
 
 def _why_not_polygons(polygons: Sequence[_Polygon], lines: int) -> str | None:
-    """Why the long lines, among a set's `lines`, may be boxes with more columns after them.
+    """A message if the long lines may be boxes with extra columns, and not polygons.
 
-    One polygon may look like anything, but real ones differ in length or mostly look the part.
+    `lines` is the number of lines in the whole set. One polygon may look like anything. But real
+    polygons differ in length, or at least most of them look like outlines.
     """
     lengths = {len(polygon.values) for polygon in polygons}
     if len(lengths) != 1:
@@ -198,7 +203,7 @@ def _other_reading(values: list[float]) -> str | None:
 
 
 def _is_like_pose(values: list[float]) -> bool:
-    """Whether the first four numbers are a box that holds the rest, and make no outline."""
+    """Whether a line looks like a box with keypoints inside it, and not like an outline."""
     if not _starts_with_box(values):
         return False
     x, y, width, height = values[:4]

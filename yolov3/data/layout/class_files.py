@@ -23,7 +23,10 @@ def class_files_in(folder: Path) -> list[Path]:
 
 
 def classes_in(folder: Path, given: Sequence[str] | None = None) -> tuple[str, ...] | None:
-    """A folder's own class list. `given` only settles which that is, where there are several."""
+    """The class names that a folder's own list gives, or None if it has no list.
+
+    `given`, the user's list, only decides between several lists in the folder.
+    """
     files = class_files_in(folder)
     if (folder / RECORD_FILE).exists() and (given or files[1:]):
         # Ours numbers the classes of the training lists, which may be a choice from the set's.
@@ -44,7 +47,10 @@ def classes_in(folder: Path, given: Sequence[str] | None = None) -> tuple[str, .
 
 
 def name_classes(raw_dataset: RawDataset, root: Path, given: Sequence[str] | None) -> None:
-    """Name the class ids by the set's own lists or, only if it has none, by `given`."""
+    """Replace the records' class ids by names from the set's own lists.
+
+    `given`, the user's list, is used only if the set has none.
+    """
     list_in = functools.cache(lambda folder: classes_in(folder, given))
 
     def nearest(record: ImageRecord) -> tuple[str, ...] | None:
@@ -71,7 +77,7 @@ def name_classes(raw_dataset: RawDataset, root: Path, given: Sequence[str] | Non
 
 
 def apply_class_list(records: Iterable[ImageRecord], classes: Sequence[str]) -> None:
-    """Replace each annotation's class id by its name. An id past the list spoils its record."""
+    """Replace each annotation's class id by its name. An id past the list is a record's problem."""
     names = {str(class_id): name for class_id, name in enumerate(classes)}
     for record in records:
         try:
@@ -86,6 +92,9 @@ def apply_class_list(records: Iterable[ImageRecord], classes: Sequence[str]) -> 
 
 
 def _longest(lists: Iterable[tuple[str, ...]]) -> tuple[str, ...] | None:
-    """The list that all the others begin, as labelImg leaves them when a class is added."""
+    """The longest list, if each of the others is its beginning, and otherwise None.
+
+    labelImg leaves such lists behind when a class is added.
+    """
     *others, longest = sorted([(), *lists], key=len)
     return longest if longest and all(longest[: len(each)] == each for each in others) else None

@@ -1,4 +1,4 @@
-"""A data set's files: its images, which of them a label file means, and the split in a path."""
+"""A data set's folder: its images, the image that a label means, and the split in a path."""
 
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
@@ -53,7 +53,10 @@ class DataFolder:
         return bool(self._by_stem[folded(file.stem)] or self._by_name[folded(file.stem)])
 
     def split_of_file(self, file: Path) -> str | None:
-        """The split that a label file's name or folder mentions, unless it is the whole set."""
+        """The split that a label file's name or folders mention.
+
+        A file that the user named as the whole data set has none.
+        """
         if file == self.path:
             return None
         names = [file.stem, *reversed(self._folders_above(file))]
@@ -66,7 +69,11 @@ class DataFolder:
     def record_for(
         self, written: str, file: Path, split: str | None, subset: str = ""
     ) -> ImageRecord:
-        """A record, as yet without annotations, for the image that `file` calls `written`."""
+        """Make an empty record for the image that the label file `file` calls `written`.
+
+        `subset` is a subfolder to look in first. If no image fits, or several do, the record has a
+        `problem`.
+        """
         folders = self._image_folders(file)
         if subset:
             folders = [folder / subset for folder in folders] + folders
@@ -80,7 +87,12 @@ class DataFolder:
         return record
 
     def reconcile(self, records: Sequence[ImageRecord], written: Sequence[str]) -> None:
-        """What only all of a file's records show: splits by folder, and two paths to one image."""
+        """Finish the records of one label file.
+
+        `written` has each image's path as the file gives it. If the file gave no split, the images'
+        folders may. Two different paths that led to the same image become a problem of both
+        records.
+        """
         if not any(record.split for record in records):
             splits = self._splits_by_folder(each.image for each in records if not each.problem)
             if len(set(splits.values()) - {None}) > 1:
@@ -91,8 +103,8 @@ class DataFolder:
             other, other_name = first.setdefault(record.image, (record, name))
             if other_name != name:
                 record.problem = other.problem = (
-                    f"{record.source} lists {other_name} and {name}, and only {record.image} fits"
-                    " them. Correct the paths."
+                    f"{record.source} lists {other_name} and {name}, but both lead to"
+                    f" {record.image}. Correct the paths."
                 )
 
     def images_named(self, name: str) -> list[Path]:
@@ -107,7 +119,7 @@ class DataFolder:
         return self._namesakes[file.stem][file.parent]
 
     def _elsewhere(self, written: str, file: Path, split: str | None) -> list[Path]:
-        """The best of the images with that name, for a path from another machine or layout."""
+        """The likeliest images of that name, for a path from another machine or layout."""
         path = PureWindowsPath(written.strip())  # which takes either slash
         images = self.images_named(path.name)
         # Where the folder that is meant exists, a namesake in another is another image.
@@ -172,7 +184,7 @@ class DataFolder:
 
 
 def _set_folders(file: Path) -> list[Path]:
-    """A label file's folder and, if that is one for labels, the folder above."""
+    """A label file's folder and, if that is a folder like `annotations`, also its parent."""
     folder = file.parent
     if folder.absolute().name.lower() not in _LABEL_FOLDERS:
         return [folder]

@@ -1,4 +1,4 @@
-"""Reads lists of images, such as those of VOC's `ImageSets/Main`, and tells images by their ids."""
+"""Reads lists of images, such as those in VOC's `ImageSets/Main`, and matches lines to images."""
 
 import re
 import unicodedata
@@ -27,7 +27,10 @@ _FILE_NAME = re.compile(rf'"?(.+?)(?:{_ENDINGS})"?(?:\s.*)?', re.IGNORECASE)
 
 
 def image_id(path: Path, root: Path) -> str:
-    """What an image and its label file have in common, and `ImageSets` calls them by."""
+    """The id that `ImageSets` uses for an image or its label file, below the folder `root`.
+
+    For example, `JPEGImages/day/a.jpg` and `Annotations/day/a.xml` both have the id `day/a`.
+    """
     depth = len(root.parts)
     # An image outside the set, as one unpacked from a LabelMe file is, goes by its name alone.
     below = path.parts[depth:-1] if path.parts[:depth] == root.parts else ()
@@ -36,7 +39,7 @@ def image_id(path: Path, root: Path) -> str:
 
 
 def as_id(text: str) -> str:
-    """An id as it is compared, whichever system wrote it."""
+    """Normalise an id, so that it compares equal whichever system wrote it."""
     return unicodedata.normalize("NFC", text.replace("\\", "/").strip())
 
 
@@ -50,7 +53,7 @@ class ImageIds:
             self._folded[folded(each)] = None if folded(each) in self._folded else each
 
     def find(self, line: str) -> str | None:
-        """The id, from a line that gives it as it is, or as the path of its image or label."""
+        """The id that a line means, or None. A line is an id, or an image's or label's path."""
         line = as_id(line)
         if line in self._ids:
             return line
@@ -69,12 +72,12 @@ class ImageIds:
 
 
 def list_lines(path: Path) -> list[str]:
-    """The lines of a list of images. A file's name need not be UTF-8, so neither need they."""
+    """The lines of a list of images. They need not be UTF-8, since file names need not be."""
     return [text for _, text in read_lines(path, MAX_INDEX_BYTES, "surrogateescape")]
 
 
 def list_files(folder: Path) -> dict[str, Path]:
-    """The file of each split, and of `trainval`. VOC's own name goes before any other."""
+    """The list of each split, and of `trainval`. `val.txt` is preferred to `valid.txt`."""
     files = {}
     for path in sorted(_text_files(folder), key=lambda each: each.stem in _LIST_NAMES):
         if path.stem.isalpha():

@@ -23,7 +23,10 @@ from yolov3.support.messages import count, some
 
 
 def apply_split_folders(raw_dataset: RawDataset, folder: DataFolder) -> None:
-    """Split by folders such as `train/`. Images in none, or under `ImageSets`, get a split root."""
+    """Give each record the split of its folder, such as `train/`.
+
+    Images in no such folder, or in one that has `ImageSets`, get an entry in `split_roots`.
+    """
     for images, records in _by_image_folder(raw_dataset).items():
         split = None if _image_sets_root(images, folder) else folder.split_of_path(records[0].image)
         for record in records:
@@ -33,9 +36,9 @@ def apply_split_folders(raw_dataset: RawDataset, folder: DataFolder) -> None:
 
 
 def apply_split_lists(raw_dataset: RawDataset, folder: DataFolder) -> None:
-    """Split by `ImageSets/Main`, else by a `train.txt` and a `val.txt`.
+    """Give the records their splits from `ImageSets/Main`, or else `train.txt` and `val.txt`.
 
-    A split that label files or folders give comes first.
+    A split that the label files or the folders give takes precedence.
     """
     roots, notes = raw_dataset.split_roots, raw_dataset.notes
     lists = _split_lists(folder)
@@ -48,7 +51,7 @@ def apply_split_lists(raw_dataset: RawDataset, folder: DataFolder) -> None:
     for root in filter(None, by_root):
         members = by_root[root]
         if others := other_lists(root / SPLIT_FOLDER):
-            notes.append(f"Not taken for train.txt, val.txt or test.txt: {some(others)}")
+            notes.append(f"Ignored lists that are not train, val or test: {some(others)}")
         if lines := read_ids(root / SPLIT_FOLDER):
             records += _by_image_sets(members, lines, root, folder)
         else:
@@ -96,7 +99,7 @@ def _split_lists(folder: DataFolder) -> list[Path]:
 def _by_image_sets(
     records: list[ImageRecord], by_split: dict[str, list[str]], root: Path, folder: DataFolder
 ) -> Iterator[ImageRecord]:
-    """Each record once for every split that lists it, and a problem for each line with no image."""
+    """Yield each record once for every split that lists it, and a problem for each unknown line."""
     files = list_files(root / SPLIT_FOLDER)
     record_ids = [image_id(record.image, root) for record in records]
     by_id = dict(zip(record_ids, records, strict=True))

@@ -1,4 +1,4 @@
-"""Pairs label files with images, for the formats that have one file an image."""
+"""Pairs label files with images, for the formats that have one file for each image."""
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -20,10 +20,10 @@ def read_pairs(
     read: Callable[[Iterable[tuple[Path, Path]]], Iterable[ImageRecord]],
     named_image: _Key | None = None,
 ) -> RawDataset:
-    """A record for each label file that has an image.
+    """Read a record for each label file that has an image.
 
-    `read` takes (label file, image) pairs. `named_image` gives the image's name as a label file
-    holds it, which is used only where the file's own name does not settle the matter.
+    `read` turns (label file, image) pairs into records. `named_image` gives the image name that is
+    stored inside a label file. It is used only where the file's own name does not decide.
     """
     matches = _match(files, folder, named_image)
     records, pairs = {}, {}
@@ -45,7 +45,7 @@ def read_pairs(
 
 
 def orphan_notes(files: Sequence[Path]) -> list[str]:
-    """What to tell of label files that have no image."""
+    """The note on label files that have no image, if there are any."""
     note = f"Skipped {count(len(files), 'label file')} with no image: {some(files)}"
     return [note] if files else []
 
@@ -53,7 +53,10 @@ def orphan_notes(files: Sequence[Path]) -> list[str]:
 def _match(
     files: Sequence[Path], folder: DataFolder, named_image: _Key | None
 ) -> dict[Path, list[Path]]:
-    """Each label file's images, by ever looser rules: a key of the file, and one of the image."""
+    """Find each label file's images, trying ever looser rules.
+
+    A rule is two functions, which give a key for a label file and a key for an image.
+    """
 
     def exact_id(path: Path) -> str:
         return image_id(path, folder.path)

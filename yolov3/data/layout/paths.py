@@ -1,4 +1,4 @@
-"""Finding the files that a list names, though it was written on another system or machine."""
+"""Finds the files that a list names, even if it was written on another system or machine."""
 
 import functools
 import os
@@ -15,7 +15,7 @@ def folded(name: str) -> str:
 
 
 def relative(path: Path, folder: Path) -> str:
-    """The way from a folder to a file, with forward slashes; absolute across Windows drives."""
+    """The path from a folder to a file, with forward slashes. It is absolute across drives."""
     target, folder = path.parent.resolve() / path.name, folder.resolve()
     if target.drive != folder.drive:
         return target.as_posix()
@@ -31,7 +31,11 @@ class PathFinder:
         self._first_written: dict[Path, str] = {}
 
     def find(self, written: str, bases: Sequence[Path]) -> Path | None:
-        """The path below one of `bases` or, if the data has moved, its longest tail that exists."""
+        """Find a path below one of `bases`, or return None.
+
+        If the data has moved, leading folders are dropped until the rest exists. For example,
+        `C:/old/images/a.jpg` is found as `images/a.jpg`.
+        """
         parts = PurePosixPath(written.replace("\\", "/")).parts
         # A bare name could be another folder's image, so a tail keeps one folder where it can.
         is_absolute = bool(parts) and (parts[0] == "/" or parts[0].endswith(":"))
@@ -45,7 +49,7 @@ class PathFinder:
         return None
 
     def find_distinct(self, written: str, bases: Sequence[Path]) -> Path | None:
-        """`find`, refusing to take the tails of two different paths for one file."""
+        """As `find`, but raises `UserError` if two different outdated paths lead to one file."""
         found = self.find(written, bases)
         written = written.replace("\\", "/")
         if found and not any(self.existing(base / written) for base in bases):

@@ -33,15 +33,15 @@ _SPLIT_ONLY, _LISTS_ONLY = 1, 2
 @dataclass(frozen=True, kw_only=True)
 class AnnotateOptions:
     annotation_mode: Literal[0, 1, 2] = 0
-    """0 writes the split and the lists, 1 only the split, 2 only the lists."""
+    """What to write: 0 for the split and the lists, 1 for only the split, 2 for only the lists."""
     classes: ClassList = None
-    """A class list, one name a line, to keep only these classes and in this order."""
+    """A file with one class name a line. Only these classes are kept, in this order."""
     out: Path = Path()
     """The folder for the lists."""
     seed: int = 0
-    """Decides which new images are held out."""
+    """The random seed that decides which new images go to validation and test."""
     force: bool = False
-    """Replace lists that are another data set's, or that say what the new ones would not."""
+    """Replace existing lists even if they belong to another data set, or give another split."""
 
     def __post_init__(self) -> None:
         require_between("seed", self.seed, 0)
@@ -54,7 +54,7 @@ class _Entry:
     files: SplitFiles
     id: str
     own_split: str | None
-    """What the data set itself says."""
+    """The split that the data set itself gives the image, if any."""
     split: str | None
     also_test: bool
     """Whether the data set both validates and tests on it."""
@@ -64,7 +64,10 @@ class _Entry:
 
 
 def split_and_list(data: Path, options: AnnotateOptions) -> Dataset:
-    """Bring the split and the lists up to date with the labels, and return the set as split."""
+    """Bring the stored split and the training lists up to date with the labels at `data`.
+
+    Returns the set as it is now split.
+    """
     out, mode = Path(options.out), options.annotation_mode
     given = class_list(options.classes)
     raw_dataset = read_labels(data, given)
@@ -85,7 +88,7 @@ def split_and_list(data: Path, options: AnnotateOptions) -> Dataset:
     if mode != _LISTS_ONLY or not has_split:
         texts = _update_split(dataset.samples, entries, earlier, options.seed)
     elif left_out := sum(entry.split is None for entry in entries.values()):
-        log.warning(f"Left out {count(left_out, 'image')} that no split lists. Mode 0 adds them.")
+        log.warning(f"Left out {count(left_out, 'image')} in no split. Use --annotation-mode 0.")
 
     splits = {name: [s for s in dataset.samples if entries[s.image].is_in(name)] for name in SPLITS}
     dataset = without_unchecked_held_out(replace(dataset, splits=splits))
@@ -109,14 +112,17 @@ def _require_listable(records: Iterable[ImageRecord], data: Path, out: Path) -> 
         is_list = record.source.name in LIST_FILES.values()
         if is_list and record.source.parent.resolve() == out.resolve():
             raise UserError(
-                f"The labels in {data} are the very lists that would be written. Give --out DIR."
+                f"The labels in {data} are the lists that this would overwrite. Give --out DIR."
             )
         if str(record.image).splitlines() != [str(record.image)]:
             raise UserError(f"{str(record.image)!r} has a line break in its name. Rename it.")
 
 
 def _write_together(texts: Mapping[Path, str]) -> None:
-    """No file is replaced until all are on disk. A name that is not UTF-8 keeps its bytes."""
+    """Write several files, replacing none until all are on disk.
+
+    A file name in them that is not UTF-8 keeps its bytes.
+    """
     staged = {path: path.with_name(f".{path.name}.new") for path in texts}
     try:
         for path, text in texts.items():

@@ -1,4 +1,7 @@
-"""Assigns images to splits: seeded, near-duplicates together, every class in each split."""
+"""Assigns images to splits, repeatably.
+
+Near copies stay together, and each split gets every class if it can.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -34,9 +37,11 @@ def held_out_share(split: str, images: int) -> int:
 def assign_splits(
     samples: Sequence[Sample], known: Sequence[str | None], held_out: Collection[str], seed: int
 ) -> list[str]:
-    """A split for every sample. Known ones stay; the rest fill `held_out`, then train.
+    """Choose "train", "val" or "test" for each sample.
 
-    What a model labelled is never held out, since the model would be judged by its own answers.
+    `known` has each sample's present split, which it keeps, or None. Samples with None fill the
+    splits named in `held_out`, and the rest go to "train". An image that a model labelled is never
+    held out, or the model would be scored on its own answers.
     """
     if all(known):
         return [split for split in known if split]
@@ -83,9 +88,11 @@ def seeded_validation(samples: Sequence[Sample], seed: int = 0) -> list[str]:
 def with_validation(
     dataset: Dataset, assign: Callable[[Sequence[Sample]], list[str]] = seeded_validation
 ) -> Dataset:
-    """The set with a `train` and a `val` split that share no image, making `val` if need be.
+    """The set as training uses it: a `train` and a `val` split that share no image.
 
-    The seed is fixed, so that every run and `evaluate --split val` mean the same images.
+    If `val` has no boxes, `assign` takes it from the training images. The default is seeded, so
+    training, `evaluate --split val` and `yolov3 dataset` all hold out the same images. Raises
+    `UserError` if the set has too few labelled images.
     """
     train = dataset.splits.get("train") or dataset.splits.get(UNSPLIT) or []
     val = dataset.splits.get("val", [])

@@ -1,4 +1,4 @@
-"""What the `2007_*.txt` lists in a folder, ours or the user's, say of a data set's split."""
+"""Reads a data set's split from the `2007_*.txt` lists that are already in a folder."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path, PureWindowsPath
@@ -17,7 +17,7 @@ class EarlierLists:
     def __init__(self, folder: Path, images: Collection[Path]) -> None:
         self.are_ours = (folder / RECORD_FILE).exists()
         self.splits: dict[Path, str] = {}
-        """Of those `images` that the lists name. For one in two lists, the one held out wins."""
+        """The split of each listed image. For an image in two lists, the held-out one wins."""
         self._folder = folder
         self._unmatched: list[tuple[Path, str]] = []
         files = {split: folder / name for split, name in LIST_FILES.items()}
@@ -37,7 +37,7 @@ class EarlierLists:
                     self._unmatched.append((path, written))
 
     def require_replaceable(self, splits: Mapping[Path, str | None]) -> None:
-        """Refuse to lose another set's lists, or anything that the user's own lists say."""
+        """Refuse to replace another set's lists, or the user's lists if the new split differs."""
         moved = [image for image, split in self.splits.items() if splits[image] != split]
         if self._unmatched and not self.splits:
             cause = f"{self._unmatched[0][0]} lists the images of another data set"
@@ -54,7 +54,7 @@ class EarlierLists:
         raise UserError(f"{cause}. Give --out DIR to keep both, or --force to replace it.")
 
     def deleted_ids(self, root: Path) -> ImageIds:
-        """The images below a folder that we once listed, and so know to have been there."""
+        """The ids of images below `root` that our earlier lists name, and that are now gone."""
         root = root.resolve()
         paths = (self._folder.resolve() / each for _, each in self._unmatched if self.are_ours)
         # Lists hold real paths, and `JPEGImages` may be a link.

@@ -26,7 +26,11 @@ class SplitFiles:
     """A folder of id lists. A line stays as written, unless its image is known to be gone."""
 
     def __init__(self, root: Path, is_voc: bool, out: Path, ids: Collection[str]) -> None:
-        """In the data set if that can be written to, else beside the lists, where it then stays."""
+        """Open the id lists for the images with `ids` below `root`.
+
+        They are kept in the data set if it is VOC and can be written to. Otherwise they go into
+        `out`, beside the training lists, and stay there from then on.
+        """
         suffix = hashlib.sha256(os.fsencode(relative(root.resolve(), out))).hexdigest()[:8]
         beside = out / _BESIDE_LISTS / f"{root.resolve().name}-{suffix}"
         self.root = root
@@ -49,7 +53,10 @@ class SplitFiles:
         """The split of each id whose image was deleted, in case it comes back."""
 
     def require_new(self, unassigned: Collection[str], deleted: ImageIds) -> None:
-        """Refuse to assign images that a line or a list of the user's, not understood, may mean."""
+        """Refuse to assign a split to images that the user may already have listed.
+
+        That is so if a line or a whole list was not understood, and may mean one of them.
+        """
         if not self._own or not unassigned:
             return
         for path in other_lists(self._own):
@@ -74,7 +81,11 @@ class SplitFiles:
     def changes(
         self, splits: Mapping[str, str], deleted: ImageIds, with_test: bool
     ) -> dict[Path, str]:
-        """The new text of each file, once these ids are in their splits and deleted ones gone."""
+        """The new text of each list that must change.
+
+        `splits` gives each id's split, and `deleted` the ids to remove. `with_test` asks for a
+        `test.txt` even if it is empty.
+        """
         moved = {each: split for each, split in splits.items() if self.current.get(each) != split}
         after, removed = self.current | moved, dict(self.removed)
         texts, unknown = {}, dict[str, None]()
@@ -112,7 +123,7 @@ class SplitFiles:
 
 
 def _words(text: str) -> str:
-    """What is left of a name that a spreadsheet or another encoding has mangled."""
+    """The words and numbers of a name, which survive a spreadsheet or a wrong encoding."""
     return f" {' '.join(re.findall(r'[a-z]+|[1-9][0-9]*|0(?![0-9])', folded(text)))} "
 
 
