@@ -1,36 +1,27 @@
 """Reading images as upright 8-bit RGB, whatever their format, mode and extension."""
 
-import functools
 import io
 import math
 import os
-import struct
-import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import IO, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
-import cv2
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
 
 from utils.boxes import Array, Size
-from yolov3.media.addresses import may_be_address
 from yolov3.media.bit_depth import deep_values, eight_bit_image
 from yolov3.media.jpeg_ending import END, ends_in_zeros, with_end_marker
 from yolov3.media.memory_file import ImageFile, MemoryFile
+from yolov3.media.opening import opened_image, within_limit
 from yolov3.media.pages import pages
 from yolov3.support.errors import UserError
-from yolov3.support.files import MEGABYTE
 
 ImageLike: TypeAlias = str | os.PathLike[str] | bytes | bytearray | Image.Image | Array
 
-MAX_PIXELS = 250_000_000
-MAX_BYTES = 1024 * MEGABYTE
-
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "AVIF", "JPEG2000", "PPM", "HEIF")
 # Formats that we cannot read are listed too, so that such a file gets a message.
 IMAGE_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .bmp .tif .tiff .webp .gif .avif .jp2 .ppm .pgm .pbm .pnm"
@@ -39,18 +30,6 @@ IMAGE_SUFFIXES = frozenset(
 _OTHER_SUFFIXES = frozenset(".xml .txt .json .jsonl .csv .yaml .yml .md .db .ini .zip".split())
 _ORIENTATION_TAG, _EXTRA_SAMPLES_TAG = 0x0112, 0x0152
 _MOST_PIXELS_AT_ONCE, _STRIP_PIXELS = 25_000_000, 2**21
-# What Pillow's many decoders raise for a bad file.
-_DECODER_ERRORS = (
-    OSError,
-    ValueError,
-    SyntaxError,
-    EOFError,
-    RuntimeError,
-    TypeError,
-    LookupError,
-    struct.error,
-    cv2.error,
-)
 # `ImageOps.exif_transpose` rewrites the EXIF block too, and raises on a malformed one, such as a
 # resolution stored as text. It cannot work in strips either.
 _TO_UPRIGHT = {
@@ -83,21 +62,21 @@ def is_image(path: Path) -> bool:
     suffix = path.suffix.lower()
     if suffix in IMAGE_SUFFIXES or suffix in _OTHER_SUFFIXES:
         return suffix in IMAGE_SUFFIXES
-    with suppress(UserError), _opened(path):
+    with suppress(UserError), opened_image(path):
         return True
     return False
 
 
 def has_several_pages(path: Path) -> bool:
     """Whether a file is an animation, or a TIFF of several pages."""
-    with suppress(UserError), _opened(path) as image:
+    with suppress(UserError), opened_image(path) as image:
         return _is_paged(image)
     return False
 
 
 def read_header(path: Path) -> Header:
     """An image's size and orientation. Raises `UserError` if the file is cut short."""
-    with _opened(path) as image:
+    with opened_image(path) as image:
         _seek_only_page(image, path)
         orientation = _orientation(image)
         header = Header(_upright_size(image, orientation), orientation)
@@ -108,7 +87,7 @@ def read_header(path: Path) -> Header:
 
 def decoded_bytes(path: Path, at_least: int | None = None) -> int:
     """How many bytes `read_image` would return, or 0 if the file cannot be opened."""
-    with suppress(UserError), _opened(path) as image:
+    with suppress(UserError), opened_image(path) as image:
         if at_least:
             image.draft(None, (at_least, at_least))
         return 3 * image.width * image.height
@@ -121,7 +100,7 @@ def read_image(path: ImageFile, at_least: int | None = None) -> Array:
     With `at_least`, a large JPEG is decoded at a reduced size, which is much faster. Neither side
     is then less than `at_least` pixels.
     """
-    with _opened(path) as image:
+    with opened_image(path) as image:
         _seek_only_page(image, path)
         return _pixels(image, path, at_least)
 
@@ -132,7 +111,7 @@ def read_reduced(path: ImageFile, needed: Callable[[Size], Size]) -> tuple[Array
     A JPEG decodes far faster at a reduced size. The factor must divide both sides, and leave at
     least the size that `needed` returns when it is given the image's full size.
     """
-    with _opened(path) as image:
+    with opened_image(path) as image:
         _seek_only_page(image, path)
         upright = _upright_size(image, _orientation(image))
         size = np.array(upright)
@@ -146,10 +125,10 @@ def read_reduced(path: ImageFile, needed: Callable[[Size], Size]) -> tuple[Array
 
 def read_pages(path: Path) -> Iterator[tuple[Array, float]]:
     """Each page or frame of a file, and the second at which an animation shows it."""
-    with _opened(path) as image:
+    with opened_image(path) as image:
         seconds = 0.0
         for page in pages(image):
-            yield _pixels(_within_limit(page), path), seconds
+            yield _pixels(within_limit(page), path), seconds
             seconds += page.info.get("duration", 0) / 1000
 
 
@@ -220,64 +199,6 @@ def boxes_upright(boxes: Array, header: Header) -> Array:
     return np.column_stack([x1, y1, x2, y2])
 
 
-def _open(file: IO[bytes]) -> Image.Image:
-    _configure_pillow()
-    with suppress(UnidentifiedImageError):  # loading every other decoder takes a tenth of a second
-        return Image.open(file, formats=_FORMATS[:2])
-    return Image.open(file, formats=_readable_formats())
-
-
-@functools.cache
-def _configure_pillow() -> None:
-    # Pillow warns from 89 megapixels, which phones pass; `_opened` holds our own limit.
-    if Image.MAX_IMAGE_PIXELS:
-        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-    warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")  # about invalid EXIF
-
-
-@functools.cache
-def _readable_formats() -> tuple[str, ...]:
-    with suppress(ImportError):
-        import pillow_heif
-
-        pillow_heif.register_heif_opener()
-    Image.init()
-    return tuple(name for name in _FORMATS if name in Image.OPEN)
-
-
-@contextmanager
-def _opened(path: ImageFile) -> Iterator[Image.Image]:
-    too_large = f"{path} is past the limit of {MAX_PIXELS // 10**6} megapixels or 1 GB. Shrink it."
-    try:
-        if (path.stat().st_size if isinstance(path, Path) else len(path.content)) > MAX_BYTES:
-            raise UserError(too_large)
-        # Given a name, Pillow maps an uncompressed TIFF into memory, and garbles a rotated one.
-        with path.open("rb") as file, _open(file) as image:
-            yield _within_limit(image)
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise UserError(too_large) from error
-    except UnidentifiedImageError as error:
-        raise UserError(_why_unreadable(path)) from error
-    except NotImplementedError as error:
-        raise UserError(f"{path} cannot be read: {error}. Save it as PNG.") from error
-    except MemoryError as error:
-        raise UserError(f"{path} does not fit in the free memory. Shrink it.") from error
-    except _DECODER_ERRORS as error:
-        if isinstance(path, Path) and not os.path.lexists(path) and may_be_address(str(path)):
-            raise UserError(
-                "An image was given as an address, not a file. Download it, and pass its bytes."
-            ) from None
-        if reason := getattr(error, "strerror", None):
-            raise UserError(f"Cannot read {path}: {reason}.") from error
-        raise UserError(f"{path} is truncated or damaged ({error}). Copy it again.") from error
-
-
-def _within_limit(image: Image.Image) -> Image.Image:
-    if image.width * image.height > MAX_PIXELS:
-        raise Image.DecompressionBombError
-    return image
-
-
 def _is_paged(image: Image.Image) -> bool:
     return len(list(islice(pages(image), 2))) > 1
 
@@ -288,7 +209,7 @@ def _seek_only_page(image: Image.Image, path: ImageFile) -> None:
             f"{path} holds several pages or frames, so one set of boxes cannot describe it. Save"
             " each as an image of its own."
         )
-    _within_limit(image)
+    within_limit(image)
 
 
 def _pixels(image: Image.Image, path: ImageFile, at_least: int | None = None) -> Array:
@@ -311,16 +232,6 @@ def _loaded(image: Image.Image, path: ImageFile, at_least: int | None) -> Image.
         image = Image.open(io.BytesIO(whole))
         image.draft(None, scale)
     return image
-
-
-def _why_unreadable(path: ImageFile) -> str:
-    with path.open("rb") as file:
-        start = file.read(12)
-    if start[4:10] in (b"ftyphe", b"ftypmi") and "HEIF" not in _readable_formats():
-        return f"{path} is a HEIC photo. To read those, install the extra 'heic' (pillow-heif)."
-    if not start:
-        return f"{path} is an empty file. Copy it again."
-    return f"{path} is not an image that can be read. Save it as JPEG or PNG."
 
 
 def _orientation(image: Image.Image) -> int:
