@@ -11,9 +11,9 @@ from functools import partial
 import numpy as np
 
 from benchmarks.common import SHARED, report
-from tests.utils.scenes import Shot, scene
-from utils.boxes import Array, iou
-from utils.tracking import Tracker
+from tests.counting.scenes import SIZE, Shot, scene
+from utils.boxes import Array, Size, iou
+from yolov3 import Detections, Tracker
 
 RATE, SEEDS, MAX_MILLISECONDS = 25, range(100, 103), 2
 Follower = Callable[[Shot], tuple[Array, Array]]
@@ -32,13 +32,14 @@ def mot_sequence(name: str) -> list[Shot]:
     return shots
 
 
-def ours() -> Follower:
+def ours(size: Size = SIZE) -> Follower:
     tracker = Tracker()
 
     def follow(shot: Shot) -> tuple[Array, Array]:
         classes = np.zeros(len(shot.scores), int)
-        rows, ids, _ = tracker.update(shot.boxes, shot.scores, classes, shot.seconds)
-        return ids, shot.boxes[rows]
+        found = Detections(shot.boxes, shot.scores, classes, ("object",))
+        found = tracker.update(found, shot.seconds, size)
+        return np.asarray(found.track_ids), found.boxes
 
     return follow
 

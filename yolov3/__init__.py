@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from yolov3.apps.prune import prune
+    from yolov3.counting.counter import ObjectCounter
+    from yolov3.counting.tracker import Tracker
     from yolov3.data.dataset import Dataset
     from yolov3.data.load import load_dataset
     from yolov3.detections import Detections
@@ -18,7 +20,6 @@ if TYPE_CHECKING:
     from yolov3.evaluation.evaluate import evaluate
     from yolov3.evaluation.scores import Scores
     from yolov3.exporting.export import export
-    from yolov3.inference.counting import ObjectCounter
     from yolov3.inference.detector import Detector
     from yolov3.inference.load import load
     from yolov3.media.video_writer import VideoWriter
@@ -39,6 +40,7 @@ __all__ = [
     "Recipe",
     "Run",
     "Scores",
+    "Tracker",
     "TrainingState",
     "UserError",
     "VideoWriter",
@@ -60,7 +62,8 @@ _MODULES = {
     "evaluate": "evaluation.evaluate",
     "Scores": "evaluation.scores",
     "export": "exporting.export",
-    "ObjectCounter": "inference.counting",
+    "ObjectCounter": "counting.counter",
+    "Tracker": "counting.tracker",
     "Detector": "inference.detector",
     "load": "inference.load",
     "Detections": "detections",

@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 
-from utils.boxes import Array, Size
-from utils.regions import Point
+from utils.boxes import Array, Size, as_boxes
+from utils.regions import Point, Step
 from yolov3.media.drawing import draw_boxes
 from yolov3.media.frame import SECONDS_KEY, Frame, no_image
 from yolov3.media.images import ImageLike
@@ -47,12 +47,18 @@ class Detections:
     """(N,) from 1, with `track=True`. An object keeps its id from frame to frame."""
     trails: Mapping[int, Sequence[Point]] = field(default_factory=dict, repr=False)
     """By track id, the last few centres. A track that is missed in this frame is here too."""
+    steps: Mapping[int, Sequence[Step]] = field(default_factory=dict, repr=False)
+    """By track id, the path since the track was last reported, for an `ObjectCounter`."""
 
     def __post_init__(self) -> None:
-        count = len(self.scores)
-        shapes = self.boxes.shape, self.scores.shape, self.class_ids.shape
+        # Another detector may give lists, or class ids as floats.
+        boxes = np.asarray(self.boxes, np.float32) if len(self.boxes) else as_boxes([])
+        scores, class_ids = np.asarray(self.scores, np.float32), np.asarray(self.class_ids, int)
+        count, shapes = len(scores), (boxes.shape, scores.shape, class_ids.shape)
         if shapes != ((count, 4), (count,), (count,)):
             raise ValueError(f"boxes, scores and class_ids must be (N, 4), (N,), (N,): {shapes}")
+        classes = tuple(self.classes)
+        vars(self).update(boxes=boxes, scores=scores, class_ids=class_ids, classes=classes)
 
     @property
     def labels(self) -> Array:
@@ -83,6 +89,14 @@ class Detections:
     def image_size(self) -> Size:
         """The image's width and height."""
         return (self.origin or no_image()).size
+
+    def with_near_misses(self) -> tuple[Array, Array, Array]:
+        """The boxes, scores and class ids of these detections, and then of their near misses."""
+        parts = [self] if self.near_misses is None else [self, self.near_misses]
+        boxes, scores, class_ids = zip(
+            *((p.boxes, p.scores, p.class_ids) for p in parts), strict=True
+        )
+        return np.concatenate(boxes), np.concatenate(scores), np.concatenate(class_ids)
 
     def without_image(self) -> Self:
         """A copy that holds no pixels, so that many results can be kept in memory."""

@@ -1,10 +1,7 @@
 """Tracking and counting, from a video to the files, with a detector that finds white squares."""
 
 import csv
-import gc
 import json
-import tracemalloc
-from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -14,11 +11,9 @@ import pytest
 from PIL import Image
 
 import yolov3
-from tests.helpers import detections
 from tests.media.test_video import lines, played
 from utils.anchors import Head
 from yolov3.inference.engines.engine import Engine, Output
-from yolov3.media.frame import Frame
 from yolov3.models.info import ModelInfo
 
 LINE, ZONE = "0,64,128,64", "0,40,64,40,64,90,0,90"
@@ -72,13 +67,13 @@ def test_objects_are_counted_once_under_their_final_class(predict):
         {"line": [0, 64, 128, 64], "forward": {"car": 1}, "backward": {"car": 1}}
     ]
     (zone,) = counts()["zones"]
-    assert (zone["entered"], zone["most_inside"], zone["mean_seconds"]) == ({"car": 1}, 1, 1.3)
+    assert (zone["entered"], zone["most_inside"], zone["mean_seconds"]) == ({"car": 1}, 1, 1.25)
     events = [(e["seconds"], e["region"], e["event"], e["inside"]) for e in table("events.csv")]
-    assert sorted(events) == [
-        ("0.7", "zone 1", "enter", "1"),
-        ("1.3", "line 1", "backward", ""),
-        ("1.3", "line 1", "forward", ""),
-        ("2.0", "zone 1", "leave", "0"),
+    assert sorted(events) == [  # the centre is at 14 + 40 pixels a second
+        ("0.65", "zone 1", "enter", "1"),
+        ("1.25", "line 1", "backward", ""),
+        ("1.25", "line 1", "forward", ""),
+        ("1.9", "zone 1", "leave", "0"),
     ]
     boxes = [(line["frame"], each) for line in lines() for each in line["detections"]]
     assert {(each["box"][0], each["track_id"]) for _, each in boxes} == {(20, 1), (90, 2)}
@@ -113,6 +108,8 @@ def test_images_are_stills_to_a_zone_and_frames_to_a_line(predict):
     assert "frames: 2 car, tracked over 26 frames" in predict("frames", "--line", LINE, "--mot").out
     assert counts()["lines"][0]["forward"] == {"car": 1}
     assert np.loadtxt("out/mot/frames.txt", delimiter=",")[-1, 0] == 26
+    predict("frames", "--mot", "--stride", 2)
+    assert np.loadtxt("out/mot/frames.txt", delimiter=",")[-1, 0] == 25
 
 
 @pytest.mark.parametrize(
@@ -152,25 +149,101 @@ def test_arrays_are_tracked_and_counted_from_python():
         counter.update(DETECTOR.predict(next(frames())))
 
 
-def test_a_counter_holds_nothing_of_tracks_that_have_ended():
-    counter, image = yolov3.ObjectCounter([LINE], [ZONE]), np.zeros((128, 128, 3), np.uint8)
+def test_events_are_printed_at_once_after_their_snapshots(predict, monkeypatch):
+    Path("regions.json").write_text(
+        json.dumps({"size": [256, 256], "zones": {"../yard": [0, 80, 128, 80, 128, 180, 0, 180]}})
+    )
+    order = []
 
-    def memory_after(numbers):
-        for number in numbers:
-            track, y = number // 5 + 1, number % 5 * 25
-            found = detections([20, y, 40, y + 20], [0.9])
-            origin = Frame(image, seconds=number / 5)
-            counter.update(
-                replace(found, origin=origin, track_ids=np.array([track]), trails={track: ()})
-            )
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+    def note(text, **options):
+        record = json.loads(text)
+        order.append(record.get("frame", record.get("event")))
+        assert options["flush"] and ("frame" in record or Path(record["snapshot"]).is_file())
+        print(text, **options)
 
-    tracemalloc.start()
-    early, late = memory_after(range(500)), memory_after(range(500, 3000))
-    tracemalloc.stop()
-    assert counter.totals.of("forward", 0) == {"a": 600}
-    assert late - early < 20_000
+    monkeypatch.setattr("yolov3.apps.result_writers.print", note, raising=False)
+    result = predict("clip.mp4", *"--regions regions.json --stay 1 --events - --snapshots".split())
+    events = list(map(json.loads, result.out.splitlines()))
+    assert [(e["event"], e["region"], e["occupancy"]) for e in events] == [
+        ("enter", "../yard", {"car": 1}),
+        ("stay", "../yard", {"car": 1}),
+        ("leave", "../yard", {}),
+    ]
+    for event in events:
+        assert 0 <= order[order.index(event["event"]) + 1] / 10 - event["seconds"] <= 0.5
+    assert {Path(e["snapshot"]) for e in events} == set(Path("out/snapshots").iterdir())
+    assert counts()["zones"][0]["name"] == "../yard"
+    assert "../yard: 1 car entered" in result.err
+
+
+def test_what_is_inside_at_the_end_has_not_left(predict):
+    zone = "door=0,100,64,100,64,128,0,128"
+    predict("clip.mp4", "--zone", zone, "--events", "events.jsonl", "--snapshots", "--no-video")
+    events = list(map(json.loads, Path("events.jsonl").read_text().splitlines()))
+    assert [e["event"] for e in events] == [e["event"] for e in table("events.csv")]
+    assert [e["event"] for e in events] == ["enter", "inside"]
+    assert (counts()["zones"][0]["mean_seconds"], Path("out/clip.mp4").exists()) == (None, False)
+
+
+def test_a_still_image_is_told_of_the_other_position(predict):
+    Image.fromarray(next(frames())).save("a.png")
+    floor = "--zone", "0,20,64,20,64,40,0,40"
+    assert "With --position feet" in predict("a.png", *floor).err
+    assert "Zone 1: 1 =bus inside" in predict("a.png", *floor, "--position", "feet").out
+
+
+def test_each_class_may_have_its_own_threshold(predict):
+    image = next(frames())
+    Image.fromarray(image).save("a.png")
+    assert "a.png: 1 car\n" in predict("a.png", "--confidence", "0.95, CAR=0.5").out
+    assert "a.png: 1 =bus\n" in predict("a.png", "--confidence", "car=0.95").out
+    strict = DETECTOR.with_confidence({"car": 0.95})
+    assert strict.predict(image).near_misses.labels.tolist() == ["car"]
+    assert (len(strict.predict(image, {"=bus": 0.95})), len(strict.predict(image, 0.5))) == (0, 2)
+
+
+@pytest.mark.parametrize(
+    "more", [["--track"], ["--confidence", "0.95"], ["--only", "=bus"]], ids=str
+)
+def test_blur_hides_an_object_whether_or_not_it_is_reported(predict, more):
+    predict("clip.mp4", "--blur", "car", "--no-captions", "--line-width", 1, *more)
+    for image, shown in zip(frames(), played("out/clip.mp4")[0], strict=True):
+        is_car = (image[..., 0] > 0) & (np.arange(128)[:, None] >= 40)
+        assert not is_car.any() or np.median(shown[is_car].min(axis=-1)) < 220
+
+
+def test_crops_and_snapshots_are_blurred_too(predict):
+    Image.fromarray([*frames()][10]).save("a.png")
+    predict("a.png", "clip.mp4", "--blur", "car", "--crops", "--zone", ZONE, "--snapshots")
+    crops = [np.median(Image.open(path)) for path in Path("out/crops/0-car").iterdir()]
+    snapshots = [np.array(Image.open(path)) for path in Path("out/snapshots").iterdir()]
+    assert len(crops) > 20 > len(snapshots) > 2
+    assert max(crops) < 220
+    for image in snapshots:
+        white = np.uint8(image[20:100, 15:45].min(axis=-1) > 235)
+        assert not cv2.erode(white, np.ones((12, 12))).any()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--stay 3 --line 0,9,99,9", "Add --zone"),
+        ("--events -", "Add --line, --zone or --regions"),
+        ("--snapshots", "Add --line, --zone or --regions"),
+        ("--events - --json - --line 0,9,99,9", "cannot both"),
+        ("--events clip.mp4 --line 0,9,99,9", "not an earlier result"),
+        ("--regions none.json", "Cannot read none.json"),
+        ("--regions none.json --line 0,9,99,9", "not both"),
+        ("--blur face", "no class 'face'"),
+        ("--blur car --max-detections 1", "must see every object"),
+        ("--confidence face=0.5", "no class 'face'"),
+        ("--confidence car=50", "from 0 to 1"),
+        ("--confidence 0,5", "person=0.5,helmet=0.2"),
+    ],
+)
+def test_options_that_cannot_work_get_a_message(predict, arguments, message):
+    result = predict("clip.mp4", *arguments.split())
+    assert (result.status, message in result.err, Path("out").exists()) == (1, True, False)
 
 
 @pytest.mark.slow

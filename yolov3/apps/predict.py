@@ -1,90 +1,38 @@
-"""Sets up `predict.py`: its options, and the inputs, detector and outputs that they ask for."""
+"""Sets up `predict.py`: the inputs, detector and outputs that its options ask for."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, NamedTuple, TextIO
+from typing import NamedTuple, TextIO
 
-from cyclopts import Parameter
-
-from yolov3.apps.count_files import CountFiles
+from yolov3.apps.predict_options import PredictOptions
 from yolov3.apps.prediction_loop import PredictionLoop
 from yolov3.apps.result_folder import ResultFolder
-from yolov3.apps.result_writers import CocoResults, Writer, WriterFactory, csv_rows, json_lines
-from yolov3.data.formats.writing import LabelFormat
+from yolov3.apps.result_outputs import Outputs
+from yolov3.apps.result_writers import (
+    CocoResults,
+    WriterFactory,
+    csv_rows,
+    json_lines,
+    json_records,
+)
+from yolov3.counting.files import event_rows, write_counts
+from yolov3.counting.totals import Totals
 from yolov3.detections import Detections
-from yolov3.inference.load import LoadOptions, ModelOptions, open_detector
+from yolov3.inference.load import open_detector
 from yolov3.media.sources import Sources, find_sources
-from yolov3.media.video import VideoOptions
 from yolov3.media.window import Window
 from yolov3.support.errors import UserError
 from yolov3.support.locks import locked, locked_file
 from yolov3.support.messages import count, log, some
-from yolov3.support.options import require_between
 from yolov3.support.outputs import results_folder
 from yolov3.support.signals import deferred_stop
+from yolov3.thresholds import listed_class_ids
 
 _LOCK_HOLDER = "Another prediction"
-
-
-@dataclass(frozen=True, kw_only=True)
-class _OutputOptions:
-    out: Path | None = None
-    """The folder for the results. Default: a new one in predictions/."""
-    crops: bool = False
-    """Also save each detection as an image, in a folder for its class."""
-    csv: bool = False
-    """Also write detections.csv."""
-    coco: Path | None = None
-    """Also write coco-results.json, with the image and category ids of this COCO file."""
-    labels: LabelFormat | None = None
-    """Label the images that have no label yet, in this format, for you to correct. The labels are
-    saved in the images' data set."""
-    show: bool = False
-    """Show each result in a window. Any key goes to the next image, and q stops."""
-    line_width: int | None = None
-    """How thick the boxes are drawn, in pixels. Default: to suit the image."""
-    captions: bool = True
-    """Write each box's class and score on the drawn image."""
-    scores: bool = True
-    """Include the score in a caption."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class _TrackingOptions(VideoOptions):
-    track: bool = False
-    """Follow objects from frame to frame, give each an id, and count each once."""
-    line: Annotated[Sequence[str], Parameter(metavar="X1,Y1,X2,Y2", allow_leading_hyphen=True)] = ()
-    """Count the objects that cross a line, each way. It may repeat, and implies --track."""
-    zone: Annotated[
-        Sequence[str], Parameter(metavar="X1,Y1,X2,Y2,X3,Y3...", allow_leading_hyphen=True)
-    ] = ()
-    """Count the objects in a polygon, and time their stays. It may repeat, and for video implies
-    --track."""
-    mot: bool = False
-    """Also write each video's tracks as MOTChallenge text. It implies --track."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class PredictOptions(ModelOptions, _TrackingOptions, _OutputOptions, LoadOptions):
-    """The order of these bases makes --help list the commonest options first."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        VideoOptions.__post_init__(self)
-        require_between("line-width", self.line_width, 1)
-        if self.labels and self.needs_frames:
-            raise UserError(
-                "--labels cannot be used with tracking. Leave out --track, --line and --mot."
-            )
-
-    @property
-    def needs_frames(self) -> bool:
-        """Whether an option was given that works only on the frames of a video."""
-        return self.track or bool(self.line) or self.mot
 
 
 class Outcome(NamedTuple):
@@ -99,6 +47,7 @@ def predict_sources(
     options: PredictOptions,
     lines: Path | TextIO | None = None,
     summarise: Callable[[str], None] = lambda _: None,
+    events: Path | TextIO | None = None,
 ) -> Outcome:
     """Detect the objects in each source, and write the results that the options ask for.
 
@@ -108,23 +57,26 @@ def predict_sources(
         lines: Where the JSON lines go. Default: a file in the results folder. If this is an open
             file, a results folder is made only when some option needs one.
         summarise: Is called with a summary of each input, to be shown.
+        events: Where to write a JSON line for each event, if anywhere.
     """
-    count_files, sources = CountFiles(options.line, options.zone), find_sources(names)
+    regions, sources = options.checked_regions(events is not None), find_sources(names)
     if not sources.images and not sources.videos:
         raise UserError(" ".join([*sources.failures, "Name an image, a video or a folder."]))
     for failure in sources.failures:
         log.warning(f"Skipped: {failure}")
-    detector = open_detector(options.model, options, options.confidence, options.only)
+    detector = open_detector(options.model, options, None, options.only)
+    detector = detector.with_confidence(options.confidence)
+    blurred = listed_class_ids(options.blur, detector.classes)
 
-    track = options.needs_frames or bool(options.zone and sources.videos)
-    images_are_frames = options.needs_frames and not sources.videos
+    track = options.needs_frames(regions) or bool(regions and sources.videos)
+    images_are_frames = options.needs_frames(regions) and not sources.videos
     if images_are_frames:
         log.info(
             "Taking each folder's images as the frames of a video, in the order of their names."
         )
     elif options.stride > 1 and not sources.videos:
         log.warning("Every image is used: --stride applies to images only with --track.")
-    inputs, files = sources.files, count_files.writers
+    inputs, files = sources.files, dict[str, WriterFactory]()
     if options.labels:
         from yolov3.apps.prelabel import Prelabeller  # it loads every label format
 
@@ -151,32 +103,41 @@ def predict_sources(
         captions=options.captions,
         scores=options.scores,
     )
+    outputs = Outputs(draw, options.crops, options.snapshots)
+    named = [target for target in (lines, events) if isinstance(target, Path)]
+    has_extras = options.crops or options.mot or regions
     with ExitStack() as stack:
-        interrupted, folder, writers = stack.enter_context(deferred_stop()).is_set, None, []
-        if isinstance(lines, Path):
-            stack.enter_context(locked_file(lines, _LOCK_HOLDER))
-        if files or options.out or options.crops or options.mot or isinstance(lines, Path):
+        interrupted, counts_file = stack.enter_context(deferred_stop()).is_set, None
+        for path in named:
+            stack.enter_context(locked_file(path, _LOCK_HOLDER))
+        if files or named or options.out or has_extras:
             folder = ResultFolder(results_folder(options.out, Path("predictions")), inputs)
-            writers = _start_files(stack, folder, files, lines)
+            outputs.folder = _opened(stack, folder, named)
+            for name, writing in files.items():
+                outputs.writers.append(stack.enter_context(writing(_claim(stack, folder, name))))
+            if regions:
+                counts_file = _claim(stack, folder, "counts.json")
+                table = event_rows(_claim(stack, folder, "events.csv"))
+                outputs.event_writers.append(stack.enter_context(table))
         if lines is not None:
-            writers.append(stack.enter_context(json_lines(lines)))
-        window = stack.enter_context(closing(Window(interrupted))) if options.show else None
+            outputs.writers.append(stack.enter_context(json_lines(lines)))
+        if events is not None:
+            outputs.event_writers.append(stack.enter_context(json_records(events)))
+        if options.show:
+            outputs.window = stack.enter_context(closing(Window(interrupted)))
         loop = PredictionLoop(
             detector,
-            writers,
-            draw,
-            folder,
-            options.crops,
-            window,
+            options,
+            outputs,
+            Totals(regions),
             interrupted,
             summarise,
-            pages=not (options.labels or options.coco),
-            count_files=count_files,
-            video=options,
             track=track,
             images_are_frames=images_are_frames,
-            mot=options.mot,
+            blurred=blurred,
         )
+        if counts_file:
+            stack.callback(write_counts, counts_file, loop.totals, loop.by_source)
         loop.run(sources)
         if detector.max_detections and loop.truncated:
             log.warning(
@@ -185,24 +146,21 @@ def predict_sources(
                 f" {some(loop.truncated, 3)}"
             )
     total, failures = len(sources.images) + len(sources.videos), len(sources.failures)
-    return Outcome(count_files.totals.objects, total, failures + len(loop.failed), interrupted())
+    return Outcome(loop.totals.objects, total, failures + len(outputs.failed), interrupted())
 
 
-def _start_files(
-    stack: ExitStack,
-    folder: ResultFolder,
-    files: dict[str, WriterFactory],
-    lines: Path | TextIO | None,
-) -> list[Writer]:
+def _opened(stack: ExitStack, folder: ResultFolder, named: Iterable[Path]) -> ResultFolder:
+    """Lock the folder and clear it of the last run's tables. The `named` files may lie in it."""
     stack.enter_context(locked(folder.folder, _LOCK_HOLDER))
     stack.callback(log.info, f"The results are in {folder.folder}.")
-    if isinstance(lines, Path):
-        folder.reserve(lines)
+    for path in named:
+        folder.reserve(path)
     folder.remove_stale()
-    writers = []
-    for name, writing in files.items():
-        path = folder.free_path(Path(name))
-        stack.enter_context(locked_file(path, _LOCK_HOLDER))  # another run's --json may name it
-        stack.enter_context(folder.writing(path, one_run=True))
-        writers.append(stack.enter_context(writing(path)))
-    return writers
+    return folder
+
+
+def _claim(stack: ExitStack, folder: ResultFolder, name: str) -> Path:
+    """The path for a file that describes the whole run, and is written until the stack closes."""
+    path = folder.free_path(Path(name))
+    stack.enter_context(locked_file(path, _LOCK_HOLDER))  # another run's --json may name it
+    return stack.enter_context(folder.writing(path, one_run=True))

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from utils.boxes import Array, Size
+from yolov3.counting.totals import Event
 from yolov3.data.layout.paths import folded
 from yolov3.detections import Detections
 from yolov3.support.errors import UserError
@@ -78,14 +79,28 @@ class ResultFolder:
         self, name: Path, found: Detections, image: Array
     ) -> Iterator[tuple[Path, Image.Image]]:
         """Each detection's own image, and a path for it in its class's folder."""
-        stem = name.name[-_LONGEST_NAME:] + ("" if found.frame is None else f"-{found.frame}")
+        stem = _stem(name, found)
         corners = np.hstack([np.floor(found.boxes[:, :2]), np.ceil(found.boxes[:, 2:])]).astype(int)
         for index, (x1, y1, x2, y2) in enumerate(corners):
             # The id keeps apart names that differ only in what a path cannot hold.
-            label = re.sub(r"\W+", "_", found.labels[index])[:_LONGEST_NAME]
+            label = _as_name(found.labels[index])
             folder = Path("crops", f"{found.class_ids[index]}-{label}") / name.parent
             crop = Image.fromarray(image[y1:y2, x1:x2])
             yield self.free_path(folder / f"{stem}-{index + 1}{_suffix_for(crop.size)}"), crop
+
+    def snapshot_path(self, name: Path, found: Detections, event: Event) -> Path:
+        """Such as `snapshots/clip.mp4-120-gate-forward-7.jpg`, for frame 120 and track 7."""
+        parts = _stem(name, found), _as_name(event.name), event.kind, event.track_id
+        file = "-".join(str(part) for part in parts if part) + _suffix_for(found.image_size)
+        return self.free_path(Path("snapshots", name.parent, file))
+
+
+def _stem(name: Path, found: Detections) -> str:
+    return name.name[-_LONGEST_NAME:] + ("" if found.frame is None else f"-{found.frame}")
+
+
+def _as_name(text: str) -> str:
+    return re.sub(r"\W+", "_", text)[:_LONGEST_NAME]
 
 
 def _suffix_for(size: Size) -> str:

@@ -1,8 +1,7 @@
 """Detections as text: JSON lines, CSV, and COCO's results."""
 
-import csv
 import json
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TextIO, TypeAlias
@@ -13,6 +12,7 @@ from yolov3.detections import Detections
 from yolov3.support.errors import UserError
 from yolov3.support.files import write_text
 from yolov3.support.messages import count, log, some
+from yolov3.support.spreadsheets import spreadsheet
 
 Writer: TypeAlias = Callable[[Detections], None]
 WriterFactory: TypeAlias = Callable[[Path], AbstractContextManager[Writer]]
@@ -20,19 +20,26 @@ WriterFactory: TypeAlias = Callable[[Path], AbstractContextManager[Writer]]
 
 @contextmanager
 def json_lines(target: Path | TextIO) -> Iterator[Writer]:
-    """A writer of one JSON line for each image or frame. Each line is flushed at once."""
+    """A writer of one JSON line for each image or frame."""
 
     def write(found: Detections) -> None:
         width, height = found.image_size
         line: dict[str, Any] = {"image": found.source, "width": width, "height": height}
         if found.frame is not None:
             line |= {"frame": found.frame, "seconds": round(found.seconds or 0.0, 4)}
-        print(json.dumps(line | {"detections": found.to_dicts()}), file=file, flush=True)
+        add_record(line | {"detections": found.to_dicts()})
 
+    with json_records(target) as add_record:
+        yield write
+
+
+@contextmanager
+def json_records(target: Path | TextIO) -> Iterator[Callable[[Mapping[str, Any]], None]]:
+    """A function that writes a dict as a line of JSON, and flushes it at once."""
     if isinstance(target, Path):
         target.parent.mkdir(parents=True, exist_ok=True)
     with target.open("w") if isinstance(target, Path) else nullcontext(target) as file:
-        yield write
+        yield lambda record: print(json.dumps(record), file=file, flush=True)
 
 
 @contextmanager
@@ -47,21 +54,6 @@ def csv_rows(path: Path, tracked: bool = False) -> Iterator[Writer]:
                 add_row([found.source, found.frame, *entry.values(), *box, *track])
 
         yield write
-
-
-@contextmanager
-def spreadsheet(path: Path, header: Sequence[str]) -> Iterator[Callable[[Sequence[Any]], None]]:
-    """A function that adds a row to a CSV file. Text is escaped so that it is never a formula."""
-
-    def as_text(cell: Any) -> Any:
-        is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{cell}" if is_formula else cell
-
-    # Excel takes a file without a byte order mark to be in the local code page.
-    with path.open("w", 1, newline="", encoding="utf-8-sig", errors="backslashreplace") as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(header)
-        yield lambda row: writer.writerow(map(as_text, row))
 
 
 class CocoResults:

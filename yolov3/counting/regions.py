@@ -80,6 +80,16 @@ class Regions:
         return Regions(lines, zones, size)
 
 
+def chosen_regions(lines: Shapes, zones: Shapes, file: Regions | str | Path | None) -> Regions:
+    """The regions of a file, or else the lines and zones."""
+    given = Regions.of(lines, zones)
+    if file is None:
+        return given
+    if given:
+        raise UserError("Give either a regions file, or lines and zones, but not both.")
+    return file if isinstance(file, Regions) else read_regions(file)
+
+
 def read_regions(path: str | Path) -> Regions:
     """The lines and zones of a regions file. A faulty file raises `UserError`."""
     content = read_bytes(Path(path), _MAX_FILE_BYTES)

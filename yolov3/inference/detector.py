@@ -1,7 +1,7 @@
 """A model, ready to find objects: read, letterbox, run the engine, post-process."""
 
 import math
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,10 +13,10 @@ import numpy as np
 from utils.boxes import Array, Size
 from utils.letterbox import Letterbox, size_of
 from utils.tiles import tile_grid
+from yolov3.counting.tracker import tracked
 from yolov3.detections import Detections
 from yolov3.inference.engines.engine import Engine
 from yolov3.inference.postprocess import DEFAULT_CONFIDENCE, DEFAULT_IOU, PostProcessor
-from yolov3.inference.tracking import tracked
 from yolov3.media.frame import Frame
 from yolov3.media.images import ImageLike, read_reduced
 from yolov3.media.reading import (
@@ -32,8 +32,8 @@ from yolov3.media.reading import (
 from yolov3.media.video import VideoOptions
 from yolov3.models.info import ModelInfo
 from yolov3.support.errors import UserError
-from yolov3.support.options import require_between
 from yolov3.support.threads import map_ahead
+from yolov3.thresholds import Confidence, class_thresholds
 
 if TYPE_CHECKING:
     import keras
@@ -59,10 +59,17 @@ class Detector:
     agnostic_nms: bool = False
     """Whether NMS compares boxes of different classes too."""
     build_keras_model: Callable[[], "keras.Model"] | None = field(default=None, repr=False)
+    class_confidence: Mapping[str, float] = field(default_factory=dict)
+    """The classes that have their own threshold, in place of `confidence`."""
 
     @property
     def classes(self) -> tuple[str, ...]:
         return self.info.classes
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """For each class, the lowest score to report."""
+        return {name: self.class_confidence.get(name, self.confidence) for name in self.classes}
 
     @property
     def reported_classes(self) -> tuple[str, ...]:
@@ -78,28 +85,40 @@ class Detector:
             )
         return self.build_keras_model()
 
+    def with_confidence(self, confidence: Confidence | None) -> Self:
+        """A copy with another lowest score to report.
+
+        A number holds for every class. A dict such as `{"person": 0.5}` changes only those named.
+        """
+        if confidence is None:
+            return self
+        common, by_name = class_thresholds(confidence, self.classes)
+        if common is None:
+            return replace(self, class_confidence={**self.class_confidence, **by_name})
+        return replace(self, confidence=common, class_confidence=by_name)
+
     @overload
     def predict(  # type: ignore[overload-overlap]
-        self, image: ImageLike, confidence: float | None = None, *, bgr: bool = False
+        self, image: ImageLike, confidence: Confidence | None = None, *, bgr: bool = False
     ) -> Detections: ...
 
     @overload
     def predict(
-        self, image: Iterable[ImageLike], confidence: float | None = None, *, bgr: bool = False
+        self, image: Iterable[ImageLike], confidence: Confidence | None = None, *, bgr: bool = False
     ) -> list[Detections]: ...
 
     def predict(
-        self, image: Any, confidence: float | None = None, *, bgr: bool = False
+        self, image: Any, confidence: Confidence | None = None, *, bgr: bool = False
     ) -> Detections | list[Detections]:
         """Find the objects in an image, or in each of several.
 
         Args:
             image: A path, encoded bytes, a Pillow image or a (height, width, 3) RGB array. A list
                 of those, or a 4-D array, gives a list of results.
-            confidence: The lowest score to report. Default: the detector's own.
+            confidence: As for `with_confidence`. Default: the detector's own.
             bgr: Whether arrays are in OpenCV's BGR order.
         """
-        detector = self._with(confidence)
+        detector = self.with_confidence(confidence)
         if is_many(image):
             return list(detector.predict_batches(image_batches(image, self.reading(bgr))))
         frame = read_frame(image, self.reading(bgr))
@@ -110,7 +129,7 @@ class Detector:
     def stream(
         self,
         source: Source | Iterable[Source],
-        confidence: float | None = None,
+        confidence: Confidence | None = None,
         *,
         bgr: bool = False,
         on_error: Callable[[UserError], object] | None = None,
@@ -124,7 +143,7 @@ class Detector:
         Args:
             source: An image, a folder, a glob pattern, a video, a stream's address, a camera's
                 number, or any iterable of those.
-            confidence: The lowest score to report. Default: the detector's own.
+            confidence: As for `with_confidence`. Default: the detector's own.
             bgr: Whether arrays are in OpenCV's BGR order.
             on_error: Is called with the `UserError` of each input that cannot be read, and the
                 stream then goes on. Without it, the error is raised.
@@ -134,10 +153,10 @@ class Detector:
             reconnect: For how many seconds to try again when a live stream drops.
         """
         video = VideoOptions(stride=stride, every_frame=every_frame, reconnect=reconnect)
-        detector = self._with(confidence)
+        detector = self.with_confidence(confidence)
         reading = replace(self.reading(bgr), video=video, images_are_frames=track)
         results = detector.predict_batches(source_batches(source, reading), on_error)
-        return tracked(results, detector.confidence) if track else results
+        return tracked(results, detector.thresholds) if track else results
 
     def reading(self, bgr: bool = False) -> Reading:
         """How this detector's images are read: a large JPEG is decoded at a reduced size."""
@@ -177,14 +196,17 @@ class Detector:
         whole, tiles = (0, 0, *image), tile_grid(image, self.tile or image)
         return np.vstack([tiles, whole]) if len(tiles) > 1 else np.array([whole])
 
-    def _with(self, confidence: float | None) -> Self:
-        require_between("confidence", confidence, 0, 1)
-        return self if confidence is None else replace(self, confidence=confidence)
-
     def _predict_frames(self, frames: Sequence[Frame]) -> Iterator[Detections]:
         images = [frame.decoded for frame in frames]
+        by_name = self.thresholds
+        thresholds = np.array([by_name[name] for name in self.classes], np.float32)
         post = PostProcessor(
-            self.info, self.confidence, self.iou, self.agnostic_nms, self.max_detections, self.only
+            self.info,
+            min(by_name.values()),
+            self.iou,
+            self.agnostic_nms,
+            self.max_detections,
+            self.only,
         )
         if self.tile:
             results = [self._detect_in_tiles(image, post) for image in images]
@@ -193,7 +215,7 @@ class Detector:
         for frame, found in zip(frames, results, strict=True):
             if frame.reduction > 1:
                 found = replace(found, boxes=found.boxes * frame.reduction)
-            passed = found.scores > self.confidence
+            passed = found.scores > thresholds[found.class_ids]
             yield replace(found[passed], near_misses=found[~passed], origin=frame)
 
     def _detect(self, images: Sequence[Array], post: PostProcessor) -> Iterator[Detections]:

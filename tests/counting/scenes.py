@@ -6,7 +6,7 @@ import numpy as np
 
 from utils.boxes import area, from_centres, intersection
 
-SIZE = np.array([1280, 720])
+SIZE = (1280, 720)
 
 
 class Shot(NamedTuple):
