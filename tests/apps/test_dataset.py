@@ -260,6 +260,15 @@ def test_the_new_set_is_trained_and_validated_on_as_its_sources_are(command, set
     assert splits_by_content(with_validation(load_dataset("new"))) == splits_by_content(trained)
 
 
+@pytest.mark.parametrize(("val", "expected"), [(range(8, 12), [8, 4]), (range(10), [8, 2])])
+def test_an_image_that_train_and_val_both_list_is_written_once(command, val, expected):
+    small_set("cats", "cat", max(val) + 1)
+    for name, numbers in ("train", range(10)), ("val", val):
+        write(f"cats/ImageSets/Main/{name}.txt", "\n".join(map(str, numbers)))
+    command("dataset", "cats", "--format", "yolo", "--out", "new")
+    assert list(map(len, load_dataset("new").splits.values())) == expected
+
+
 def test_annotate_validates_on_the_images_that_training_would(command):
     small_set("cats", "cat", 30)
     expected = with_validation(load_dataset("cats")).splits["val"]

@@ -57,7 +57,7 @@ def make_dataset(sources: Sequence[Path], options: DatasetOptions) -> Dataset:
     dataset = _arranged(merged, parts, held_out_images(parts) if needs_val else set())
     if not needs_val and not _holds_out_alike(parts[0], dataset, options.format):
         dataset = _arranged(merged, parts, held_out_images(parts))
-    if options.format == "yolo" and "val" not in dataset.splits:  # val repeated train
+    if options.format == "yolo" and "val" not in dataset.splits:  # as when val equalled train
         dataset = _with_splits(dataset, held_out_images([dataset]))
 
     if dataset.partly_labelled:
@@ -77,8 +77,8 @@ def _require_outside(out: Path, source: Path, dataset: Dataset) -> None:
     above = {out.resolve(), *out.resolve().parents}
     for folder in sorted(folders):
         if folder.resolve() in above:
-            part_of = "" if folder == source else f", which is part of {source}"
-            raise UserError(f"{out} lies inside {folder}{part_of}. Give --out a folder outside it.")
+            where = folder if folder == source else f"{folder.resolve()}, which {source} reads"
+            raise UserError(f"{out} lies inside {where}. Give --out a folder outside it.")
 
 
 def _renamed(parts: Sequence[Dataset], entries: Sequence[str]) -> list[Dataset]:

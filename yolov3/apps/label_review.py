@@ -4,13 +4,13 @@ from collections import Counter
 from pathlib import Path
 
 from utils.boxes import Array
-from yolov3.apps.result_writers import spreadsheet
 from yolov3.data.class_names import require_shared_class
 from yolov3.data.dataset import Dataset
 from yolov3.evaluation.label_mistakes import likely_mistakes, second_opinions
 from yolov3.inference.detector import Detector
 from yolov3.support.messages import log, some, tally
 from yolov3.support.outputs import own_file
+from yolov3.support.spreadsheets import spreadsheet
 
 _HEADER = "suspicion kind image split label x1 y1 x2 y2 model model_x1 model_y1 model_x2 model_y2"
 

@@ -195,7 +195,8 @@ def _checked_columns(headings: Sequence[str], file: Path, notes: list[str]) -> d
             " such as 'filename,width,height,class,xmin,ymin,xmax,ymax'."
         )
     used = {_plain(headings[index]) for column, index in columns.items() if column != "score"}
-    if len(kept := [each for each in headings if _plain(each) in used]) > len(used):
+    kept = [each for each in headings if _plain(each) in used]
+    if len(kept) > len(used):
         raise UserError(f"{file} has two columns of one name, among {some(kept, 12)}. Remove one.")
     if unused := [each for each in headings if each and each not in kept]:
         notes.append(f"Did not use these columns of {file}: {some(unused)}")
@@ -211,7 +212,8 @@ def _has_decimal_commas(text: str, delimiter: str) -> bool:
 
 def _annotation(row: dict[str, str], file: Path, line: int) -> Annotation | None:
     """A row's object, or None for a row that only names a background image."""
-    if not (name := clean_name(row["class"])):
+    name = clean_name(row["class"])
+    if not name:
         if all(row[corner] in ("", "0", "0.0") for corner in _box_columns(row)):
             return None
         raise UserError(f"{file}, line {line}: the box has no class.")
