@@ -76,7 +76,8 @@ def open_start(dataset: Dataset, options: TrainOptions, on_gpu: bool) -> Start:
     if options.from_scratch:
         source, known = untrained_network(str(options.model or "yolov3"), given)
     else:
-        source, known = pretrained_network(str(options.model or _default_start(on_gpu)), given)
+        name = str(options.model or _default_start(on_gpu))
+        source, known = pretrained_network(name, given, keep_heads=options.keep_classes)
     return fitted_start(Start(source, known), dataset, options)
 
 
