@@ -69,10 +69,12 @@ class Review(Callback):
         if state.step == self._review_step:
             seen = {kind: _usual(each) for kind, each in self._seconds.items()}
             pace = replace(self.rehearsed, **seen)
-            # One step less is done, so that a validation that follows this one is counted.
-            steps = pace.steps_by(self.deadline, state.schedule.with_length, state.step - 1)
+            deadline = self.deadline
+            if state.schedule.validates(state.step):  # which is still to come
+                deadline -= pace.validation
+            steps = pace.steps_by(deadline, state.schedule.with_length, state.step)
             # Time lost, as when a laptop sleeps, must not cost the run its decay.
-            state.new_length = max(steps + 1, round(1.5 * state.step) + 1)
+            state.new_length = max(steps, round(1.5 * state.step) + 1)
 
     def on_epoch(self, state: TrainingState) -> None:
         self._time("validation")
