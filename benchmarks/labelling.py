@@ -21,7 +21,9 @@ from utils.boxes import as_boxes
 from yolov3.data.dataset import Dataset, Sample
 from yolov3.data.splits.assign import with_validation
 from yolov3.labelling.guesses import guess_from
+from yolov3.labelling.training import Steps
 from yolov3.support.name_files import write_classes
+from yolov3.support.runtimes import prefer_onednn
 
 SETS = ("raccoon", "bccd", "cards", "aquarium")
 MIN_NO_DRAWING, MAX_FALSE, MAX_NEXT_MILLISECONDS, MAX_START_SECONDS = 0.6, 0.2, 200, 5
@@ -176,8 +178,8 @@ def _repeat_for_an_hour(source: Path, target: Path) -> None:
 
 def _trained(dataset: Dataset, steps: int, seed: int) -> Path:
     """For a number of steps, not minutes, so that a busy machine gives the same result."""
-    epochs = max(1, round(steps * _BATCH / len(dataset.splits["train"])))
-    return yolov3.train(dataset, epochs=epochs, batch_size=_BATCH, seed=seed).best
+    run = yolov3.train(dataset, batch_size=_BATCH, seed=seed, callbacks=[Steps(steps)])
+    return run.best
 
 
 def _guessed(model: Path, samples: Sequence[Sample], classes: Sequence[str]) -> Iterator[Sample]:
@@ -193,4 +195,5 @@ def _guessed(model: Path, samples: Sequence[Sample], classes: Sequence[str]) -> 
 
 
 if __name__ == "__main__":
+    prefer_onednn()
     app()

@@ -42,7 +42,7 @@ def test_a_round_learns_the_checked_labels_and_predict_finds_it(client, devkit, 
     for image in images[30:]:
         editor.write(image, (256, 256), [Label(Annotation("circle", (1, 1, 99, 99)))], True)
 
-    page = client(devkit, model=str(trained.best), minutes=0.01)
+    page = client(devkit, model=str(trained.best), steps=3)
     page.ask("POST", "training")
     before = set(psutil.Process().children())
     page.session.step()

@@ -30,7 +30,7 @@ from yolov3.support.options import ClassList, require_between
 
 OrderName: TypeAlias = Literal["useful", "random", "name", "mistakes"]
 
-_COCO_PRESET = "yolov3-tiny"
+_COCO_PRESET = "yolox-nano"
 _IDLE_SECONDS = 0.25
 
 
@@ -46,8 +46,8 @@ class LabelOptions:
     and frames go to frames/ beside their video."""
     train: bool = True
     """Train in the background, as the labels grow."""
-    minutes: float | None = None
-    """The length of each round of training. Default: from 1.5 to 5, as the labels grow."""
+    steps: int | None = None
+    """The length of each round of training. Default: from 120 to 600 steps, as the labels grow."""
     port: int = 0
     """Default: any that is free."""
     browser: bool = True
@@ -55,7 +55,7 @@ class LabelOptions:
 
     def __post_init__(self) -> None:
         require_between("port", self.port, 0, 65535)
-        require_between("minutes", self.minutes, 0.01, 1e6)
+        require_between("steps", self.steps, 1)
 
 
 class NotReady(Exception):
@@ -152,7 +152,7 @@ class Session:
             unfinished=self.unfinished.image if self.unfinished else None,
             start=self._start,
             trained_on=start.detector.info.trained_on if start else (),
-            minutes=self.options.minutes or training.minutes_for(self.store.checked_images),
+            steps=self.options.steps or training.steps_for(self.store.checked_images),
         )
         self.store.changed &= {self.unfinished}
         self._has_learned, self.training_is_asked = True, False

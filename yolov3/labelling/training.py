@@ -7,6 +7,7 @@ import shutil
 import signal
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -16,19 +17,19 @@ from typing import NamedTuple
 
 import psutil
 
-from yolov3.evaluation.evaluate import evaluate
 from yolov3.labelling.checked import checked_dataset, for_training
 from yolov3.models.runs import LOGS, Run, runs_in_logs
 from yolov3.support.errors import UserError
 from yolov3.support.files import numbered
 from yolov3.support.messages import log
 from yolov3.support.runtimes import prefer_onednn
+from yolov3.training.callbacks.callback import Callback, TrainingState
 from yolov3.training.train import train
 
 FIRST_IMAGES = 10
 
 _GROWTH, _CHANGES = 0.2, (5, 50)
-_IMAGES_A_MINUTE, _MINUTES = 15, (1.5, 5)
+_STEPS_AN_IMAGE, _STEPS = 8, (120, 600)
 _LOW_PRIORITY = getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 10)  # Windows has classes
 
 
@@ -43,7 +44,8 @@ class Round:
     start: str | None
     """The model to go on from, or None for the trainer's default."""
     trained_on: tuple[str, ...]
-    minutes: float
+    steps: int
+    """Not minutes: at low priority, a busy machine may give it none of those."""
 
 
 class Score(NamedTuple):
@@ -58,8 +60,20 @@ class Score(NamedTuple):
 class _Running(NamedTuple):
     process: BaseProcess
     answers: Connection
-    minutes: float
-    started: float
+
+
+@dataclass
+class Steps(Callback):
+    """Gives a run a number of steps, and reports the share of them that is done."""
+
+    steps: int
+    report: Callable[[float], object] = lambda _: None
+
+    def on_start(self, state: TrainingState) -> None:
+        state.new_length = self.steps
+
+    def on_step(self, state: TrainingState) -> None:
+        self.report(state.step / self.steps)
 
 
 def changes_needed(checked: int) -> int:
@@ -67,9 +81,9 @@ def changes_needed(checked: int) -> int:
     return min(max(round(_GROWTH * checked), _CHANGES[0]), _CHANGES[1])
 
 
-def minutes_for(checked: int) -> float:
+def steps_for(checked: int) -> int:
     """Short at first, since suggestions help most when they come soon."""
-    return min(max(checked / _IMAGES_A_MINUTE, _MINUTES[0]), _MINUTES[1])
+    return min(max(_STEPS_AN_IMAGE * checked, _STEPS[0]), _STEPS[1])
 
 
 def earlier_run(roots: tuple[Path, ...], classes: tuple[str, ...]) -> Run | None:
@@ -91,14 +105,10 @@ class BackgroundTraining:
         self.run: Run | None = None
         self.scores: list[Score] = []
         self.problem: str | None = None
+        self.progress: float | None = None
+        """From 0 to 1, while a round runs."""
         self._folder = scratch / "run"
         self._running: _Running | None = None
-
-    @property
-    def progress(self) -> float | None:
-        """The share of its time that the running round has used, if there is one."""
-        running = self._running
-        return running and min((time.monotonic() - running.started) / (60 * running.minutes), 1)
 
     def begin(self, job: Round) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
@@ -107,18 +117,14 @@ class BackgroundTraining:
         process = context.Process(target=_work, args=(job, self._folder, sender))
         process.start()
         sender.close()
-        self._running = _Running(process, answers, job.minutes, time.monotonic())
-        self.problem = None
+        self._running = _Running(process, answers)
+        self.problem, self.progress = None, 0
         psutil.Process(process.pid).nice(_LOW_PRIORITY)  # before it has threads, which inherit it
 
     def collect(self) -> Run | None:
         """The run that has just finished, if one has. A failure goes to `problem`."""
-        if not self._running or not self._running.answers.poll():
+        if (answer := self._last_answer()) is None:
             return None
-        try:
-            answer = self._running.answers.recv()
-        except EOFError:
-            answer = "Its process ended early, perhaps for lack of memory."
         try:
             if isinstance(answer, str):
                 raise UserError(answer)
@@ -138,7 +144,19 @@ class BackgroundTraining:
             running.process.kill()
             running.process.join()
             running.answers.close()
-        self._running = None
+        self._running = self.progress = None
+
+    def _last_answer(self) -> Score | str | None:
+        """How the round ended, if it has."""
+        while self._running and self._running.answers.poll():
+            try:
+                answer: float | Score | str = self._running.answers.recv()
+            except EOFError:
+                return "Its process ended early, perhaps for lack of memory."
+            if isinstance(answer, Score | str):
+                return answer
+            self.progress = answer
+        return None
 
     def _keep_run(self) -> None:
         names = numbered(LOGS.absolute() / time.strftime("%Y%m%d-%H%M%S-label"))
@@ -154,13 +172,13 @@ class BackgroundTraining:
 
 
 def _work(job: Round, folder: Path, answers: Connection) -> None:
-    """The other process. It sends a `Score`, or the reason why there is none."""
+    """The other process. It sends its progress, then a `Score` or the reason for none."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the server decides when this ends
     threading.Thread(target=_exit_with_server, daemon=True).start()
     log.setLevel(logging.ERROR)
     prefer_onednn()
     try:
-        answers.send(_train(job, folder))
+        answers.send(_train(job, folder, Steps(job.steps, answers.send)))
     except (UserError, OSError) as error:
         answers.send(str(error))
     except Exception as error:
@@ -168,15 +186,14 @@ def _work(job: Round, folder: Path, answers: Connection) -> None:
         answers.send(f"{type(error).__name__}: {error}")
 
 
-def _train(job: Round, folder: Path) -> Score:
+def _train(job: Round, folder: Path, steps: Steps) -> Score:
     checked = checked_dataset(job.roots, job.classes, job.id_names)
     dataset = for_training(checked, job.unfinished, job.trained_on)
-    run = train(dataset, model=job.start, minutes=job.minutes, out=folder)
+    run = train(dataset, model=job.start, out=folder, callbacks=[steps])
     learned, held_out = dataset.splits["train"], dataset.splits["val"]
     if held_out is learned:
         return Score(len(learned), 0, None)
-    ap50 = evaluate(run.best, dataset, split="val").ap50
-    return Score(len(dataset.samples), len(held_out), ap50)
+    return Score(len(dataset.samples), len(held_out), run.read_record()["val_ap50"])
 
 
 def _exit_with_server() -> None:
