@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from yolov3.apps.result_writers import Writer, spreadsheet
+from yolov3.apps.result_writers import Writer
 from yolov3.data.class_names import require_shared_class, unmatched
 from yolov3.data.editing.base import Label, absolute
 from yolov3.data.editing.label_set import LabelSet, root_of
@@ -15,6 +15,7 @@ from yolov3.labelling.guesses import guess_from, names_for
 from yolov3.media.sources import Sources
 from yolov3.support.errors import UserError
 from yolov3.support.messages import count, log, some
+from yolov3.support.spreadsheets import spreadsheet
 
 _LISTED = 10
 
@@ -100,7 +101,7 @@ class Prelabeller:
         written = sum(boxes > 0 for *_, boxes in self._ranking)
         log.info(
             f"Labelled {count(written, 'image')}, and left {len(self._ranking) - written:,} without"
-            " a label. These labels stay out of validation and test until you edit or verify them."
+            " a label. Training leaves these labels out until you check them, as in 'yolov3 label'."
         )
         if self._ranking:
             listed = "".join(f"\n  {image}" for image, *_ in self._ranking[:_LISTED])

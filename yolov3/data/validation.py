@@ -91,6 +91,17 @@ def without_unchecked_held_out(dataset: Dataset) -> Dataset:
     return replace(dataset, splits=splits, notes=dataset.notes + _notes(cases))
 
 
+def without_unchecked(dataset: Dataset) -> Dataset:
+    """Drop a model's labels from `train` too: learning from them repeats that model's mistakes."""
+    train = [sample for sample in dataset.splits["train"] if not sample.model_labelled]
+    if not any(sample.counted.any() for sample in train):
+        raise UserError(
+            f"Only a model has labelled the training images of {dataset.path}. Check its labels"
+            " with 'yolov3 label', or add --unchecked to train on them as they are."
+        )
+    return replace(dataset, splits=dataset.splits | {"train": train})
+
+
 def _notes(cases: _Cases) -> list[str]:
     return [
         f"{sentence.format(count(len(examples), noun))} {some(dict.fromkeys(examples), 3)}"
