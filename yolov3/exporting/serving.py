@@ -38,9 +38,12 @@ def _decode(outputs: list[tf.Tensor], export: ExportInfo) -> list[tf.Tensor]:
     boxes, scores = [], []
     for output, head in zip(outputs, export.model.heads, strict=True):
         logits, batch = split_anchors(output, head), ops.shape(output)[0]
-        chances = tf.sigmoid(tf.reshape(logits, (batch, -1, logits.shape[-1])))
+        # Sliced first. LiteRT would merge a sigmoid of all the logits under a new name, which
+        # escapes the list of what int8 leaves in float.
+        objectness = tf.sigmoid(logits[..., OBJECTNESS : OBJECTNESS + 1])
+        chances = objectness * tf.sigmoid(logits[..., CLASSES])
         boxes.append(tf.reshape(decode_boxes(logits, head), (batch, -1, 4)))
-        scores.append(chances[..., OBJECTNESS : OBJECTNESS + 1] * chances[..., CLASSES])
+        scores.append(tf.reshape(chances, (batch, -1, chances.shape[-1])))
     return [tf.concat(boxes, axis=1), tf.concat(scores, axis=1)]
 
 
