@@ -57,6 +57,10 @@ def _quantised(in_float: bytes, network: "keras.Model", job: Job) -> bytes:
     from yolov3.models.keras_layers import producer
 
     scopes = [TAIL_SCOPE, *(producer(tensor).name for tensor in network.outputs)]
+    if any(layer.name == "conv_1_silu" for layer in network.layers):
+        # YOLOX's first channels differ a hundredfold in range, and LiteRT gives them one scale.
+        # That would ruin every score, so the first three convolutions stay in float.
+        scopes.append("conv_[123](_pad|_bn|_silu)?")
     in_scope = re.compile(rf"(^|/)({'|'.join(scopes)})(_1)?/|Call:")
     litert = import_extra("ai_edge_litert.interpreter", "litert")
     tensors = litert.Interpreter(model_content=in_float).get_tensor_details()
