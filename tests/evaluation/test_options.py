@@ -118,3 +118,9 @@ def test_classes_that_name_nothing_are_refused(trained, shapes):
     for model in (trained.best, yolov3.load(trained.best)):
         with pytest.raises(yolov3.UserError, match="Leave out --classes"):
             yolov3.evaluate(model, shapes, classes=write("names.txt", "cat\ndog\nhen"))
+
+
+def test_a_threshold_for_one_class_does_not_change_ap():
+    detector, labels = answering(crowd(1), [[0.3, 0]]), [sample(crowd(1))]
+    for each in detector, detector.with_confidence({"king": 0.9}):
+        assert evaluate_samples(each, labels, each.classes, lambda _: BLANK).scores.ap == 1

@@ -8,7 +8,8 @@ import numpy as np
 from PIL import Image
 
 from utils.boxes import Array, as_boxes, intersection
-from yolov3.apps.predict import PredictOptions, predict_sources
+from yolov3.apps.predict import predict_sources
+from yolov3.apps.predict_options import PredictOptions
 from yolov3.data.annotations import Annotation
 from yolov3.data.formats.list_record import LIST_FILES
 from yolov3.data.formats.voc import xml_text

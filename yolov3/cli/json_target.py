@@ -12,13 +12,11 @@ STANDARD_OUTPUT = "-"
 
 
 def json_file(target: str | None, *own_starts: bytes) -> Path | None:
-    """The file named, if any. It must be new or an earlier result: `--json a.jpg` is a slip."""
+    """The file named, if any. To catch `--json a.jpg`, it must be new or an earlier result."""
     if not target or target == STANDARD_OUTPUT:
         return None
     if (path := Path(target)).is_file():
         with path.open("rb") as file:
             if (start := file.read(64)) and not start.startswith(own_starts):
-                raise UserError(
-                    f"{path} exists and is not an earlier result. Give --json another name."
-                )
+                raise UserError(f"{path} exists and is not an earlier result. Give another name.")
     return path

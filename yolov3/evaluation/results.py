@@ -59,7 +59,7 @@ def evaluate_samples(
     to_data = match_classes(detector.classes, classes)
     most = max((len(sample.boxes) for sample in samples), default=0)
     limit = detector.max_detections or max(DEFAULT_MAX_DETECTIONS, _DETECTIONS_PER_OBJECT * most)
-    scoring = replace(detector, confidence=SCORING_CONFIDENCE, max_detections=limit)
+    scoring = replace(detector, max_detections=limit).with_confidence(SCORING_CONFIDENCE)
     reading = Reading(file=lambda path: (read(path), 1)) if read else detector.reading()
     batches = image_batches([sample.image for sample in samples], reading)
     results = scoring.predict_batches(batches, lambda error: log.warning(f"Not scored: {error}"))

@@ -9,8 +9,8 @@ import numpy as np
 from utils.boxes import Array
 from yolov3.evaluation.coco import Matcher
 from yolov3.evaluation.voc import HUNDREDTHS, Ranking, rank
-from yolov3.inference.postprocess import DEFAULT_CONFIDENCE
 from yolov3.support.messages import table
+from yolov3.thresholds import DEFAULT_CONFIDENCE
 
 _THRESHOLDS = HUNDREDTHS[5:71]
 _COLUMNS = {

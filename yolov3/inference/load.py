@@ -9,17 +9,15 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from utils.boxes import Size
-from yolov3.data.class_names import listed_classes, match_classes
 from yolov3.inference.detector import Detector
 from yolov3.inference.engines.choose import EngineName, make_engine, open_exported
-from yolov3.inference.postprocess import DEFAULT_CONFIDENCE, DEFAULT_IOU
+from yolov3.inference.postprocess import DEFAULT_IOU
 from yolov3.media.rereading import FileVersion
 from yolov3.models.formats.exported import SUFFIXES, is_exported
 from yolov3.models.formats.keras_file import described_name
 from yolov3.models.import_options import ImportOptions
 from yolov3.models.load import default_model, open_detecting_model, require_agreement
 from yolov3.support.errors import UserError
-from yolov3.support.messages import some
 from yolov3.support.options import (
     Precision,
     SizeOption,
@@ -28,6 +26,7 @@ from yolov3.support.options import (
     require_between,
     require_choice,
 )
+from yolov3.thresholds import DEFAULT_CONFIDENCE, Confidence, listed_class_ids, split_confidence
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,8 +70,9 @@ class ModelOptions(ImportOptions):
 class LoadOptions:
     model: Annotated[str | Path | None, Parameter(metavar="MODEL")] = None
     """A preset, a model file, an export or Darknet weights. Default: the newest finished run."""
-    confidence: float | None = None
-    """The lowest score to report. Default: the model's own, else 0.25."""
+    confidence: Annotated[Confidence | None, Parameter(metavar="F|CLASS=F,...")] = None
+    """The lowest score to report, for all classes or for some: person=0.5,helmet=0.2. Default:
+    the model's own, else 0.25."""
     only: Sequence[str] | None = None
     """Report only these classes: --only person,dog."""
 
@@ -96,24 +96,23 @@ def load(model: str | Path | None = None, **options: Any) -> Detector:
 def open_detector(
     model: str | Path | None,
     options: ModelOptions,
-    confidence: float | None = None,
+    confidence: Confidence | None = None,
     only: Sequence[str] | None = None,
 ) -> Detector:
     """`load`, with its options already gathered."""
-    require_between("confidence", confidence, 0, 1)
+    if confidence is not None:
+        split_confidence(confidence)  # so that a mistake is reported before the model loads
     model = model or default_model()
     detector = (_from_export if is_exported(model) else _from_network)(model, options)
-    if confidence is None:
-        confidence = detector.info.threshold or DEFAULT_CONFIDENCE
     return replace(
         detector,
-        confidence=confidence,
+        confidence=detector.info.threshold or DEFAULT_CONFIDENCE,
         iou=detector.iou if options.iou is None else options.iou,
         agnostic_nms=options.agnostic_nms,
         max_detections=options.max_detections,
         tile=_tile(options, detector.size, detector.info.tile),
         only=() if only is None else _class_ids(only, detector.classes),
-    )
+    ).with_confidence(confidence)
 
 
 def adjusted(detector: Detector, confidence: float | None = None, **options: Any) -> Detector:
@@ -140,19 +139,15 @@ def adjusted(detector: Detector, confidence: float | None = None, **options: Any
             f"This Detector's {' and '.join(fixed)} cannot change once it is loaded. Give that to"
             " load(), or name the model in place of the Detector."
         )
-    return changed if confidence is None else replace(changed, confidence=confidence)
+    return changed.with_confidence(confidence)
 
 
 def _class_ids(wanted: Sequence[str], classes: tuple[str, ...]) -> tuple[int, ...]:
     """Each entry is a class's name, or several with commas between them."""
-    entries = map(str, [wanted] if isinstance(wanted, str | int) else wanted)
-    names = listed_classes(entries, classes)
-    ids = {name: int(match_classes([name], classes)[0]) for name in names}
-    if unknown := [name for name, class_id in ids.items() if class_id < 0]:
-        raise UserError(f"The model has no class '{unknown[0]}'. It has: {some(classes, 100)}.")
+    ids = listed_class_ids(map(str, [wanted] if isinstance(wanted, str | int) else wanted), classes)
     if not ids:
         raise UserError("`only` names no class. Leave it out to report them all.")
-    return tuple(ids.values())
+    return tuple(dict.fromkeys(ids))
 
 
 def _tile(options: ModelOptions, size: Size, own: Size | None) -> Size | None:

@@ -17,8 +17,9 @@ from yolov3.detections import Detections
 from yolov3.inference.engines.engine import Output
 from yolov3.models.info import ModelInfo
 from yolov3.support.messages import log
+from yolov3.thresholds import DEFAULT_CONFIDENCE
 
-DEFAULT_CONFIDENCE, DEFAULT_IOU = 0.25, 0.45
+DEFAULT_IOU = 0.45
 DEFAULT_MAX_DETECTIONS = 300
 """The limit on boxes where one is needed: for near misses, for scoring, and inside an export."""
 NEAR_MISS_FLOOR = 0.01
