@@ -8,7 +8,6 @@ import cyclopts
 
 import yolov3
 from benchmarks.common import SHARED, report
-from yolov3.support.runtimes import prefer_onednn
 
 EPOCHS = {"aquarium": 4, "raccoon-16": 75}
 CHANGES: dict[str, list[dict[str, Any]]] = {
@@ -35,7 +34,6 @@ def data(name: str) -> tuple[yolov3.Dataset, yolov3.Dataset]:
 
 
 def main(*names: str) -> None:
-    prefer_onednn()
     rows = []
     for name in names or CHANGES:
         training, scored = data(name)

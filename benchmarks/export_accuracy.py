@@ -9,7 +9,6 @@ import cyclopts
 import yolov3
 from benchmarks.common import SHARED, report
 from yolov3.support.files import SHIPPED
-from yolov3.support.runtimes import prefer_onednn
 
 DATA = SHARED / "data/coco206"
 MODELS = {"yolov3-tiny": "darknet/yolov3-tiny.weights", "yolox-nano": "yolox/yolox_nano.onnx"}
@@ -18,7 +17,6 @@ DEFAULT_TOLERANCE, INT8_TOLERANCE = 0.003, 0.01
 
 def main(model: str = "yolov3-tiny") -> None:
     """Score yolov3-tiny or yolox-nano."""
-    prefer_onednn()
     weights, names = SHARED / MODELS[model], SHIPPED / "coco_classes.txt"
     exact = yolov3.evaluate(weights, DATA, classes=names, precision="fp32", full_padding=True)
     results = {"fp32, square": (exact, 0.0)}

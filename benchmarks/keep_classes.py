@@ -7,14 +7,12 @@ import cyclopts
 
 import yolov3
 from benchmarks.common import SHARED, report
-from yolov3.support.runtimes import prefer_onednn
 
 MAX_LOSS, MIN_NEW_AP50, MAX_SLOWDOWN = 0.01, 0.9, 1.4
 
 
 def main(run: Path | None = None) -> None:
     """Train with no option but --keep-classes, or take a run that was."""
-    prefer_onednn()
     tiny, raccoon, coco = (
         SHARED / "darknet/yolov3-tiny.weights",
         SHARED / "data/raccoon",

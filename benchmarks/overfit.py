@@ -9,7 +9,6 @@ from pathlib import Path
 import yolov3
 from benchmarks.common import SHARED, report
 from yolov3.evaluation.results import evaluate_samples
-from yolov3.support.runtimes import prefer_onednn
 
 TARGET = 0.9
 # An epoch of several passes, so that the time goes to steps and not to saving 62 million weights.
@@ -17,7 +16,6 @@ PASSES, EPOCHS = 80, 4
 
 
 def main() -> None:
-    prefer_onednn()
     raccoon = yolov3.load_dataset(SHARED / "data/raccoon")
     eight = raccoon.splits["train"][:8]
     dataset = replace(raccoon, splits={"train": eight * PASSES, "val": eight})

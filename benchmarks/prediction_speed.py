@@ -29,7 +29,7 @@ from yolov3.inference.engines.openvino import openvino_engine
 from yolov3.models.load import open_model
 from yolov3.support.messages import table
 from yolov3.support.options import Precision
-from yolov3.support.runtimes import cpu_has, import_library, prefer_onednn
+from yolov3.support.runtimes import cpu_has, import_library
 
 SIDE = opencv_yolo.SIDE
 IMAGES = {"yolov3": 12, "yolov3-tiny": 48}
@@ -105,7 +105,6 @@ def peer_network(name: str, weights: Path) -> opencv_yolo.Network:
 
 def prepare(model: str, folder: Path, images: list[Path]) -> Path:
     """Darknet, ONNX and int8 files of one model, and a warm cache."""
-    prefer_onednn()
     weights = folder / f"{model}.weights"
     if model == "yolov3":
         write_seeded_yolov3(weights, images[: IMAGES[model]])

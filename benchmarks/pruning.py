@@ -10,7 +10,6 @@ import numpy as np
 
 import yolov3
 from benchmarks.common import SHARED, in_own_process, median_seconds, report, warm_up
-from yolov3.support.runtimes import prefer_onednn
 
 SETS = ("bccd", "cards", "aquarium")
 TINY = SHARED / "darknet/yolov3-tiny.weights"
@@ -20,7 +19,6 @@ MINUTES, IMAGES = 10, 40
 
 def models_of(data: Path, start: Path, out: Path, seed: int) -> list[Path]:
     """The original, the pruned model and its int8 file. Any that was made before is kept."""
-    prefer_onednn()
     run, pruned = (out / f"{data.name}-{start.stem}-{seed}{ending}" for ending in ("", "-pruned"))
     int8 = pruned / "best-int8.xml"
     if not (run / "report.html").is_file():

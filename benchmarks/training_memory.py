@@ -11,7 +11,6 @@ import yolov3
 from benchmarks.common import in_own_process, report
 from yolov3.apps.demo import draw_dataset
 from yolov3.support.files import MEGABYTE
-from yolov3.support.runtimes import prefer_onednn
 
 EPOCHS = {200: 30, 2000: 3}
 MAX_GROWTH = 1.1
@@ -19,7 +18,6 @@ MAX_GROWTH = 1.1
 
 def peaks(images: int) -> list[float]:
     """The most megabytes in the run's fifth tenth, and in its ninth."""
-    prefer_onednn()
     seen, done = [], threading.Event()
 
     def watch() -> None:

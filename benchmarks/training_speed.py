@@ -13,7 +13,7 @@ import yolov3
 from benchmarks.common import SHARED, in_own_process, report
 from yolov3.models.formats.keras_graph import from_keras
 from yolov3.models.graph import Graph
-from yolov3.support.runtimes import load_keras, prefer_onednn
+from yolov3.support.runtimes import load_keras
 from yolov3.support.threads import THREADS
 from yolov3.training.options import TrainOptions
 from yolov3.training.schedule import Rates
@@ -34,7 +34,6 @@ WARM_UP, SIZE = 3, "416"
 
 def measure(model: str, library: str, steps: int) -> float:
     """Images a second."""
-    prefer_onednn()
     load_keras()
     from yolov3.training.backends.cluster import join_cluster
     from yolov3.training.data.loader import Loader

@@ -11,9 +11,8 @@ from yolov3 import cli
 from yolov3.apps.demo import draw_dataset
 from yolov3.models.formats.keras_file import save_model
 from yolov3.models.load import open_model
-from yolov3.support.runtimes import prefer_onednn
 
-prefer_onednn()  # as the commands do
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # tests import Keras before `load_keras` can
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,5 @@
 import os
+import platform
 import sys
 import threading
 import zipfile
@@ -97,6 +98,21 @@ def test_a_gpus_memory_is_taken_as_it_is_needed():
         " load_keras(); print(os.environ['TF_FORCE_GPU_ALLOW_GROWTH'])"
     )
     assert python("-c", code).out == "true\n"
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="oneDNN is turned on only there")
+def test_training_from_python_gets_onednn_before_keras_loads():
+    code = """
+import os, sys, yolov3
+del os.environ["TF_ENABLE_ONEDNN_OPTS"]
+yolov3.train, yolov3.Recipe, yolov3.Callback
+print("keras" in sys.modules)
+sys.modules["keras"] = os
+from yolov3.support.runtimes import load_keras
+load_keras()
+print(os.environ["TF_ENABLE_ONEDNN_OPTS"])
+"""
+    assert python("-c", code).out.split() == ["False", "1"]
 
 
 def test_overlapping_silences_end_with_the_streams_restored(capfd):

@@ -13,7 +13,7 @@ from cyclopts import App, CycloptsError, Parameter
 from yolov3 import __version__
 from yolov3.support.errors import UserError
 from yolov3.support.messages import log
-from yolov3.support.runtimes import MissingLibrary, prefer_onednn
+from yolov3.support.runtimes import MissingLibrary
 from yolov3.support.signals import stops_as_interrupts
 
 COMMANDS = (
@@ -40,7 +40,6 @@ def main(command: str | None = None) -> NoReturn:
     """Run one script's command, or `yolov3`, and exit."""
     for stream in (sys.stdout, sys.stderr):  # a name that the console cannot show is no failure
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    prefer_onednn()
     sys.modules.setdefault(_OPENVINO_CONVERTER, None)  # type: ignore[arg-type]
     status = run(sys.argv[1:], command)
     gc.freeze()  # or Python searches every module for garbage as it leaves

@@ -114,6 +114,7 @@ def load_keras() -> None:
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    prefer_onednn()
     if has_driver():  # on a GPU, XLA compiles for each shape, in every process
         keep_xla_compilations()
     with silenced():
