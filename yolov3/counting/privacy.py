@@ -13,7 +13,9 @@ from yolov3.detections import Detections
 
 FAINTEST = 0.05
 """A near miss with this score is hidden too."""
-_MAX_GROWTH = 0.5  # of a side, at each end
+# How far a missed object's box grows at each end, in sides. A new object's speed is not known yet,
+# and one that comes in over the frame's edge grows quickly.
+_MAX_GROWTH, _MAX_NEW_GROWTH, _NEW_HITS = 0.25, 1.5, 3
 
 
 class Cover:
@@ -41,7 +43,8 @@ class Cover:
         unseen_for = (found.seconds - tracks["seen_at"])[:, None]
         expected = kalman.corners(tracks)
         last = expected - np.tile(tracks["speed"][:, :2] * unseen_for, 2)
-        growth = np.minimum(np.sqrt(tracks["variance"][:, :2]), _MAX_GROWTH * sides(expected))
-        growth *= unseen_for > 0
+        limit = np.where(tracks["hits"] > _NEW_HITS, _MAX_GROWTH, _MAX_NEW_GROWTH)[:, None]
+        growth = np.minimum(3 * np.sqrt(tracks["variance"][:, :2]), limit * sides(expected))
+        growth *= (unseen_for > 0) & ~tracks["stood_still"][:, None]
         starts, ends = np.minimum(expected, last)[:, :2], np.maximum(expected, last)[:, 2:]
         return np.vstack([seen.boxes, np.hstack([starts - growth, ends + growth])])
