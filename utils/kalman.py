@@ -20,8 +20,8 @@ NOISE = np.array([0.08, 0.08, 0.16, 0.16])
 _FIRST_SPEED = np.array([3, 3, 0.3, 0.3])
 _ACCELERATION = np.array([0.3, 0.3, 0.1, 0.1])
 _DRIFT = np.array([0.1, 0.1, 0.25, 0.25])
-# A fast object's speed changes by this share of itself in a second, if that is more.
-_SWERVE = 0.25
+# Of a speed over some sides a second, this share may change in a second too, as a thrown ball's.
+_FAST, _SWERVE = 3, 0.5
 _JITTER_FRAMES = 20
 
 
@@ -37,8 +37,8 @@ def predict(rows: Array, seconds: float) -> None:
     """Move the boxes on at their speed."""
     scale, speed_variance = _scale(rows), rows["speed_variance"]
     acceleration = _ACCELERATION * scale
-    swerve = _SWERVE * np.linalg.norm(rows["speed"][:, :2], axis=1, keepdims=True)
-    acceleration[:, :2] = np.maximum(acceleration[:, :2], swerve)
+    speed = np.linalg.norm(rows["speed"][:, :2], axis=1, keepdims=True)
+    acceleration[:, :2] += _SWERVE * np.maximum(speed - _FAST * scale[:, :2], 0)
     noise = acceleration**2 * seconds
     rows["box"] += seconds * rows["speed"]
     np.maximum(rows["box"][:, 2:], 1, out=rows["box"][:, 2:])
