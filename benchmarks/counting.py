@@ -32,14 +32,32 @@ class Peer(NamedTuple):
     """How long an id must have been out of the zone to enter it again."""
 
 
-PEERS = {name: Peer({}) for name in ("SORT", "ByteTrack", "OCSORT", "BoTSORT", "CBIoU")}
+_AT_ONCE = {"minimum_consecutive_frames": 1}
+_START, _HIGH = {"track_activation_threshold": 0.25}, {"high_conf_det_threshold": 0.25}
+PEERS = {
+    "SORT": Peer(_AT_ONCE | {"iou": 2}, 0.3, 1),
+    "ByteTrack": Peer(_AT_ONCE | _START | {"iou": 1, "lost_track_buffer": 150}, 0.3, 0.3),
+    "OCSORT": Peer(_AT_ONCE | _HIGH | {"iou": 2}, 0.3, 1),
+    "BoTSORT": Peer(_AT_ONCE | _START | _HIGH | {"iou": 2, "lost_track_buffer": 60}, 0.3, 1),
+    "CBIoU": Peer(
+        _AT_ONCE
+        | _START
+        | {
+            "buffer_ratio_first": 1.5,
+            "buffer_ratio_second": 1,
+            "minimum_iou_threshold_first_assoc": 0.3,
+        },
+        0.3,
+        0.3,
+    ),
+}
 _CHOICES: dict[str, Sequence[Any]] = {
     "track_activation_threshold": (0.25, 0.5),
     "high_conf_det_threshold": (0.25, 0.45),
     "minimum_consecutive_frames": (1, 2, 3),
-    "iou": (0.3, 1, 2),  # BIoU's buffer
-    "buffer_ratio_first": (0.7, 1.5),
-    "buffer_ratio_second": (1, 2),
+    "iou": (0.3, 1, 2, 3, 5),  # BIoU's buffer
+    "buffer_ratio_first": (0.7, 1.5, 3),
+    "buffer_ratio_second": (1, 2, 4),
     "minimum_iou_threshold": (0.02, 0.1, 0.3),
     "minimum_iou_threshold_first_assoc": (0.05, 0.3),
     "minimum_iou_threshold_unconfirmed_assoc": (0.05,),
@@ -93,7 +111,7 @@ def error(counts: Array, truth: Array) -> float:
 
 
 def tuned(name: str, scenes: Sequence[Scene]) -> Peer:
-    """The best settings that a search finds, which changes one at a time."""
+    """The best settings that a search finds, which changes one at a time from those in use."""
     import inspect
 
     import trackers
@@ -108,13 +126,13 @@ def tuned(name: str, scenes: Sequence[Scene]) -> Peer:
         errors = [error(np.array(each), truth) for each in counts]
         return min(errors), peers[errors.index(min(errors))]
 
-    least, best = scored([Peer({}, 0.1, 1)])
+    least, best = scored([PEERS[name]])
     known = inspect.signature(getattr(trackers, f"{name}Tracker")).parameters
     for key in (key for key in _CHOICES if key in known):
         for value in _CHOICES[key]:
             score, peer = scored([best._replace(settings={**best.settings, key: value})])
             least, best = (score, peer) if score < least else (least, best)
-    waits = product((0, 0.1, 0.3, 0.6), (0.3, 1, 100))
+    waits = product((0, 0.2, 0.3, 0.4, 0.6), (0.3, 1, 100))
     return scored([Peer(best.settings, *each) for each in waits])[1]
 
 

@@ -13,7 +13,25 @@ import pytest
 
 from tests.helpers import ROOT, write
 from tests.media.test_video import save_video
+from yolov3.counting.files import event_record
+from yolov3.counting.totals import Event
 from yolov3.media.images import read_image
+
+
+def examples(page):
+    return re.findall(r"(?s)```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text())
+
+
+def test_the_alert_example_posts_each_stay(monkeypatch):
+    events = [Event(3, kind, 0, 1, "person", name="door") for kind in ("enter", "stay", "leave")]
+    posted = []
+    monkeypatch.setattr(
+        "sys.stdin", [json.dumps(event_record(e, "", Path("a.jpg"))) for e in events]
+    )
+    monkeypatch.setattr("sys.argv", ["alert.py", "http://localhost/hook"])
+    monkeypatch.setattr("urllib.request.urlopen", lambda request, **_: posted.append(request.data))
+    exec(examples("counting")[0], {})
+    assert list(map(json.loads, posted)) == [{"text": "A person is waiting at door. See a.jpg"}]
 
 
 def post(port, body):
@@ -29,15 +47,12 @@ def test_every_example_runs(renamed, photos, capsys):
     (photos / "more/a.jpg").rename(photos / "park.jpg")
     write(photos / "broken.jpg", "not an image")
     save_video("clip.mp4", range(3), scene=read_image(street))
-    page = (ROOT / "docs/python-prediction.md").read_text() + (
-        ROOT / "docs/counting.md"
-    ).read_text()
-    page = page.replace("yolov3-tiny", renamed("person", "car", "bus"))
-    *examples, counting = re.findall(r"(?s)```python\n(.*?)```", page)
-    names, counted = {"__name__": "examples"}, {}
-    for example in examples:
-        exec(example, names)
-    exec(counting, counted)
+    model, names, counted = renamed("person", "car", "bus"), {"__name__": "examples"}, {}
+    for example in examples("python-prediction"):
+        exec(example.replace("yolov3-tiny", model), names)
+    for example in examples("counting")[1:]:
+        exec(example.replace("yolov3-tiny", model), counted)
+    assert counted["counter"].totals.of("enter", 0) == {"person": 1}
     assert counted["counts"]["lines"][0]["line"] == [0, 40, 90, 40]
 
     with ThreadingHTTPServer(("127.0.0.1", 0), names["Detect"]) as server:
