@@ -32,6 +32,7 @@ class ResultFolder:
         self.folder = folder
         self._own = OwnFiles(folder)
         self._taken = set(map(_identity, inputs))
+        self._numbering: dict[Path, Iterator[Path]] = {}
 
     def reserve(self, path: Path) -> None:
         """Make sure that no result is written to this path."""
@@ -50,7 +51,11 @@ class ResultFolder:
 
     def free_path(self, name: Path) -> Path:
         """The name in this folder, numbered if it is taken."""
-        path = next(p for p in self._own.free_paths(name) if _identity(p) not in self._taken)
+        # Go on from a name's last number, or many namesakes would take quadratic time.
+        candidates = self._numbering.get(name) or self._own.free_paths(name)
+        path = next(p for p in candidates if _identity(p) not in self._taken)
+        if path.name != name.name:
+            self._numbering[name] = candidates
         self.reserve(path)
         return path
 
