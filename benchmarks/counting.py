@@ -35,10 +35,10 @@ class Peer(NamedTuple):
 _AT_ONCE = {"minimum_consecutive_frames": 1}
 _START, _HIGH = {"track_activation_threshold": 0.25}, {"high_conf_det_threshold": 0.25}
 PEERS = {
-    "SORT": Peer(_AT_ONCE | {"iou": 2}, 0.3, 1),
+    "SORT": Peer(_AT_ONCE | {"iou": 3}, 0.3, 1),
     "ByteTrack": Peer(_AT_ONCE | _START | {"iou": 1, "lost_track_buffer": 150}, 0.3, 0.3),
-    "OCSORT": Peer(_AT_ONCE | _HIGH | {"iou": 2}, 0.3, 1),
-    "BoTSORT": Peer(_AT_ONCE | _START | _HIGH | {"iou": 2, "lost_track_buffer": 60}, 0.3, 1),
+    "OCSORT": Peer(_AT_ONCE | _HIGH | {"iou": 3}, 0.3, 1),
+    "BoTSORT": Peer(_AT_ONCE | _START | _HIGH | {"iou": 3, "lost_track_buffer": 60}, 0.3, 1),
     "CBIoU": Peer(
         _AT_ONCE
         | _START
@@ -160,6 +160,7 @@ def main() -> None:
     parts: dict[str, Any] = {
         **{kind.capitalize(): seeds % len(KINDS) == i for i, kind in enumerate(KINDS)},
         **{f"{rate} frames a second": seeds % len(RATES) == i for i, rate in enumerate(RATES)},
+        "No thin zone, no line near an edge": [not shown.is_awkward for shown in scenes],
         "Lines": np.s_[:, :2],
         "Zones": np.s_[:, 2],
         "All": np.s_[:],

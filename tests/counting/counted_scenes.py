@@ -30,6 +30,11 @@ class Scene(NamedTuple):
     frames: list
     """The boxes, scores and class ids that the detector reports."""
 
+    @property
+    def is_awkward(self):
+        """Whether its line is near an edge of the frame, or its zone is thin."""
+        return not 50 < self.line[0, 0] < SIZE[0] - 50 or self.zone[1, 0] - self.zone[0, 0] < 50
+
 
 def counted_scene(seed, seconds=30):
     """Twenty seeds in a row give each kind of scene at each frame rate."""
