@@ -83,6 +83,13 @@ def test_a_parked_car_that_is_hidden_is_one_stay(hidden, lorry_is_seen):
     assert result.events[1].stayed == pytest.approx(hidden + 9.8)
 
 
+@pytest.mark.parametrize(("lorries", "kind"), [(0, "leave"), (1, "inside")])
+def test_what_is_hidden_as_the_video_ends_is_still_inside(lorries, kind):
+    lorry = [box_at(640, 620, 500, 600, class_id=1)] * lorries
+    result = counted(lambda seconds: [box_at(640, 400)] if seconds < 2 else lorry, 5, zones=ZONE)
+    assert result.kinds == ["enter", kind]
+
+
 def test_the_next_to_arrive_is_not_the_one_that_vanished_there():
     def rows_at(seconds):
         return [box_at(640)] if seconds < 3 else along([3, 7], [240, 640])(seconds)

@@ -65,6 +65,14 @@ def test_a_gap_is_judged_by_its_seconds(rate, hidden, track):
     assert last == [(track, 0)]
 
 
+def test_a_thrown_ball_keeps_its_id():
+    tracker, ids = Tracker(), set()
+    for seconds in np.arange(18) / 15:
+        found = detected([box_at(50 + 300 * seconds, 600 - 400 * np.sin(2.5 * seconds), 30)])
+        ids.update(tracker.update(found, seconds, SIZE).track_ids)
+    assert ids == {1}
+
+
 def test_each_class_may_have_its_own_threshold():
     tracker = Tracker({"car": 0.6, "vest": 0.12})
     assert step(tracker, 0, (50, 0.5, 0), (200, 0.3, 1), (400, 0.15, 2)) == [(1, 1), (2, 2)]
@@ -74,7 +82,7 @@ def test_another_detector_may_give_lists_nothing_or_unsound_boxes():
     tracker, boxes = Tracker(), [[9, 9, 50, 50], [70, 9, 70, 50], [np.nan, 9, 50, 50]]
     found = tracker.update(Detections(boxes, [0.9] * 3, [0.0] * 3, ["a"]), 5, SIZE)
     assert (found.track_ids.tolist(), found.seconds, found.image_size) == ([1], 5, SIZE)
-    assert len(tracker.update(Detections([], [], [], ["a"]), 6, SIZE)) == 0
+    assert len(tracker.update(Detections([], [], [], ["a"]), 5, SIZE)) == 0  # a repeated time
 
 
 @pytest.mark.parametrize(

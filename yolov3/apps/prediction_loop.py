@@ -13,7 +13,7 @@ import numpy as np
 
 from yolov3.apps.predict_options import PredictOptions
 from yolov3.apps.result_outputs import Outputs, Result
-from yolov3.counting.counter import ObjectCounter, warn_of_other_position
+from yolov3.counting.counter import ObjectCounter
 from yolov3.counting.files import mot_lines
 from yolov3.counting.privacy import Cover
 from yolov3.counting.totals import Event, Totals
@@ -61,7 +61,7 @@ class PredictionLoop:
                 self._sequence(folder, {path: sources.images[path] for path in paths})
         else:
             self._stills(sources.images)
-            warn_of_other_position(self.totals, self.options.position)
+            self.totals.warn_of_other_position(self.options.position)
         for video in self._until_stopped(sources.videos):
             self._video(video, sources.videos[video])
 

@@ -7,23 +7,24 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
+from utils.boxes import Size, as_boxes
 from utils.regions import Line, Step, Zone
 from yolov3.counting.regions import Regions, Shapes, chosen_regions
-from yolov3.counting.route import Change, Position, Route, point_of
-from yolov3.counting.totals import Event, Kind, Totals
-from yolov3.counting.tracks import MAX_LOST_SECONDS
+from yolov3.counting.route import OTHER_POSITION, Change, Position, Route, point_of
+from yolov3.counting.totals import LINE_KINDS, Event, Kind, Totals
+from yolov3.counting.tracks import MAX_LOST_SECONDS, are_covered
 from yolov3.detections import Detections
 from yolov3.media.overlays import Region, draw_regions
 from yolov3.support.errors import UserError
-from yolov3.support.messages import log, some, tally
+from yolov3.support.messages import tally
 from yolov3.support.options import require_between, require_choice
 
 # An object that is unseen for this long, and for two frames, is no longer waited for.
 _OVERDUE_SECONDS = 0.3
 _MAX_OPEN_EVENTS = 100
-_OTHER_POSITION: dict[Position, Position] = {"centre": "feet", "feet": "centre"}
 
 
 @dataclass(eq=False)
@@ -81,7 +82,8 @@ class ObjectCounter:
         """Regions at which neither position has counted anything yet."""
         self._crowds: list[tuple[int, float, list[_Object]]] = []
         """Who was in a zone as one entered. Some were hidden, and may turn out to have left."""
-        self._in_still: list[Counter[str]] = []
+        self._standing: list[Counter[str]] = []
+        """The occupancy of a still image, or of a video's last frame while its tracks end."""
 
     @property
     def totals(self) -> Totals:
@@ -96,7 +98,7 @@ class ObjectCounter:
     @property
     def occupancy(self) -> list[Counter[str]]:
         """For each zone, how many objects of each class it holds now."""
-        return self._in_still or [
+        return self._standing or [
             Counter(each.label for each in self._occupants(zone))
             for zone in range(len(self._given.zones))
         ]
@@ -132,7 +134,9 @@ class ObjectCounter:
         if found.track_ids is None:
             self._count_still(found)
             return
-        is_new, self._seconds, self._in_still = self._seconds > -math.inf, seconds, []
+        if found.origin is None:
+            raise UserError("These tracks have no time. Give update() the results of a Tracker.")
+        is_new, self._seconds, self._standing = self._seconds > -math.inf, seconds, []
         for each in list(self._objects.values()):
             each.misses += 1
             if each.track_id not in found.trails:
@@ -143,7 +147,7 @@ class ObjectCounter:
         for track, label, box in zip(*columns, strict=True):
             steps = found.steps.get(track) or [Step(seconds, box)]
             if track not in self._objects:
-                positions = self._position, _OTHER_POSITION[self._position]
+                positions = self._position, OTHER_POSITION[self._position]
                 routes = (Route(self._boundaries, p, self._size, is_new) for p in positions)
                 self._objects[track] = _Object(track, label, steps[0], *routes)
             each = self._objects[track]
@@ -162,25 +166,23 @@ class ObjectCounter:
     def finish(self) -> None:
         """Call it when a video has ended. Each object still in a zone gives an `inside` event."""
         for each in list(self._objects.values()):
-            is_gone = self._seconds - each.last.seconds > MAX_LOST_SECONDS
-            if is_gone:
+            if self._seems_gone(each):
                 self._end(each, "leave")
             else:
                 self._apply(each.route.settle(), each)
-        occupancy = self.occupancy
+        self._standing = self.occupancy
         for each in list(self._objects.values()):
-            self._in_still = occupancy
             self._end(each, "inside")
-        self._seconds, self._in_still = -math.inf, []
-        warn_of_other_position(self._ended, self._position)
+        self._seconds, self._standing = -math.inf, []
+        self._ended.warn_of_other_position(self._position)
 
     def draw(self, image: Image.Image) -> Image.Image:
         """Draw the lines and zones on an image, such as `found.draw()`, and return it."""
-        if image.size != self._size and not self._boundaries:
+        if not self._boundaries:
             self._place(image.size, "the image")
         return draw_regions(image, self.overlays)
 
-    def _place(self, size: tuple[int, int], source: str) -> None:
+    def _place(self, size: Size, source: str) -> None:
         placed = self._given.placed_on(size, source)
         zones = [Zone(points, size) for points in placed.zones.values()]
         self._boundaries, self._size = [*map(Line, placed.lines.values()), *zones], size
@@ -192,10 +194,17 @@ class ObjectCounter:
                 self._emit(each, "forward" if side else "backward", index, seconds)
             elif side:
                 each.entered_at[zone] = seconds
-                self._note_crowd(zone, min(self._seconds, each.last.seconds))
+                self._note_crowd(zone, each.last.seconds)
                 self._emit(each, "enter", zone, seconds)
             elif zone in each.entered_at:
                 self._leave(each, "leave", zone, seconds)
+
+    def _seems_gone(self, each: _Object) -> bool:
+        """Whether an object has been missing for a while, with nothing in front of it."""
+        if self._seconds - each.last.seconds <= MAX_LOST_SECONDS:
+            return False
+        seen = as_boxes([other.last.box for other in self._objects.values() if not other.misses])
+        return not are_covered(as_boxes(each.last.box), seen)[0]
 
     def _stop_waiting(self, each: _Object) -> None:
         if each.is_overdue or not self._boundaries:
@@ -238,12 +247,10 @@ class ObjectCounter:
 
     def _described(self, event: Event) -> Event:
         """With its region's name and, for a zone, who is inside."""
-        if event.kind in ("forward", "backward"):
+        if event.kind in LINE_KINDS:
             return event._replace(name=self._names[event.region])
-        name, held = (
-            self._names[len(self._given.lines) + event.region],
-            self.occupancy[event.region],
-        )
+        name = self._names[len(self._given.lines) + event.region]
+        held = self.occupancy[event.region]
         return event._replace(name=name, inside=held.total(), occupancy=dict(held))
 
     def _occupants(self, zone: int) -> list[_Object]:
@@ -270,31 +277,20 @@ class ObjectCounter:
         if not self._boundaries:  # these detections have no image to give its size
             self._boundaries = [Zone(p, None) for p in self._given.zones.values()]
         self._ended.objects.update(found.labels)
-        self._in_still, boxes = [], found.boxes.tolist()
+        self._standing, boxes = [], found.boxes.tolist()
         for index, zone in enumerate(self._boundaries):
             holds, would_hold = (
                 [zone.depth(point_of(box, position)) >= 0 for box in boxes]
-                for position in (self._position, _OTHER_POSITION[self._position])
+                for position in (self._position, OTHER_POSITION[self._position])
             )
             self._note_other_position([self._names[index]] * any(would_hold))
-            held = found[holds] if holds else found
-            self._in_still.append(Counter(held.labels))
-            self._ended.add_occupancy(index, self._in_still[-1])
+            held = found[np.array(holds, bool)]
+            self._standing.append(Counter(held.labels))
+            self._ended.add_occupancy(index, self._standing[-1])
             for label, box in zip(held.labels, held.boxes.tolist(), strict=True):
                 event = self._described(Event(None, "inside", index, None, label, box=box))
                 self._ended.add(event)
                 self._on_event(event)
-
-
-def warn_of_other_position(totals: Totals, position: Position) -> None:
-    """Say which regions counted nothing, but would have with the other position."""
-    names = [name for name in totals.uncounted() if name in totals.other_position]
-    if names:
-        other = _OTHER_POSITION[position]
-        log.warning(
-            f"Nothing was counted at {some(names)}, where objects go by their {position}."
-            f" With --position {other}, something would have been."
-        )
 
 
 def _add_object(totals: Totals, each: _Object) -> None:

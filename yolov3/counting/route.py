@@ -9,6 +9,7 @@ from utils.regions import Line, Passage, Point, Step, Zone
 from yolov3.counting.tracks import MAX_LOST_SECONDS
 
 Position: TypeAlias = Literal["centre", "feet"]
+OTHER_POSITION: dict[Position, Position] = {"centre": "feet", "feet": "centre"}
 
 _MOVED = 0.2  # of its box, for an object to have a heading
 _HEADING_SECONDS = 1

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from yolov3.counting.regions import Regions, flat
-from yolov3.support.messages import tally
+from yolov3.counting.route import OTHER_POSITION, Position
+from yolov3.support.messages import log, some, tally
 
 Kind: TypeAlias = Literal["forward", "backward", "enter", "leave", "stay", "inside"]
+LINE_KINDS = ("forward", "backward")
 _ZoneAndClass: TypeAlias = tuple[int, str | None]
 """A zone's index, and a class or None for all classes together."""
 
@@ -111,7 +113,7 @@ class Totals:
         """A line of text for each line, and for each class in each zone."""
         sentences = []
         for index, name in enumerate(self.regions.lines):
-            forward, backward = (tally(self.of(way, index)) for way in ("forward", "backward"))
+            forward, backward = (tally(self.of(way, index)) for way in LINE_KINDS)
             sentences.append(
                 f"{_title(name)}: forward {forward or 'none'}; backward {backward or 'none'}"
             )
@@ -121,18 +123,16 @@ class Totals:
             sentences += [f"{_title(name)}: {text}" for text in visits or [still]]
         return sentences
 
-    def uncounted(self) -> list[str]:
-        """The names of the regions at which nothing has happened."""
-        kinds = (
-            (self.regions.lines, ("forward", "backward")),
-            (self.regions.zones, ("enter", "inside")),
-        )
-        return [
-            name
-            for names, wanted in kinds
-            for index, name in enumerate(names)
-            if not any(self.of(kind, index) for kind in wanted)
-        ]
+    def warn_of_other_position(self, position: Position) -> None:
+        """Say which regions counted nothing, but would have with the other position."""
+        lines, zones = list(self.regions.lines), list(self.regions.zones)
+        counted = {(lines if kind in LINE_KINDS else zones)[i] for kind, i, _ in self._events}
+        names = sorted(self.other_position - counted)
+        if names:
+            log.warning(
+                f"Nothing was counted at {some(names)}, since objects are placed at their"
+                f" {position}. With --position {OTHER_POSITION[position]}, something would count."
+            )
 
     def _visitors(self, zone: int) -> list[str]:
         return [

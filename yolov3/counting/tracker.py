@@ -21,6 +21,8 @@ from yolov3.thresholds import DEFAULT_CONFIDENCE, Confidence, class_thresholds
 _MIN_SCORE = 0.1
 # For frames that have no times, such as arrays and image files.
 _USUAL_INTERVAL = 1 / 30
+# A camera may repeat a time, or swap two. A longer step back is another video.
+_SHORTEST_INTERVAL, _MAX_STEP_BACK = 1e-4, 0.25
 _TRAIL_POINTS = 24
 
 
@@ -85,15 +87,16 @@ class Tracker:
             if size is None or len(size) != 2 or min(size) < 1:
                 raise UserError("Give update() the frame's image_size=(width, height).")
             frame = Frame(np.broadcast_to(np.uint8(), (size[1], size[0], 3))).without_pixels()
-        if seconds is not None and not self._seconds < seconds < math.inf:
+        if seconds is not None and not self._seconds - _MAX_STEP_BACK < seconds < math.inf:
             raise UserError(
-                f"A frame's time must be later than the one before, but {seconds} s follows"
-                f" {self._seconds} s. Use a new Tracker for each video."
+                f"Frames must come in order of time, but {seconds} s follows {self._seconds} s."
+                " Use a new Tracker for each video."
             )
-        if seconds is None:
+        if seconds is None and frame.seconds is not None and frame.seconds > self._seconds:
             seconds = frame.seconds
-        if seconds is None or seconds <= self._seconds:
+        if seconds is None:
             seconds = max(self._seconds + _USUAL_INTERVAL, 0)
+        seconds = max(seconds, self._seconds + _SHORTEST_INTERVAL)
         frame.seconds = self._seconds = float(seconds)
         return frame
 

@@ -165,10 +165,7 @@ class Tracks:
         tracks["misses"] += 1
         tracks["misses"][indices], tracks["uncovered"][indices] = 0, 0
         waiting = np.flatnonzero((tracks["misses"] > 0) & tracks["stood_still"])
-        if len(waiting):
-            places = tracks["place"][waiting]
-            is_covered = intersection(places, boxes).sum(axis=1) > area(places) / 2
-            tracks["uncovered"][waiting[~is_covered]] += elapsed
+        tracks["uncovered"][waiting[~are_covered(tracks["place"][waiting], boxes)]] += elapsed
 
     def _record(self, indices: Array, seen: Seen, seconds: float) -> None:
         """Add each box to its track's path, and its score to the vote on the track's class."""
@@ -181,6 +178,11 @@ class Tracks:
             history.votes[class_id] += score
             winners.append(max(history.votes, key=history.votes.__getitem__))
         self.rows["seen_at"][indices], self.rows["class_id"][indices] = seconds, winners
+
+
+def are_covered(places: Array, boxes: Array) -> Array:
+    """For each place (N, 4), whether boxes (M, 4) hide most of it."""
+    return intersection(places, boxes).sum(axis=1) > area(places) / 2
 
 
 def _novelty(new: Seen, known: Seen) -> Array:
