@@ -23,7 +23,6 @@ from yolov3.data.splits.assign import with_validation
 from yolov3.labelling.guesses import guess_from
 from yolov3.labelling.training import Steps
 from yolov3.support.name_files import write_classes
-from yolov3.support.runtimes import prefer_onednn
 
 SETS = ("raccoon", "bccd", "cards", "aquarium")
 MIN_NO_DRAWING, MAX_FALSE, MAX_NEXT_MILLISECONDS, MAX_START_SECONDS = 0.6, 0.2, 200, 5
@@ -195,5 +194,4 @@ def _guessed(model: Path, samples: Sequence[Sample], classes: Sequence[str]) -> 
 
 
 if __name__ == "__main__":
-    prefer_onednn()
     app()

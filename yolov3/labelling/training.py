@@ -22,7 +22,6 @@ from yolov3.models.runs import LOGS, Run, runs_in_logs
 from yolov3.support.errors import UserError
 from yolov3.support.files import numbered
 from yolov3.support.messages import log
-from yolov3.support.runtimes import prefer_onednn
 from yolov3.training.callbacks.callback import Callback, TrainingState
 from yolov3.training.train import train
 
@@ -176,7 +175,6 @@ def _work(job: Round, folder: Path, answers: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the server decides when this ends
     threading.Thread(target=_exit_with_server, daemon=True).start()
     log.setLevel(logging.ERROR)
-    prefer_onednn()
     try:
         answers.send(_train(job, folder, Steps(job.steps, answers.send)))
     except (UserError, OSError) as error:
