@@ -1,5 +1,6 @@
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,18 +11,23 @@ from yolov3.media.images import read_image
 
 
 @pytest.mark.slow
-def test_the_tutorials_commands(command, trained, devkit):
-    for label in sorted((devkit / "Annotations").iterdir())[20:]:
-        label.unlink()
-    save_video("clip.mp4", scene=read_image(devkit / "JPEGImages/0000.jpg"))
+def test_the_tutorials_commands(command, trained, shapes, monkeypatch):
+    def label_twenty(_):
+        for label in sorted((shapes / "Annotations").iterdir())[:20]:
+            shutil.copy(label, photos)
+
+    photos = shutil.copytree(shapes / "JPEGImages", Path("my-photos"))
+    monkeypatch.setattr("werkzeug.serving.BaseWSGIServer.serve_forever", label_twenty)
+    monkeypatch.setattr("webbrowser.open", lambda _: None)
+    save_video("clip.mp4", scene=read_image(photos / "0000.jpg"))
     lines = re.findall(r"^yolov3 (.*)", (ROOT / "docs/tutorial.md").read_text(), re.MULTILINE)
     for line in lines:
         start = shlex.quote(str(trained.best))
         quick = re.sub(r"--minutes \d+", f"--model {start} --epochs 1", line)
         result = command(*shlex.split(quick))
         assert result.status == 0, result.err
-    assert len(list((devkit / "Annotations").iterdir())) > 35
-    assert len([*Path("logs").glob("*/report.html"), *Path("report").glob("*.html")]) == 3
+    assert len(list(photos.glob("*.xml"))) > 35
+    assert len([*Path("logs").glob("*/report.html"), *Path("report").glob("*.html")]) == 2
     assert [len(played(path)[0]) for path in Path("predictions").glob("*/clip.mp4")] == [12, 12]
 
 
