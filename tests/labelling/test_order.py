@@ -29,6 +29,17 @@ def test_varied_photos_come_first_and_every_fifth_is_held_out(client):
     assert len(set(offered)) == len(set(page.walk("random"))) == 60
 
 
+def test_by_name_goes_both_ways_through_checked_images_too(client):
+    for name in ("10", "9", "100"):
+        save_image(f"set/{name}.jpg")
+    page = client("set")
+    page.label(1, box("fox"))
+    assert page.ask("GET", "pictures/1")["name"] == "10.jpg"
+    steps = [(None, False), (0, False), (2, False), (2, True), (0, True)]
+    found = [page.ask("POST", "next", order="name", after=a, back=b)["id"] for a, b in steps]
+    assert found == [0, 1, None, 1, None]
+
+
 def test_later_the_model_is_asked_what_it_doubts(client, stub_model):
     for number in range(70):
         save_image(f"set/{'unsure' if number >= 58 else 'sure'}-{number}.jpg", seed=number)

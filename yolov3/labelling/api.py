@@ -107,7 +107,7 @@ def api(session: Session) -> Blueprint:
     def train() -> Json:
         if not store.box_counts():
             raise UserError("There is nothing to learn yet. Draw some boxes first.")
-        session.training_is_asked = True
+        session.training_is_asked, session.unfinished = True, None
         return {}
 
     @routes.delete("/mistakes")

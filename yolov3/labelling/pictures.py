@@ -17,7 +17,7 @@ from yolov3.data.formats import yolo_config
 from yolov3.data.layout.paths import folded
 from yolov3.labelling.clips import Clip
 from yolov3.media.images import is_image
-from yolov3.media.sources import Sources, find_sources
+from yolov3.media.sources import Sources, find_sources, in_name_order
 from yolov3.support.errors import UserError
 from yolov3.support.files import numbered, replacing
 from yolov3.support.messages import log
@@ -112,7 +112,7 @@ def find_pictures(names: Sequence[str], out: Path | None, scratch: Path) -> list
         for seconds, name in clip.moments():
             moment = Moment(clip, seconds, scratch / name)
             pictures[folder / name] = Picture(folder / name, roots[folder], moment)
-    return sorted(pictures.values(), key=lambda picture: str(picture.image))
+    return [pictures[image] for image in in_name_order(pictures)]
 
 
 def _folder_of_config(name: str) -> str:
