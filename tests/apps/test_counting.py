@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -15,6 +16,7 @@ from tests.media.test_video import lines, played
 from utils.anchors import Head
 from yolov3.inference.engines.engine import Engine, Output
 from yolov3.models.info import ModelInfo
+from yolov3.thresholds import listed_class_ids
 
 LINE, ZONE = "0,64,128,64", "0,40,64,40,64,90,0,90"
 
@@ -31,6 +33,11 @@ INFO = ModelInfo(("car", "=bus"), (Head(32, ((1, 1),)),), (128, 128), True, "")
 DETECTOR = yolov3.Detector(INFO, Engine.unbatched(white_squares, Output.BOXES), INFO.size)
 
 
+def configured(confidence, only):
+    only = listed_class_ids(only or (), INFO.classes)
+    return replace(DETECTOR.with_confidence(confidence), only=only)
+
+
 def frames(count=26):
     """One square goes down, and is hidden for a while. Another goes up."""
     for number in range(count):
@@ -42,7 +49,7 @@ def frames(count=26):
 
 @pytest.fixture
 def predict(command, monkeypatch):
-    monkeypatch.setattr("yolov3.apps.predict.open_detector", lambda *_: DETECTOR)
+    monkeypatch.setattr("yolov3.apps.predict.open_detector", lambda *given: configured(*given[2:]))
     with av.open("clip.mp4", "w") as container:
         stream = container.add_stream("libx264", 10, {"crf": "1"}, width=128, height=128)
         for image in frames():
@@ -207,6 +214,8 @@ def test_each_class_may_have_its_own_threshold(predict):
 )
 def test_blur_hides_an_object_whether_or_not_it_is_reported(predict, more):
     predict("clip.mp4", "--blur", "car", "--no-captions", "--line-width", 1, *more)
+    reported = {each["label"] for line in lines() for each in line["detections"]}
+    assert ("car" in reported) == (more == ["--track"])
     for image, shown in zip(frames(), played("out/clip.mp4")[0], strict=True):
         is_car = (image[..., 0] > 0) & (np.arange(128)[:, None] >= 40)
         assert not is_car.any() or np.median(shown[is_car].min(axis=-1)) < 220

@@ -64,8 +64,7 @@ def predict_sources(
         raise UserError(" ".join([*sources.failures, "Name an image, a video or a folder."]))
     for failure in sources.failures:
         log.warning(f"Skipped: {failure}")
-    detector = open_detector(options.model, options, None, options.only)
-    detector = detector.with_confidence(options.confidence)
+    detector = open_detector(options.model, options, options.confidence, options.only)
     blurred = listed_class_ids(options.blur, detector.classes)
 
     track = options.needs_frames(regions) or bool(regions and sources.videos)

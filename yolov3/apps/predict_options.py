@@ -14,7 +14,6 @@ from yolov3.inference.load import LoadOptions, ModelOptions
 from yolov3.media.video import VideoOptions
 from yolov3.support.errors import UserError
 from yolov3.support.options import require_between
-from yolov3.thresholds import split_confidence
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,17 +72,11 @@ class _TrackingOptions(VideoOptions):
 class PredictOptions(ModelOptions, _TrackingOptions, _OutputOptions, LoadOptions):
     """The order of these bases makes --help list the commonest options first."""
 
-    confidence: Annotated[str | float | None, Parameter(metavar="F|CLASS=F,...")] = None  # type: ignore[assignment]
-    """The lowest score to report, for all classes or for some: person=0.5,helmet=0.2. Default: the
-    model's own, else 0.25."""
-
     def __post_init__(self) -> None:
         super().__post_init__()
         VideoOptions.__post_init__(self)
         require_between("line-width", self.line_width, 1)
         require_between("stay", self.stay, 0)
-        if self.confidence is not None:
-            split_confidence(self.confidence)
         if self.blur and self.max_detections:
             raise UserError("--blur must see every object. Leave out --max-detections.")
 

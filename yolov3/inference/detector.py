@@ -16,7 +16,7 @@ from utils.tiles import tile_grid
 from yolov3.counting.tracker import tracked
 from yolov3.detections import Detections
 from yolov3.inference.engines.engine import Engine
-from yolov3.inference.postprocess import DEFAULT_CONFIDENCE, DEFAULT_IOU, PostProcessor
+from yolov3.inference.postprocess import DEFAULT_IOU, PostProcessor
 from yolov3.media.frame import Frame
 from yolov3.media.images import ImageLike, read_reduced
 from yolov3.media.reading import (
@@ -33,7 +33,7 @@ from yolov3.media.video import VideoOptions
 from yolov3.models.info import ModelInfo
 from yolov3.support.errors import UserError
 from yolov3.support.threads import map_ahead
-from yolov3.thresholds import Confidence, class_thresholds
+from yolov3.thresholds import DEFAULT_CONFIDENCE, Confidence, class_thresholds
 
 if TYPE_CHECKING:
     import keras
