@@ -2,7 +2,10 @@
 
 import csv
 import json
+import threading
 from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import av
@@ -181,6 +184,26 @@ def test_events_are_printed_at_once_after_their_snapshots(predict, monkeypatch):
     assert {Path(e["snapshot"]) for e in events} == set(Path("out/snapshots").iterdir())
     assert counts()["zones"][0]["name"] == "../yard"
     assert "../yard: 1 car entered" in result.err
+
+
+@pytest.mark.slow
+def test_two_channels_keep_their_events_apart_and_their_password_out(predict):
+    handler = partial(SimpleHTTPRequestHandler, directory=Path.cwd())
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"http://me:hunter2@127.0.0.1:{server.server_port}/clip.ts?channel="
+        with av.open("clip.mp4") as source, av.open("clip.ts", "w") as copy:
+            stream = copy.add_stream_from_template(source.streams.video[0])
+            for packet in filter(lambda packet: packet.size, source.demux()):
+                packet.stream = stream
+                copy.mux(packet)
+        options = "--line", LINE, "--events", "-", "--snapshots", "--every-frame"
+        result = predict(f"{address}1", f"{address}2", *options)
+        server.shutdown()
+    events = list(map(json.loads, result.out.splitlines()))
+    pairs = {(e["source"], Path(e["snapshot"]).name.partition(".")[0]) for e in events}
+    assert pairs == set(zip(counts()["sources"], ["stream", "stream-2"], strict=True))
+    assert "hunter2" not in f"{result.out}{table('events.csv')}{counts()}"
 
 
 def test_what_is_inside_at_the_end_has_not_left(predict):

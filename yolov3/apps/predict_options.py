@@ -27,7 +27,7 @@ class _OutputOptions:
     coco: Path | None = None
     """Also write coco-results.json, with the image and category ids of this COCO file."""
     labels: LabelFormat | None = None
-    """Label the images that have no label yet, in this format, for you to correct. The labels are
+    """Label the images that nobody has checked, in this format, for you to correct. The labels are
     saved in the images' data set."""
     show: bool = False
     """Show each result in a window. Any key goes to the next image, and q stops."""

@@ -26,6 +26,7 @@ from yolov3.media.sources import Sources, in_name_order
 from yolov3.media.video import VideoSource
 from yolov3.media.video_writer import VideoWriter
 from yolov3.support.errors import UserError
+from yolov3.support.files import numbered
 from yolov3.support.messages import count, log, progress, tally
 from yolov3.support.prefetch import prefetch
 from yolov3.support.threads import map_ahead
@@ -62,8 +63,13 @@ class PredictionLoop:
         else:
             self._stills(sources.images)
             self.totals.warn_of_other_position(self.options.position)
+        taken: set[Path] = set()
         for video in self._until_stopped(sources.videos):
-            self._video(video, sources.videos[video])
+            name = sources.videos[video]
+            if not isinstance(video, Path):  # so that two streams' snapshots can be told apart
+                name = next(each for each in numbered(name) if each not in taken)
+            taken.add(name)
+            self._video(video, name)
 
     def _stills(self, names: dict[Path, Path]) -> None:
         zones, position = replace(self.totals.regions, lines={}), self.options.position

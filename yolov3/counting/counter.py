@@ -229,7 +229,7 @@ class ObjectCounter:
         for each in self._objects.values():
             for zone, since in each.entered_at.items():
                 stayed = each.last.seconds - since
-                if stayed >= self._stay and zone not in each.has_stayed:
+                if round(stayed, 3) >= self._stay and zone not in each.has_stayed:
                     each.has_stayed.add(zone)
                     self._emit(each, "stay", zone, each.last.seconds, stayed)
 
