@@ -9,8 +9,9 @@ _SIDES = re.compile(
     r"|derech[ao]|sinistr[ao]|destr[ao]|esquerd[ao]|direit[ao])\b|[左右←→⬅➡]"
 )
 # These count only if swapping them makes one class's name another's, as with `turnleft`.
-_PARTS = ("left", "right"), ("links", "rechts"), ("east", "west"), *"<> () [] {} /\\".split()
-_WORDS = ("lh", "rh"), ("lt", "rt"), "lr", "bd", "pq"
+_PARTS: list[Sequence[str]] = [("left", "right"), ("links", "rechts"), ("east", "west")]
+_PARTS += ["<>", "()", "[]", "{}", "/\\"]
+_WORDS: list[Sequence[str]] = [("lh", "rh"), ("lt", "rt"), "lr", "bd", "pq"]
 _WORD_BREAK = re.compile(r"[\s_.\-\d]+|(?<=[a-z])(?=[A-Z])")
 
 
