@@ -79,7 +79,7 @@ def resume_run(run: Run, source: Dataset, job: Job, cluster: Cluster) -> Run:
             for leftover in run.folder.glob(".partial-*"):
                 leftover.unlink()
         record, last = run.read_record(), open_model(run.last)
-        dataset = split_as_begun(source, run, last.info)
+        dataset = split_as_begun(source, run, last.info, options.unchecked)
         position, state = load_checkpoint(run.checkpoint)
         _require_same_task(cluster, dataset, options, position.step)
         start = Start(

@@ -73,6 +73,8 @@ class TrainOptions:
     classes: ClassList = None
     """A file with a class name on each line. If the labels only number their classes, it names
     them. Otherwise it picks and orders the classes to train."""
+    unchecked: bool = False
+    """Also train on a model's labels that nobody has checked, as 'predict --labels' writes them."""
     anchors: PathOption = None
     """Anchors to train with, as 'yolov3 anchors' writes them. Default: the model's own."""
     batch_norm_epsilon: float | None = None

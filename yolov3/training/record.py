@@ -11,6 +11,7 @@ from typing import Any
 
 from yolov3.data.dataset import Dataset, Sample
 from yolov3.data.splits.assign import with_validation
+from yolov3.data.validation import without_unchecked
 from yolov3.models.info import ModelInfo
 from yolov3.models.runs import LOGS, Run, runs_in_logs
 from yolov3.models.trained_on import image_hashes
@@ -94,6 +95,7 @@ def run_to_resume(given: TrainOptions, transform: Transform | None) -> tuple[Run
         )
 
     stored = record["options"] | {"recipe": Recipe(**record["options"].get("recipe", _FORMAT_1))}
+    stored.setdefault("unchecked", True)  # a record that does not say trained on them
     options = TrainOptions(**stored).with_recipe()
     defaults = options_as_json(TrainOptions())
     own = defaults | options_as_json(options)
@@ -108,7 +110,7 @@ def run_to_resume(given: TrainOptions, transform: Transform | None) -> tuple[Run
     return run, replace(options, out=run.folder, accumulate=accumulate, resume=True)
 
 
-def split_as_begun(source: Dataset, run: Run, info: ModelInfo) -> Dataset:
+def split_as_begun(source: Dataset, run: Run, info: ModelInfo, unchecked: bool) -> Dataset:
     """The set as the run split it, provided that its images and labels are the same."""
 
     def as_trained(samples: Sequence[Sample]) -> list[str]:
@@ -119,7 +121,7 @@ def split_as_begun(source: Dataset, run: Run, info: ModelInfo) -> Dataset:
     # Which images count as near-duplicates, and so which are held out, differs between releases.
     for split in (with_validation, partial(with_validation, assign=as_trained)):
         with suppress(UserError):
-            dataset = split(source)
+            dataset = split(source) if unchecked else without_unchecked(split(source))
             if labels_digest(dataset) == digest:
                 return dataset
     raise UserError(

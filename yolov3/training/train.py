@@ -13,6 +13,7 @@ from yolov3.data.formats.list_record import LIST_FILES
 from yolov3.data.load import load_dataset
 from yolov3.data.merge import merge
 from yolov3.data.splits.assign import with_validation
+from yolov3.data.validation import without_unchecked
 from yolov3.models.runs import Run
 from yolov3.support.errors import UserError
 from yolov3.support.messages import log, some
@@ -84,6 +85,8 @@ def checked_data(data: Data | None, job: Job) -> Dataset:
     if job.options.out:
         require_no_run(Path(job.options.out))
     dataset = with_validation(training_splits(data, job.options.classes))
+    if not job.options.unchecked:
+        dataset = without_unchecked(dataset)
     log.info(dataset.count_table())
     leak = leak_warning(dataset.splits, fingerprints(dataset.samples)[0])
     if leak:
