@@ -77,7 +77,7 @@ class Matching:
 
     def _by_overlap(self, boxes: Array, tracks: Array, overlaps: Array, least: float) -> None:
         for rows, columns in self._unmatched(boxes, tracks):
-            self._assign(rows, columns, overlaps[np.ix_(rows, columns)], least)
+            self._assign(rows, columns, overlaps[rows][:, columns], least)
 
     def _by_place(self) -> None:
         """A box where an object stood is that object, even if only a part of it shows."""
@@ -85,22 +85,22 @@ class Matching:
             boxes, places = self._seen.boxes[rows], self._tracks["place"][columns]
             overlaps = iou(boxes, places)
             within = intersection(boxes, places) / area(boxes)[:, None]
-            is_part = self._same_class[np.ix_(rows, columns)] & (within > 0.8) & (overlaps > 0.1)
+            is_part = self._same_class[rows][:, columns] & (within > 0.8) & (overlaps > 0.1)
             self._assign(rows, columns, overlaps + is_part * _MIN_RETURN_FIT, _MIN_RETURN_FIT)
 
     def _by_reach(self, boxes: Array, tracks: Array, least: float) -> None:
         """For boxes that have moved too far to overlap their tracks."""
         for rows, columns in self._unmatched(boxes, tracks):
-            fit = _widened_iou(self._seen.boxes[rows], self._tracks[columns], self._seconds)
-            self._assign(rows, columns, fit * self._weights[np.ix_(rows, columns)], least)
+            fit = _widened_iou(self._seen.boxes[rows], self._tracks.take(columns), self._seconds)
+            self._assign(rows, columns, fit * self._weights[rows][:, columns], least)
 
     def _by_leap(self) -> None:
         """Three like boxes on a straight line, evenly spaced in time, are one fast object."""
         lone = (self._tracks["hits"] == 1) & (self._tracks["evidence"] > 0)
         for rows, columns in self._unmatched(self._seen.confident, lone):
             rows, columns = rows[:_MAX_LEAP_BOXES], columns[-_MAX_LEAP_BOXES:]
-            same_class = self._same_class[np.ix_(rows, columns)]
-            boxes, tracks = self._seen.boxes[rows], self._tracks[columns]
+            same_class = self._same_class[rows][:, columns]
+            boxes, tracks = self._seen.boxes[rows], self._tracks.take(columns)
             for box, first, second in _leaps(boxes, tracks, same_class, self._seconds):
                 row, pair = rows[box], columns[[first, second]]
                 if self.matches[row] < 0 and self._free[pair].all():
@@ -109,19 +109,24 @@ class Matching:
 
     def _unmatched(self, boxes: Array | bool, tracks: Array) -> Iterator[tuple[Array, Array]]:
         """The indices of those boxes and tracks that are left, unless either has run out."""
-        rows = np.flatnonzero(boxes & (self.matches < 0))
-        columns = np.flatnonzero(tracks & self._free)
+        (rows,), (columns,) = (
+            (boxes & (self.matches < 0)).nonzero(),
+            (tracks & self._free).nonzero(),
+        )
         if len(rows) and len(columns):
             yield rows, columns
 
     def _assign(self, rows: Array, columns: Array, fit: Array, least: float) -> None:
         """The pairs that fit best in sum. Most have no rival, and need no solver."""
-        fits = fit > least
-        has_rival = fits & ((fits.sum(axis=1, keepdims=True) > 1) | (fits.sum(axis=0) > 1))
-        chosen = np.where(fits.any(axis=1), fit.argmax(axis=1), -1)
+        boxes, tracks = np.divmod(np.flatnonzero(fit > least), len(columns))
+        if not len(boxes):
+            return
+        chosen = np.full(len(rows), -1)
+        chosen[boxes] = tracks
+        has_rival = (np.bincount(boxes)[boxes] > 1) | (np.bincount(tracks)[tracks] > 1)
         if has_rival.any():
-            boxes, tracks = (np.flatnonzero(has_rival.any(axis=axis)) for axis in (1, 0))
-            costs = 2 - fit[np.ix_(boxes, tracks)].astype(float)
+            boxes, tracks = np.unique(boxes[has_rival]), np.unique(tracks[has_rival])
+            costs = 2 - fit[boxes][:, tracks].astype(float)
             _, best, _ = lap.lapjv(costs, extend_cost=True, cost_limit=2 - least)
             chosen[boxes] = np.where(best >= 0, tracks[best], -1)
         self.matches[rows[chosen >= 0]] = columns[chosen[chosen >= 0]]

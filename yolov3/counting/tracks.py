@@ -133,7 +133,10 @@ class Tracks:
 
     def _keep(self, kept: Array) -> None:
         if not kept.all():
-            self.rows, self._histories = self.rows[kept], list(compress(self._histories, kept))
+            self.rows, self._histories = (
+                self.rows.compress(kept),
+                list(compress(self._histories, kept)),
+            )
 
     def _join(self, first: int, second: int, box: Array, seconds: float) -> None:
         """Make one track of two lone boxes, moving so that it arrives at a third."""
@@ -147,10 +150,10 @@ class Tracks:
     def _correct_and_start(self, matches: Array, boxes: Array, seconds: float, size: Size) -> Array:
         """Each box's track. A box without one starts its own."""
         is_new = matches < 0
-        tracks = self.rows[matches[~is_new]]
+        tracks = self.rows.take(matches[~is_new])  # faster than indexing, for such wide rows
         kalman.correct(tracks, boxes[~is_new], self._shake)
         _note_stillness(tracks, seconds, size)
-        self.rows[matches[~is_new]] = tracks
+        self.rows.put(matches[~is_new], tracks)
         if is_new.any():
             new = np.zeros(is_new.sum(), TRACK)
             kalman.start(new, boxes[is_new])
