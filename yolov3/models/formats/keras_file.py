@@ -125,12 +125,10 @@ def reading(path: Path) -> Iterator[None]:
         raise UserError(f"{path} is damaged or cut short ({cause}). Copy it again.") from error
 
 
-def described_name(name: str, info: ModelInfo, with_hashes: bool = False) -> str:
+def described_name(name: str, info: ModelInfo) -> str:
     """A model's name, with a copy of its description."""
     # Each operation in a TensorFlow graph bears the name: it must be short, and of few characters.
-    packed = zlib.compress(
-        (info if with_hashes else replace(info, trained_on=())).to_json().encode()
-    )
+    packed = zlib.compress(replace(info, trained_on=()).to_json().encode())
     return name + _NAME_SEPARATOR + base64.urlsafe_b64encode(packed).decode().rstrip("=")
 
 
