@@ -46,7 +46,7 @@ def test_a_layout_has_the_published_size_and_cost(name, file_bytes, gflops, back
     model, info = preset.untrained(80, batch_norm=False)
     network = from_keras(model)
     layers, masks = network.convolutions, kernel_masks(network)
-    assert sum(layer.kernel.size for layer in layers) == preset.kernel_values
+    assert preset.is_layout_of(network)
     assert info.backbone_end == f"conv_{backbone_length}"
 
     sizes = [masks[x.name].sum() if x.name in masks else x.kernel.size for x in layers]

@@ -130,7 +130,7 @@ def _users_copy(preset: YoloxPreset) -> StoredModel | None:
         return None
     with suppress(UserError):  # `find_weights` then says that it passes over the file
         stored = _open_onnx(path, _COCO)
-        if sum(each.kernel.size for each in stored.graph().convolutions) == preset.kernel_values:
+        if preset.is_layout_of(stored.graph()):
             return stored
     return None
 

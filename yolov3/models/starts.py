@@ -44,10 +44,13 @@ def pretrained_network(
     log.info(f"Starting from {stored.path}.")
     if not preset:
         return stored.build(), stored.info
-    as_published = {"batch_norm": False} if isinstance(preset, YoloxPreset) else {}
-    network, info = preset.untrained(len(stored.info.classes), **as_published)
-    layers = stored.graph().convolutions
-    _fill(network, [[x.kernel, *x.norm[:4]] if x.norm else x.folded() for x in layers])
+    classes, layers = len(stored.info.classes), stored.graph().convolutions
+    if isinstance(preset, YoloxPreset):
+        network, info = preset.untrained(classes, batch_norm=False)
+        _fill(network, [layer.folded() for layer in layers])
+    else:
+        network, info = preset.untrained(classes)
+        _fill(network, [[x.kernel, *x.norm[:4]] if x.norm else x.folded() for x in layers])
     return network, replace(stored.info, backbone_end=info.backbone_end)
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from yolov3.models.backbone import backbone_end
 from yolov3.models.downloads import DetectorWeights, TimmWeights
 from yolov3.models.formats.darknet_cfg import read_cfg
+from yolov3.models.graph import Graph
 from yolov3.models.import_options import unnamed_classes
 from yolov3.models.info import ModelInfo
 from yolov3.models.yolox import yolox_heads
@@ -53,8 +54,16 @@ class YoloxPreset:
     side: int
     """The input's width and height."""
     kernel_values: int
-    """How many numbers its kernels hold, for COCO. That tells a copy of it from other networks."""
+    """How many numbers its kernels hold, with COCO's classes."""
     weights: DetectorWeights
+    activation: str = "silu"
+
+    def is_layout_of(self, network: Graph) -> bool:
+        """Whether a graph is this network, whatever its weights."""
+        layers = network.convolutions
+        activations = {layer.activation.function for layer in layers if layer.activation}
+        count = sum(layer.kernel.size for layer in layers)
+        return (count, activations) == (self.kernel_values, {self.activation})
 
     def untrained(
         self, classes: int = 1, batch_norm: bool = True
@@ -184,6 +193,7 @@ YOLOX_PRESETS = {
                 "10ccc527877c6ee5596929c4b3eee5ad6a78038647260bc9abdfce9a0df55d05",
                 _YOLOX_RELEASE,
             ),
+            activation="leaky_relu",
         ),
     )
 }

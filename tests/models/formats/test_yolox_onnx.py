@@ -146,7 +146,7 @@ def set_attribute(node, name, value):
         (lambda g: set_attribute(first(g, "Conv"), "pads", [0, 0, 2, 2]), r"\(Conv\)"),
         (lambda g: set_attribute(first(g, "MaxPool"), "dilations", [2, 2]), r"\(MaxPool\)"),
         (lambda g: setattr(g.input[0].type.tensor_type, "elem_type", 10), "takes .*FLOAT16"),
-        (lambda g: g.node.__delitem__(slice(30, None)), "has no YOLOX head"),
+        (lambda g: setattr(g.output[0], "name", first(g, "Mul").output[0]), "has no YOLOX head"),
         (lambda g: g.initializer.pop(50), "is damaged"),
     ],
 )
@@ -182,3 +182,13 @@ def test_a_file_in_model_data_is_the_preset_only_if_it_is_that_network(shared, c
         with pytest.raises(yolov3.UserError, match=f"Could not download yolox_{name}.onnx"):
             open_model(f"yolox-{name}")
         assert f"Passing over model_data/yolox_{name}.onnx" in capsys.readouterr().err
+
+
+def test_a_nano_with_another_activation_is_not_the_preset(shared):
+    model = onnx.load(shared / "yolox/yolox_nano.onnx")
+    node = first(model.graph, "Mul")
+    node.op_type = "Relu"
+    del node.input[1:]
+    write("model_data/yolox_nano.onnx", model.SerializeToString())
+    with pytest.raises(yolov3.UserError, match="Could not download"):
+        open_model("yolox-nano")

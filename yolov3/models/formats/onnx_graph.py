@@ -45,7 +45,7 @@ def from_onnx(file: OnnxFile) -> Graph:
 
 
 def _find_heads(file: OnnxFile) -> dict[str, _Predictors]:
-    """By the tensor that joins a head's box, objectness and classes."""
+    """By the tensor that joins a head's box, objectness and classes, in the outputs' order."""
 
     def source(name: str, *kinds: str) -> NodeProto | None:
         """The last of a chain of nodes of these kinds, followed backwards from a tensor."""
@@ -56,12 +56,12 @@ def _find_heads(file: OnnxFile) -> dict[str, _Predictors]:
         return node
 
     heads = {}
-    for name, node in file.nodes.items():
+    for node in file.operations(file.outputs):
         if node.op_type == "Concat" and len(node.input) == 3:
             box = source(node.input[0], "Conv")
             objectness, classes = (source(each, "Sigmoid", "Conv") for each in node.input[1:])
             if box and objectness and classes and box.input[0] == objectness.input[0]:
-                heads[name] = _Predictors(box, objectness, classes)
+                heads[node.output[0]] = _Predictors(box, objectness, classes)
     if not heads:
         raise UserError(
             f"{file.path} has no YOLOX head, and 'yolov3 export' did not write it. Those are the"
@@ -80,9 +80,7 @@ class _Reader(Builder):
         """The layer that gives each tensor."""
         self._first = next(n for n in file.operations(list(heads)) if n.op_type == "Conv")
         maps = {name: self._maps_read_by(node) for name, node in file.nodes.items()}
-        for name in in_order({file.image: (), **maps}, list(heads)):
-            if name == file.image:
-                raise UserError(f"{file.path} reads its image twice, which YOLOX does not.")
+        for name in in_order(maps, list(heads)):
             self.names[name] = self._read(file.nodes[name], [self.names[x] for x in maps[name]])
 
     def _maps_read_by(self, node: NodeProto) -> Sequence[str]:
