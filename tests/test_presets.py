@@ -19,10 +19,11 @@ from yolov3.apps.demo import draw_dataset
 from yolov3.models.formats.keras_builder import to_keras
 from yolov3.models.formats.keras_file import save_model
 from yolov3.models.import_options import StartOptions
+from yolov3.models.keras_layers import output_names
 from yolov3.models.load import open_model
 from yolov3.models.yolox import box_inputs
 from yolov3.models.zoo import PRESETS, YOLOX_PRESETS
-from yolov3.training.pruning import selection
+from yolov3.training.pruning import narrow, selection
 
 CHOSEN = os.environ.get("YOLOV3_TEST_PRESETS", "yolox-nano").split(",")
 BRIEFLY = {"batch_size": 2, "precision": "fp32"}
@@ -51,6 +52,8 @@ def narrow_start(name, monkeypatch):
 
     monkeypatch.setattr(Blocks, "convolution", narrower)
     model, info = PRESETS[name].untrained(2)
+    for output in map(model.get_layer, output_names(model)):
+        output.kernel.assign(output.kernel * 0.1)  # a deep random network magnifies int8's rounding
     network = seeded(lambda _: model, 2)
     if name in YOLOX_PRESETS:
         network = open_model(write_yolox(network, "start.onnx"), StartOptions()).graph()
@@ -86,12 +89,14 @@ def test_a_preset_trains_resumes_prunes_exports_and_learns_more_classes(name, da
     assert any(layer.norm for layer in trained.graph().convolutions)
 
     # Pruning learns from the original as its teacher. Here it counts weights in place of time.
+    monkeypatch.setattr(narrow, "_WEIGHED_BATCHES", 1)
     monkeypatch.setattr(selection, "_runner", lambda network, _: weight_count(network))
     monkeypatch.setattr(selection, "_times_faster", lambda own, other: other / own)
     pruned = yolov3.prune(trained.path, data, speedup=1.2, epochs=1, int8=True, out="small", **two)
     small = open_model(pruned.run.best)
     assert weight_count(small.graph()) <= weight_count(trained.graph()) / 1.2
     assert box_inputs(small.graph()).keys() == box_inputs(start.graph()).keys()
+    assert not pruned.int8_failed
     assert len(yolov3.load(pruned.int8).predict(blotches((320, 240)), 0))
 
     options = {"keep_classes": True, "epochs": 1, "classes": ["triangle"], **BRIEFLY}

@@ -1,5 +1,6 @@
 """YOLOX files, against ONNX Runtime on the files themselves."""
 
+import json
 import shutil
 from dataclasses import replace
 from functools import cache, partial
@@ -16,6 +17,7 @@ import yolov3
 from nets.yolox import yolox, yolox_darknet53
 from tests.helpers import blotches, write
 from tests.models.yolox_files import run_original, seeded, write_yolox
+from tests.test_light_install import light, missing  # noqa: F401
 from utils.anchors import decode
 from yolov3.media.images import read_image
 from yolov3.models.formats.keras_builder import to_keras
@@ -182,6 +184,17 @@ def test_a_file_in_model_data_is_the_preset_only_if_it_is_that_network(shared, c
         with pytest.raises(yolov3.UserError, match=f"Could not download yolox_{name}.onnx"):
             open_model(f"yolox-{name}")
         assert f"Passing over model_data/yolox_{name}.onnx" in capsys.readouterr().err
+
+
+def test_the_light_install_predicts_with_a_preset(shared, light):  # noqa: F811
+    write("model_data/yolox_nano.onnx", (shared / "yolox/yolox_nano.onnx").read_bytes())
+    photo = sorted(shared.glob("data/coco206/**/*.jpg"))[0]
+    result = light(["predict", photo, "--model", "yolox-nano", "--json", "-"])
+    assert result.status == 0, result.err
+    scores = [each["score"] for each in json.loads(result.out)["detections"]]
+    expected = yolov3.load("yolox-nano", precision="fp32").predict(photo)
+    assert len(expected)
+    np.testing.assert_allclose(scores, expected.scores, atol=2e-3)
 
 
 def test_a_nano_with_another_activation_is_not_the_preset(shared):
