@@ -12,9 +12,9 @@ Position: TypeAlias = Literal["centre", "feet"]
 OTHER_POSITION: dict[Position, Position] = {"centre": "feet", "feet": "centre"}
 
 _MOVED = 0.2  # of its box, for an object to have a heading
-_HEADING_SECONDS = 1
+_HEADING_SECONDS = 1  # an object that has not moved for this long has no heading
 _SLANT = 0.4  # a heading that is flatter than this runs along an edge
-_STEPS_AWAY = 1.2
+_STEPS_AWAY = 1.2  # how far from the edge a fast object may be last seen
 _TOUCHING = 0.15  # of its box, from the frame's edge
 
 
@@ -57,6 +57,7 @@ class Route:
         self._skipped: tuple[Point, Step] | None = None
 
     def add(self, step: Step) -> list[Change]:
+        """Go on to the track's next step."""
         if self._left_at is not None and step.seconds - self._left_at < MAX_LOST_SECONDS:
             return []  # a last glimpse of it
         self._left_at, self._steps = None, [*self._steps[-1:], step]
@@ -75,9 +76,8 @@ class Route:
     def pause(self) -> list[Change]:
         """For an object that is no longer seen. If it has left the frame, it is in no zone."""
         changes, last = [], self._steps[-1]
-        is_moving = (
-            len(self._marks) > 1 and last.seconds - self._marks[1].seconds < _HEADING_SECONDS
-        )
+        still_for = last.seconds - self._marks[-1].seconds
+        is_moving = len(self._marks) > 1 and still_for < _HEADING_SECONDS
         if self._left_at is None and is_moving:
             edge = self._edge_ahead(last, _move(*self._marks))
             if edge:
@@ -117,10 +117,8 @@ class Route:
 
     def _edge_ahead(self, step: Step, heading: Point) -> Point | None:
         """The point on the frame's edge that a box is about to pass, if it goes that way."""
-        point, last_move = (
-            point_of(step.box, self._position),
-            _move(self._steps[0], self._steps[-1]),
-        )
+        point = point_of(step.box, self._position)
+        last_move = _move(self._steps[0], self._steps[-1])
         # A fast object may be a step away from the edge, but one that touches an edge leaves there.
         arrivals, reach = [], 0 if self._touches_edge(step) else _STEPS_AWAY
         for axis, way in enumerate(heading):

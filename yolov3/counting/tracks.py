@@ -133,10 +133,8 @@ class Tracks:
 
     def _keep(self, kept: Array) -> None:
         if not kept.all():
-            self.rows, self._histories = (
-                self.rows.compress(kept),
-                list(compress(self._histories, kept)),
-            )
+            self.rows = self.rows.compress(kept)
+            self._histories = list(compress(self._histories, kept))
 
     def _join(self, first: int, second: int, box: Array, seconds: float) -> None:
         """Make one track of two lone boxes, moving so that it arrives at a third."""
