@@ -1,6 +1,6 @@
-"""Each preset's layout, narrowed and with seeded weights, through all that a user can do with it.
+"""Each preset, cut down and with seeded weights, through all that a user can do with it.
 
-That takes minutes a preset, so by default only the CPU's default start goes the whole way.
+That takes minutes a preset, so only yolox-nano runs unless YOLOV3_TEST_PRESETS names others.
 """
 
 import os
@@ -27,7 +27,7 @@ from yolov3.training.pruning import narrow, selection
 
 CHOSEN = os.environ.get("YOLOV3_TEST_PRESETS", "yolox-nano").split(",")
 BRIEFLY = {"batch_size": 2, "precision": "fp32"}
-TILE = (160, 160)
+TILE, WIDTH = (160, 160), 24
 
 
 def test_every_preset_has_a_network():
@@ -43,14 +43,19 @@ def data(tmp_path_factory):
 
 def narrow_start(name, monkeypatch):
     """A model file that looks at tiles. A YOLOX goes through ONNX, as its real weights do."""
-    convolution = Blocks.convolution
+    unit, convolution = Blocks.conv, Blocks.convolution
 
     def narrower(net, x, filters, *arguments, **settings):
         if filters and settings.get("batch_norm"):
-            filters = min(filters, 24)
+            filters = WIDTH
         return convolution(net, x, filters, *arguments, **settings)
 
+    def fewer(net, x, filters, size, stride=1):
+        """Time goes by the number of layers, so 1x1 units that keep the width are left out."""
+        return x if (size, x.shape[-1]) == (1, WIDTH) else unit(net, x, filters, size, stride)
+
     monkeypatch.setattr(Blocks, "convolution", narrower)
+    monkeypatch.setattr(Blocks, "conv", fewer)
     model, info = PRESETS[name].untrained(2)
     for output in map(model.get_layer, output_names(model)):
         output.kernel.assign(output.kernel * 0.1)  # a deep random network magnifies int8's rounding
@@ -111,7 +116,7 @@ def test_a_preset_trains_resumes_prunes_exports_and_learns_more_classes(name, da
     for kind in "onnx", "openvino", "litert", "savedmodel", "darknet":
         if kind == "darknet" and "resnet" in name:
             with pytest.raises(yolov3.UserError, match="Darknet has no layer like"):
-                yolov3.export(wider, format=kind, out=kind)
+                yolov3.export(small.path, format=kind, out=kind)
             continue
-        exported = yolov3.export(wider, format=kind, out=kind)
+        exported = yolov3.export(small.path, format=kind, out=kind)
         assert exported.score_difference < 0.01 and exported.box_difference < 0.002
