@@ -13,6 +13,8 @@ from yolov3.data.annotations import Annotation
 from yolov3.data.editing.base import Label
 from yolov3.data.editing.label_set import LabelSet
 from yolov3.data.splits.assign import with_validation
+from yolov3.training.options import Job, TrainOptions
+from yolov3.training.train import checked_data
 
 
 def snapshot(folder="."):
@@ -89,7 +91,7 @@ def test_an_edit_makes_a_label_a_persons_but_a_resave_does_not(
     assert model_labelled(photos) == ["a", "b [1]"][not still :]
 
 
-def test_model_labels_are_trained_on_but_never_held_out(predict, command, trained, half_labelled):
+def test_model_labels_are_never_held_out(predict, command, trained, half_labelled):
     before = snapshot()
     result = predict(half_labelled / "JPEGImages", "--labels", "voc", "--out", "out")
     assert "Leaving alone 20 images" in result.err
@@ -115,6 +117,19 @@ def test_model_labels_are_trained_on_but_never_held_out(predict, command, traine
     write(label, label.read_text().replace("<annotation>", '<annotation verified="yes">'))
     assert "Run voc_annotation.py again" in command("check", "2007_train.txt").err
     assert yolov3.evaluate(trained.best, "VOCdevkit").images == 3
+
+
+def test_training_takes_a_models_labels_only_when_asked(half_labelled):
+    def guesses_among_training_images(**options):
+        dataset = checked_data(half_labelled, Job(TrainOptions(**options)))
+        return sum(sample.model_labelled for sample in dataset.splits["train"])
+
+    editor, guess = LabelSet(half_labelled.absolute()).editor, Annotation("circle", (1, 1, 99, 99))
+    for number in range(20, 40):
+        image = half_labelled / f"JPEGImages/{number:04}.jpg"
+        editor.write(image, (256, 256), [Label(guess)], by_model=True)
+    assert guesses_among_training_images() == 0
+    assert guesses_among_training_images(unchecked=True) == 20
 
 
 def test_the_least_sure_come_first_and_empty_images_get_no_label(predict, trained, photos):

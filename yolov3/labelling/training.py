@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+from tqdm import tqdm
 
 from yolov3.labelling.checked import checked_dataset, for_training
 from yolov3.models.runs import LOGS, Run, runs_in_logs
@@ -175,6 +176,7 @@ def _work(job: Round, folder: Path, answers: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the server decides when this ends
     threading.Thread(target=_exit_with_server, daemon=True).start()
     log.setLevel(logging.ERROR)
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process would leak
     try:
         answers.send(_train(job, folder, Steps(job.steps, answers.send)))
     except (UserError, OSError) as error:
