@@ -1,4 +1,4 @@
-"""Heads and their anchors: raw outputs to boxes."""
+"""A head's anchors, and the decoding of its raw output into boxes."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from utils.boxes import Array, from_centres
-from utils.heads import CENTRE, CLASSES, OBJECTNESS, SIZE
-from utils.heads import Head as Head
+from utils.heads import CENTRE, CLASSES, OBJECTNESS, SIZE, Head
 
 # e**10 anchors is wider than any image; the cap only keeps exp() finite.
 MAX_LOG_SIZE = 10.0

@@ -10,7 +10,7 @@ from keras import layers
 import yolov3
 from nets import yolo
 from tests.helpers import blotches
-from utils.anchors import Head
+from utils.heads import Head
 from yolov3.inference.engines.choose import make_engine
 from yolov3.inference.engines.keras import keras_engine
 from yolov3.inference.engines.onnx_runtime import build_onnx

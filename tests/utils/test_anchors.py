@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from utils.anchors import Head, decode, with_anchors
+from utils.anchors import decode, with_anchors
+from utils.heads import Head
 from utils.kmeans import best_fit, fit_anchors
 
 HEADS = (Head(32, ((60, 80), (120, 100))), Head(16, ((10, 14), (30, 24)), scale_x_y=1.1))

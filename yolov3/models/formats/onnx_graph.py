@@ -113,7 +113,8 @@ class _Reader(Builder):
                 return self.add("conv", graph.Convolution, inputs, **self._convolution(node))
             case "BatchNormalization" if not settings.get("training_mode"):
                 values = [*map(self._weights, node.input[1:]), settings.get("epsilon", 1e-5)]
-                return self.add("norm", graph.BatchNorm, inputs, norm=graph.Normalization(*values))
+                norm = graph.Normalization._make(values)
+                return self.add("norm", graph.BatchNorm, inputs, norm=norm)
             case "Mul" if self._silu_input(node):
                 return self.add("silu", graph.Identity, inputs, Activation("silu"))
             case "Relu":
