@@ -59,7 +59,7 @@ def import_library(module: str) -> Any:
             raise MissingLibrary(error.name or module) from error
 
 
-def prefer_onednn() -> None:
+def _prefer_onednn() -> None:
     """Turn on TensorFlow's oneDNN kernels, which it leaves off on many AMD processors.
 
     They train far faster, but a user's own Keras code may then meet the trap that `paired` avoids.
@@ -114,7 +114,7 @@ def load_keras() -> None:
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    prefer_onednn()
+    _prefer_onednn()
     if has_driver():  # on a GPU, XLA compiles for each shape, in every process
         keep_xla_compilations()
     with silenced():
