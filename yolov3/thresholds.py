@@ -25,12 +25,13 @@ def class_thresholds(
 
 def split_confidence(confidence: Confidence) -> tuple[float | None, dict[str, float]]:
     """The threshold for all classes, if one is given, and those for single classes."""
+    entries: Sequence[tuple[str, str | float]]
     if isinstance(confidence, str):
         entries = [entry.rpartition("=")[::2] for entry in confidence.split(",")]
+    elif isinstance(confidence, Mapping):
+        entries = list(confidence.items())
     else:
-        entries = (
-            list(confidence.items()) if isinstance(confidence, Mapping) else [("", confidence)]
-        )
+        entries = [("", confidence)]
     try:
         by_name = {str(name).strip(): float(value) for name, value in entries}
     except (ValueError, TypeError):

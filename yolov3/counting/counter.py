@@ -148,8 +148,8 @@ class ObjectCounter:
             steps = found.steps.get(track) or [Step(seconds, box)]
             if track not in self._objects:
                 positions = self._position, OTHER_POSITION[self._position]
-                routes = (Route(self._boundaries, p, self._size, is_new) for p in positions)
-                self._objects[track] = _Object(track, label, steps[0], *routes)
+                own, other = (Route(self._boundaries, p, self._size, is_new) for p in positions)
+                self._objects[track] = _Object(track, label, steps[0], own, other)
             each = self._objects[track]
             each.label, each.last, each.misses, each.is_overdue = label, steps[-1], 0, False
             for step in steps if self._boundaries else ():

@@ -185,4 +185,4 @@ def _leaps(boxes: Array, tracks: Array, same_class: Array, seconds: float) -> Ar
 
 def _alike(first: Array, second: Array) -> Array:
     """Whether widths and heights (..., 2) are each within half as much again of the other's."""
-    return ((first < 1.5 * second) & (second < 1.5 * first)).all(axis=-1)
+    return np.asarray(((first < 1.5 * second) & (second < 1.5 * first)).all(axis=-1))

@@ -66,7 +66,7 @@ class Regions:
     def placed_on(self, size: Size, source: str) -> "Regions":
         """The same regions in the pixels of a frame of this size. Each must touch the frame."""
         scale = np.divide(size, self.size or size)
-        if self.size and not np.isclose(*scale, rtol=0.02):
+        if self.size and not np.isclose(scale[0], scale[1], rtol=0.02):
             _warn_once(
                 f"The regions were drawn on a frame of {self.size[0]}x{self.size[1]}. They are"
                 f" stretched to fit {size[0]}x{size[1]}, which has another shape."
