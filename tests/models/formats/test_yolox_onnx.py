@@ -28,6 +28,7 @@ from yolov3.models.load import open_model
 pytestmark = pytest.mark.slow
 LAYOUTS = {
     "csp": partial(yolox, width=1 / 16),
+    "deeper": partial(yolox, width=1 / 16, depth=2),
     "darknet": partial(yolox_darknet53, width=1 / 16),
 }
 
@@ -66,7 +67,7 @@ def first(graph, kind):
         ("csp", 4, {}),
         ("csp", 4, {"decode": True}),
         ("csp", 4, {"free": True, "opset": 18}),
-        ("csp", 4, {"opset": 10}),
+        ("deeper", 4, {"opset": 10}),
         ("darknet", 1, {"opset": 13}),
     ],
 )
