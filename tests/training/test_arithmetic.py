@@ -109,7 +109,7 @@ def test_yolox_rows_learn_on_their_own_branch_and_new_ones_faster():
     kernel[..., OBJECTNESS] = 0
     scales = branch_scales(kernel, mask, new_heads=False)[0, 0]
     np.testing.assert_array_equal(scales > 0, mask)
-    assert scales.max(axis=0) == pytest.approx([1, 1, 1, 1, 15, 15, 15])
+    assert scales.max(axis=0) == pytest.approx([1, 1, 1, 1, 30, 30, 30])
 
 
 def test_kernels_of_any_scale_change_by_the_same_share():

@@ -18,22 +18,27 @@ StartKind: TypeAlias = Literal["yolov3", "yolox", "new heads"]
 _TRAINED_HEADS = {
     "learning_rate": 3e-4,
     "backbone_rate": 0.5,
+    "frozen_share": 0.1,
     "fixed_stride": 0,
+    "zoom": 1.35,
     "objectness_weight": 3,
     "class_weight": 3,
     "iou_power": 6,
 }
 _BY_START: dict[StartKind, dict[str, float]] = {
     "yolov3": _TRAINED_HEADS,
-    # Its first layers are good as they are, and would take half of a step's time.
-    "yolox": _TRAINED_HEADS | {"fixed_stride": 8, "frozen_share": 0},
+    # Its first layers are good as they are, and training them would slow each step. It learns to
+    # tell classes apart more slowly at a higher rate, and with fewer slots to learn from.
+    "yolox": _TRAINED_HEADS
+    | {"learning_rate": 1.5e-4, "backbone_rate": 1, "iou_power": 3}
+    | {"frozen_share": 0, "fixed_stride": 8},
     # New heads bear a higher rate, and would learn slowly from only their best few slots.
     "new heads": _TRAINED_HEADS
     | {"learning_rate": 1e-3, "backbone_rate": 0.25}
     | {"objectness_weight": 1, "class_weight": 6, "iou_power": 3},
 }
-# For most sets, and for one of a few objects, which a backbone would only learn by heart.
-_BY_DATA = {"frozen_share": (0.1, 1), "zoom": (1.35, 2)}
+# A backbone would only learn so few objects by heart.
+_FOR_FEW_OBJECTS = {"frozen_share": 1, "zoom": 2}
 _FEW_OBJECTS = 40
 _MIN_ENDING_STRENGTH, _FULL_STRENGTH_SPREAD = 0.25, math.log(1.5)
 
@@ -51,8 +56,8 @@ def full_recipe(
     """
     few = sum(int(sample.counted.sum()) for sample in samples) < _FEW_OBJECTS
     defaults = {
-        **{name: both[few] for name, both in _BY_DATA.items()},
         **_BY_START[start],
+        **(_FOR_FEW_OBJECTS if few else {}),
         "flip": not handed_classes(classes),
         "crop": crop_side(samples, size),
         "ending_strength": ending_strength(samples),

@@ -19,7 +19,7 @@ from yolov3.training.recipe import Recipe
 _USUAL_SIZE, _SMALLEST_SIZE = 0.02, 0.01
 # In a YOLOX output kernel, new rows move as if they had this size, and trained ones at this share
 # of their own. A row that is smaller than `_USUAL_SIZE` is new.
-_CLASS_ROW_SIZE, _BOX_ROW_RATE = 0.3, 0.2
+_CLASS_ROW_SIZE, _BOX_ROW_RATE = 0.6, 0.2
 
 
 class ScaledAdamW(keras.optimizers.AdamW):
