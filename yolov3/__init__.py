@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from yolov3.training.recipe import Recipe
     from yolov3.training.train import train
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 __all__ = [
     "Callback",
     "Comparison",
