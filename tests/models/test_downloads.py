@@ -69,4 +69,4 @@ def test_training_never_falls_back_to_random_weights(mirrors, command, shapes):
     mirrors("missing")
     result = command("train", shapes)
     assert (result.status, Path("logs").exists()) == (1, False)
-    assert "Could not download yolov3-tiny.weights" in result.err
+    assert "Could not download yolox_nano.onnx" in result.err
