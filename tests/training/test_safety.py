@@ -17,6 +17,7 @@ from yolov3.data.splits import assign
 from yolov3.models.load import open_model
 from yolov3.models.runs import newest_finished_run
 from yolov3.support.locks import locked
+from yolov3.support.runtimes import cpu_has
 from yolov3.training import learner, trainer
 from yolov3.training.backends.tensorflow_step import TensorFlowStep
 from yolov3.training.data.loader import Loader
@@ -61,7 +62,7 @@ def test_a_run_resumes_with_the_images_that_it_held_out(command, shapes, argumen
     assign_splits = assign.assign_splits
     with monkeypatch.context() as another_release:
         another_release.setattr(
-            assign, "assign_splits", lambda *given, seed: assign_splits(*given, seed + 1)
+            assign, "assign_splits", lambda *given: assign_splits(*given[:-1], seed=1)
         )
         another_release.setattr(trainer.Trainer, "fit", interrupt)
         assert command("train", shapes, *arguments).status == 130
@@ -205,6 +206,9 @@ def test_cudnn_has_its_own_words_for_a_full_gpu(error, is_full):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(
+    not cpu_has("bf16"), reason="on other processors TensorFlow emulates bfloat16, and never fails"
+)
 def test_a_processor_that_only_predicts_in_bfloat16_trains_in_float32():
     code = """
 from yolov3.training.backends import precision
