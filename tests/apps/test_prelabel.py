@@ -11,7 +11,7 @@ import yolov3
 from tests.helpers import objects, save_image, voc_xml, write
 from yolov3.data.annotations import Annotation
 from yolov3.data.editing.base import Label
-from yolov3.data.editing.label_set import LabelSet
+from yolov3.data.editing.label_set import LabelSet, root_of
 from yolov3.data.splits.assign import with_validation
 from yolov3.training.options import Job, TrainOptions
 from yolov3.training.train import checked_data
@@ -226,6 +226,23 @@ def test_labels_in_a_folder_next_door_are_respected(predict, shapes, images, lab
     predict(f"set/{images}", "--labels", "voc")
     assert Path(f"set/{labels}/0001.xml").is_file()
     assert (model_labelled("set"), objects(yolov3.load_dataset("set"))["0000"]) == (["0001"], own)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_label"),
+    [
+        ("a.txt", "\ufeff0 .5 0.5 1e-1 0.2", True),
+        ("a.txt", "3 cats on the sofa", False),
+        ("a.xml", voc_xml(), True),
+        ("a.xml", "<xmpmeta/>", False),
+        ("a.json", '{"shapes": []}', True),
+        ("a.json", '{"taken": 2020}', False),
+    ],
+)
+def test_only_labels_make_the_folder_above_a_data_set(name, text, is_label):
+    photos = save_image("home/photos/a.jpg").parent.absolute()
+    write(f"home/documents/{name}", text)
+    assert root_of(photos) == (photos.parent if is_label else photos)
 
 
 def test_a_coco_file_next_door_is_respected(predict, shapes):

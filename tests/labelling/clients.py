@@ -120,8 +120,8 @@ def save_clip(path, seconds, scene=lambda at: int(at * 10), rate=10, codec="libx
     """A video of `blotches`, whose seed at each time `scene` gives."""
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
-        stream = container.add_stream(codec, rate, options={"g": "25"})
-        stream.width, stream.height, stream.bit_rate = 64, 48, 400_000
+        settings = {"width": 64, "height": 48, "bit_rate": 400_000}
+        stream = container.add_stream(codec, rate, options={"g": "25"}, **settings)
         for number in range(seconds * rate):
             frame = av.VideoFrame.from_ndarray(blotches(seed=scene(number / rate + 1e-6)), "rgb24")
             container.mux(stream.encode(frame))

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import urllib.request
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -67,8 +68,9 @@ def test_it_listens_on_loopback_and_names_a_port_that_is_taken(page, command):
 
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_a_photo_is_shown_upright(client, orientation):
-    upright = ImageOps.exif_transpose(Image.open(save_image("a.jpg", orientation=orientation)))
-    page = client("a.jpg")
+    photo = save_image("set/a.jpg", orientation=orientation)
+    upright = ImageOps.exif_transpose(Image.open(photo))
+    page = client(photo)
     assert page.open("a.jpg")["size"] == list(upright.size)
     assert np.abs(shown(page, "a.jpg") - np.asarray(upright)).mean() < 6
 
@@ -130,7 +132,11 @@ def test_a_stopped_server_has_lost_nothing(stop):
     arguments = python_command("-m", "yolov3", "label", "set", "--no-browser")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with subprocess.Popen(arguments, env=child_environment(), **pipes) as server:
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    in_foreground = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        arguments, env=child_environment(), preexec_fn=in_foreground, **pipes
+    ) as server:
         try:
             address = f"{server.stdout.readline().strip()}api/pictures/0"
             body = {"version": json.load(opener.open(address))["version"], "boxes": [box("fox")]}

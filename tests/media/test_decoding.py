@@ -135,7 +135,7 @@ def save_hdr(path, image, transfer):
     tags = {"color_trc": transfer, "color_primaries": "bt2020", "colorspace": "bt2020nc"}
     with av.open(path, "w") as container:
         track = container.add_stream("ffv1", 10, tags, width=frame.width, height=frame.height)
-        track.pix_fmt = "yuv444p10le"
+        track.codec_context.pix_fmt = "yuv444p10le"
         container.mux([*track.encode(frame), *track.encode(None)])
     return Path(path)
 

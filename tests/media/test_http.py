@@ -26,9 +26,9 @@ FRAGMENTS = {"movflags": "frag_keyframe+empty_moov", "frag_duration": "200000"}
 
 @pytest.fixture
 def serve():
-    """Starts a server that sends `chunks()` with no length, and gives its address."""
+    """Starts a server that sends `chunks()`, by default with no length, and gives its address."""
 
-    def start(chunks, kind="video/any", tls=None):
+    def start(chunks, kind="video/any", tls=None, length=None):
         class Handler(BaseHTTPRequestHandler):
             protocol_version = "HTTP/1.1"
 
@@ -36,13 +36,15 @@ def serve():
                 self.close_connection = True
                 self.send_response(200)
                 self.send_header("Content-Type", kind)
+                if length:
+                    self.send_header("Content-Length", str(length))
+                    self.end_headers()
+                    self.wfile.writelines(chunks())
+                    return
                 self.send_header("Transfer-Encoding", "chunked")
                 self.end_headers()
                 with suppress(OSError):
                     for chunk in chunks():
-                        if chunk is None:  # the connection drops
-                            self.wfile.write(b"ff\r\n")
-                            return
                         self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
                     self.wfile.write(b"0\r\n\r\n")
 
@@ -90,7 +92,8 @@ def test_a_finished_file_in_chunks_gives_every_frame_once(serve, settings):
 
 
 def test_a_file_whose_download_breaks_is_named(serve):
-    address = serve(lambda: [*islice(paced(save_video("a.ts", range(60)), 0), 70), None])
+    path = save_video("a.ts", range(60))
+    address = serve(lambda: islice(paced(path, 0), 70), length=path.stat().st_size)
     errors = []
     assert 20 < len(list(DETECTOR.stream(address, on_error=errors.append))) < 60
     assert "broke off" in str(*errors)

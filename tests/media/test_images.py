@@ -23,7 +23,7 @@ GREY = np.dstack([RGB[..., 0]] * 3)
         (Image.fromarray(RGB), "PNG", RGB, 0),
         (Image.fromarray(RGB).convert("RGBA"), "PNG", RGB, 0),
         (Image.fromarray(RGB).convert("CMYK"), "JPEG", RGB, 4),
-        (Image.fromarray(RGB[..., 0]).quantize(), "GIF", GREY, 0),
+        (Image.fromarray(RGB[..., 0]).convert("P"), "GIF", GREY, 0),
         (Image.fromarray(RGB[..., 0]), "BMP", GREY, 0),
         (Image.fromarray(RGB[..., 0]).convert("LA"), "PNG", GREY, 0),
         (Image.fromarray(RGB[..., 0] * np.uint16(257)), "PNG", GREY, 0),

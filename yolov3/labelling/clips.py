@@ -76,7 +76,7 @@ class Clip:
         try:
             with open_video(self.path) as container:
                 track = video_track(container, str(self.path))
-                track.thread_type = "AUTO"
+                track.codec_context.thread_type = "AUTO"
                 yield track
         except av.FFmpegError as error:
             raise UserError(

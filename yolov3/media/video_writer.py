@@ -65,6 +65,7 @@ class VideoWriter:
         self._source_times: Iterator[float] = iter(())
         self._sound: Sound | None = None
         self._last_frame: Any = None
+        self._is_closed = False
         with self._naming_failure(), ExitStack() as stack:
             if file:
                 source = stack.enter_context(open_video(file))
@@ -77,7 +78,8 @@ class VideoWriter:
             self._track = self._container.add_stream(
                 "libx264", self._rate, _ENCODING, time_base=_TICK
             )
-            self._track.codec_context.colorspace = _BT601
+            self._encoder = self._track.codec_context
+            self._encoder.colorspace = _BT601
             if file:
                 self._sound = stack.enter_context(closing(Sound(file, source, self._container)))
             stack.callback(self._finish)
@@ -92,6 +94,8 @@ class VideoWriter:
                 other image is taken to be the next frame of `like`.
             bgr: Whether the array is in OpenCV's BGR order.
         """
+        if self._is_closed:
+            raise UserError(f"{self._path} cannot be written, since it has been closed.")
         if seconds is None and not self._is_even:
             own = image.info.get(SECONDS_KEY) if isinstance(image, Image.Image) else None
             seconds = next(self._source_times, None) if own is None else own
@@ -101,13 +105,14 @@ class VideoWriter:
         with self._naming_failure():
             frame = self._yuv_frame(rgb_pixels(image, bgr))
             if self._last_tick < 0:
-                self._track.width, self._track.height = frame.width, frame.height
+                self._encoder.width, self._encoder.height = frame.width, frame.height
             while self._last_frame and tick - self._last_tick > _LONGEST_FRAME:
                 self._add(self._last_frame, self._last_tick + _LONGEST_FRAME)
             self._add(frame, tick)
 
     def close(self) -> None:
         """Finish the file."""
+        self._is_closed = True
         with self._naming_failure():
             self._open.close()
 

@@ -1,6 +1,7 @@
 """Opens the data set that some images belong to, for changes to its labels."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from yolov3.data.editing.label_files import IMAGE_FOLDERS
 from yolov3.data.editing.voc import VocEditor
 from yolov3.data.editing.yolo import YoloEditor
 from yolov3.data.formats import coco, lists, yolo_config
-from yolov3.data.formats.parsing import mentions
+from yolov3.data.formats.parsing import mentions, start_of
 from yolov3.data.formats.recognise import NoLabels, format_of, read_labels
 from yolov3.data.formats.writing import LabelFormat
 from yolov3.data.layout.class_files import classes_in
@@ -23,6 +24,12 @@ from yolov3.media.images import IMAGE_SUFFIXES
 from yolov3.support.errors import UserError
 from yolov3.support.outputs import OUTPUT_MARK
 
+# What tells one image's label file from notes that happen to have the image's name.
+_LABEL_FILES = {
+    ".xml": re.compile(rb"<annotation"),
+    ".json": re.compile(rb'"shapes"'),
+    ".txt": re.compile(rb"\A\W*\d+(\s+[-+.\de]+){4}"),
+}
 # Words that tell a file with many images' labels from others of its type.
 _INDEXES = {
     ".json": (b'"file_name"', b'"coordinates"'),
@@ -136,7 +143,8 @@ def _is_labelled_from(above: Path, folder: Path) -> bool:
             continue  # detections are no labels
         for path in filter(lambda each: os.access(each, os.R_OK) and each.is_file(), files):
             suffix = path.suffix.lower()
-            if suffix in (".xml", ".txt", ".json") and folded(path.stem) in stems:
+            is_namesake = suffix in _LABEL_FILES and folded(path.stem) in stems
+            if is_namesake and _LABEL_FILES[suffix].search(start_of(path)):
                 return True
             if suffix in _INDEXES and mentions(path, *_INDEXES[suffix]) and mentions(path, *names):
                 return True
