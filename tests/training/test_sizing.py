@@ -43,6 +43,11 @@ def test_small_objects_get_more_pixels_and_large_ones_fewer(samples, size, tile)
     assert (info.size, info.tile) == ((size, size), tile)
 
 
+def test_a_finer_head_needs_fewer_pixels_but_still_32():
+    finer = replace(INFO, heads=(*HEADS, Head(8, ((10, 10), (20, 20)))))
+    assert with_fitting_size(finer, squares(40)).size == (512, 512)
+
+
 @pytest.mark.parametrize(
     ("side", "crop", "canvas"),
     [(20, None, (320, 320)), (300, None, (544, 480)), (20, 0, (640, 480)), (20, 100, (128, 128))],

@@ -15,8 +15,8 @@ from yolov3.support.messages import log
 from yolov3.support.options import MAX_SIDE
 
 _SMALL, _LARGE = 25, 90  # percentiles
-# In input pixels. A small object should span over two cells of a head at stride 16.
-_WANTED_SMALL, _MAX_LARGE = 40, 256
+# In input pixels. A small object should span over two cells of the finest head, and at least 32.
+_CELLS_FOR_SMALL, _MIN_SMALL, _MAX_LARGE = 2.5, 32, 256
 _MIN_SIDE, _MAX_SIDE, _TILE_SIDE = 320, 1280, 640
 _MAX_ENLARGEMENT = 1.5
 _MIN_CROP, _CROP_PER_LARGE_OBJECT = 320, 1.75
@@ -29,8 +29,8 @@ def with_fitting_size(info: ModelInfo, samples: Sequence[Sample]) -> ModelInfo:
     """
     own, native = max(info.size), float(np.median([max(sample.size) for sample in samples]))
     small, large = _object_sides(samples, (own, own), (_SMALL, _LARGE))
-    finest = min(head.stride for head in info.heads)
-    needed = min(own * _WANTED_SMALL * finest / 16 / small, _MAX_ENLARGEMENT * native)
+    wanted = max(_CELLS_FOR_SMALL * min(head.stride for head in info.heads), _MIN_SMALL)
+    needed = min(own * wanted / small, _MAX_ENLARGEMENT * native)
     side = max(needed, min(own, max(own * _MAX_LARGE / large, _MIN_SIDE)))
     multiple = info.coarsest_stride
     side = round(side / multiple) * multiple
