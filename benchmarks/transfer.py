@@ -16,6 +16,7 @@ import yolov3
 from benchmarks import yolo11n
 from benchmarks.common import ROOT, SHARED, report
 from utils.boxes import Array
+from yolov3.support.messages import table
 
 SETS = ("bccd", "raccoon", "aquarium", "cards", "thermal")
 FEW, HOUR = "raccoon-20", "aquarium-hour"
@@ -104,6 +105,26 @@ class Contest:
         return [run(best, seed) for seed in self.seeds]
 
 
+def race(model: Path, peer: yolo11n.PeerRun, data: Path, split: str) -> tuple[float, list[str]]:
+    """How many times as fast as YOLO11n our model is at the same accuracy, and a table's cells.
+
+    For that, our input shrinks for as long as its validation AP is at least YOLO11n's.
+    """
+    own_size = size = max(yolov3.load(model).info.size)
+    bar = yolo11n.scores(peer, data, "val").ap
+    while size > 32 and yolov3.evaluate(model, data, split="val", size=size - 32).ap >= bar:
+        size -= 32
+    entrants = [(peer.size, yolo11n.scores(peer, data, split), yolo11n.time_peer(peer, data))]
+    for each in own_size, size:
+        scores = yolov3.evaluate(model, data, split=split, size=each)
+        entrants.append((each, scores, yolo11n.time_ours(model, data, each)))
+    cells = [
+        f"{side}, {scores.ap:.3f}, {1000 * timing.one_a_call:.1f} ({1000 * timing.network:.1f})"
+        for side, scores, timing in entrants
+    ]
+    return entrants[0][2].one_a_call / entrants[-1][2].one_a_call, cells
+
+
 def main(
     *data: str,
     seeds: str = "0,1",
@@ -137,12 +158,8 @@ def main(
             own["yolo11n"] = _means([yolo11n.scores(run, whole_set(name), split) for run in runs])
             met &= bool(own["now"][0] > own["yolo11n"][0])
             model = contest.out / f"{name}-now-{numbers[0]}"
-            ours, peer = yolo11n.time_both(model, runs[0], whole_set(name))
-            speedups.append(peer.one_a_call / ours.one_a_call)
-            timings[name] = [
-                f"{1000 * ours.one_a_call:.1f} / {1000 * peer.one_a_call:.1f}",
-                f"{1000 * ours.network:.1f} / {1000 * peer.network:.1f}",
-            ]
+            speedup, timings[name] = race(model, runs[0], whole_set(name), split)
+            speedups.append(speedup)
 
     if scores.keys() >= set(SETS):
         labels = scores[SETS[0]].keys() - {"target"}
@@ -154,16 +171,17 @@ def main(
             met &= bool(mean["short"][0] >= mean["yolo11n"][0])
         if speedups:
             met &= bool(np.mean(speedups) >= _MIN_SPEEDUP)
-            timings["mean"] = [f"{np.mean(speedups):.2f}× (target {_MIN_SPEEDUP}×)", ""]
         scores["mean"] = mean
     columns = {"now": "Ours", "target": "Target", "short": "Ours in 3 minutes"}
     columns |= {EARLIER: "Release 0.5.0", "yolo11n": "YOLO11n"}
     rows = [
-        [name, *(_pair(own.get(label, ())) for label in columns), *timings.get(name, ["", ""])]
-        for name, own in scores.items()
+        [name, *(_pair(own.get(label, ())) for label in columns)] for name, own in scores.items()
     ]
-    times = ["ms to boxes, ours / YOLO11n", "ms in the network"]
-    report(["AP / AP50", *columns.values(), *times], rows, met)
+    if timings:
+        header = ["Size, AP, ms to boxes (network)", "YOLO11n", "Ours", "Ours, as accurate"]
+        print(table([header, *([name, *cells] for name, cells in timings.items())]))
+        print(f"As accurate, ours is {np.mean(speedups):.2f}× as fast (target {_MIN_SPEEDUP}×).\n")
+    report(["AP / AP50", *columns.values()], rows, met)
 
 
 def _means(scores: Sequence[yolov3.Scores]) -> Array:

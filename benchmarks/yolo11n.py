@@ -14,6 +14,7 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -99,25 +100,34 @@ def export(run: PeerRun, shape: Sequence[int], dynamic: bool = False) -> Path:
     return Path(_in_peer("export", weights=run.weights, shape=shape, dynamic=dynamic))
 
 
-def time_both(model: Path, run: PeerRun, data: Path) -> tuple[Timing, Timing]:
-    """Our times and YOLO11n's, from the test split's JPEG files to boxes.
+def time_ours(model: Path, data: Path, size: int | None = None) -> Timing:
+    """Our times from the test split's JPEG files to boxes, by default at the model's own size."""
+    images = [sample.image.absolute() for sample in _timed_samples(data)]
+    timed = partial(time_prediction, model, size=size)
+    in_own_process(timed, images[:1])  # fills our cache, as exporting does the peer's
+    return in_own_process(timed, images)
 
-    Both run in OpenVINO at the precision that it picks for this processor, and each at its own
-    input size and default threshold. YOLO11n's times are those of its faster export: one for the
-    smallest fixed shape that fits every image, or one for any shape.
+
+def time_peer(run: PeerRun, data: Path) -> Timing:
+    """YOLO11n's times on the same files. Like ours, it runs in OpenVINO at its default threshold.
+
+    These are the times of its faster export: one for the smallest fixed shape that fits every
+    image, or one for any shape.
     """
-    samples = yolov3.load_dataset(data).splits["test"][:_TIMED_IMAGES]
+    samples = _timed_samples(data)
     images = [sample.image.absolute() for sample in samples]
     fitted = (Letterbox.fit(each.size, (run.size, run.size)) for each in samples)
     shapes = {each.with_minimal_padding(32).canvas[::-1] for each in fitted}
     shape = np.max(list(shapes), axis=0).tolist()
-    theirs = []
+    timings = []
     for dynamic in [False, True] if len(shapes) > 1 else [False]:
         given = {"exported": export(run, shape, dynamic), "shape": shape, "images": images}
-        theirs.append(Timing(*_in_peer("time_prediction", **given, first=FIRST_IMAGES)))
-    in_own_process(time_prediction, model, images[:1])  # fills our cache, as exporting did theirs
-    ours = in_own_process(time_prediction, model, images)
-    return ours, min(theirs, key=lambda timing: timing.one_a_call)
+        timings.append(Timing(*_in_peer("time_prediction", **given, first=FIRST_IMAGES)))
+    return min(timings, key=lambda timing: timing.one_a_call)
+
+
+def _timed_samples(data: Path) -> list[Sample]:
+    return yolov3.load_dataset(data).splits["test"][:_TIMED_IMAGES]
 
 
 def _in_peer(function: str, **arguments: Any) -> Any:
@@ -174,7 +184,7 @@ def main(
     rows = [[name, f"{each.ap:.3f}", f"{each.ap50:.3f}"] for name, each in results.items()]
     if model:
         header += ["ms, one a call", "ms, all in one call", "ms, network", "ms, load and ten"]
-        for row, timing in zip(rows, time_both(model, run, data)[::-1], strict=True):
+        for row, timing in zip(rows, (time_peer(run, data), time_ours(model, data)), strict=True):
             row += [f"{1000 * seconds:.1f}" for seconds in timing]
     report(header, rows, met=True)
 
