@@ -76,16 +76,16 @@ def video_rows(detector: yolov3.Detector, out: Iterator[Path]) -> Iterator[Row]:
             for image in frames:
                 video.write(image)
 
-    for name, path, encoding in (
-        ("377 small frames", small, 0),
-        (f"{FRAMES} frames of 1080p", large, seconds(encode)),
-    ):
+    large_name, large_encoding = f"{FRAMES} frames of 1080p", seconds(encode)
+    yield f"VideoWriter, {large_name}", large_encoding, 0
+    for name, path, encoding in ("377 small frames", small, 0), (large_name, large, large_encoding):
         decoding = seconds(lambda: sum(1 for _ in av.open(path).decode(video=0)))  # noqa: B023
         bare = max(decoding, network_seconds(detector, (each.image for each in read_video(path))))
         results = detector.stream(path, track=True)
         yield f"Detector.stream, {name}", seconds(partial(sum, map(len, results))), bare
-        options = "--model", MODEL, "--line", "0,200,700,200", "--out", next(out)
-        yield f"predict --line, {name}", command("predict", path, *options), max(bare, encoding)
+        counting = "predict", path, "--model", MODEL, "--line", "0,200,700,200", "--out"
+        yield f"predict --no-video, {name}", command(*counting, next(out), "--no-video"), bare
+        yield f"predict --line, {name}", command(*counting, next(out)), max(bare, encoding)
 
 
 def dataset_rows(detector: yolov3.Detector, out: Iterator[Path]) -> Iterator[Row]:
