@@ -84,7 +84,7 @@ def test_a_model_remembers_its_tiles(trained, command):
     save_model(stored.build(), replace(stored.info, trained_on=()), Path("start.keras"))
     data = one_speck("data", (2880, 96))
     run = yolov3.train(data, model="start.keras", epochs=1)
-    assert (tile := yolov3.load(run.best).tile) == (640, 640)
+    assert (tile := yolov3.load(run.best).tile) == (427, 427)  # enlarged by the most, 1.5 times
     assert yolov3.load(run.best, tile=False).tile is None
     assert command("predict", "data/0.jpg", "--model", run.best, "--no-tile").status == 0
     for kind, name in ("onnx", "a.onnx"), ("darknet", "a.weights"):
