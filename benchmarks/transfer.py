@@ -14,7 +14,7 @@ import numpy as np
 
 import yolov3
 from benchmarks import yolo11n
-from benchmarks.common import ROOT, SHARED, report
+from benchmarks.common import ROOT, SHARED, Timing, report
 from utils.boxes import Array
 from yolov3.support.messages import table
 
@@ -106,23 +106,24 @@ class Contest:
 
 
 def race(model: Path, peer: yolo11n.PeerRun, data: Path, split: str) -> tuple[float, list[str]]:
-    """How many times as fast as YOLO11n our model is at the same accuracy, and a table's cells.
+    """How many times as fast as YOLO11n our model is once shrunk, and a table's cells.
 
-    For that, our input shrinks for as long as its validation AP is at least YOLO11n's.
+    Our input shrinks for as long as its validation AP is at least YOLO11n's. A model that is less
+    accurate to begin with keeps its size.
     """
     own_size = size = max(yolov3.load(model).info.size)
     bar = yolo11n.scores(peer, data, "val").ap
     while size > 32 and yolov3.evaluate(model, data, split="val", size=size - 32).ap >= bar:
         size -= 32
-    entrants = [(peer.size, yolo11n.scores(peer, data, split), yolo11n.time_peer(peer, data))]
-    for each in own_size, size:
-        scores = yolov3.evaluate(model, data, split=split, size=each)
-        entrants.append((each, scores, yolo11n.time_ours(model, data, each)))
-    cells = [
-        f"{side}, {scores.ap:.3f}, {1000 * timing.one_a_call:.1f} ({1000 * timing.network:.1f})"
-        for side, scores, timing in entrants
-    ]
-    return entrants[0][2].one_a_call / entrants[-1][2].one_a_call, cells
+    peer_timing = yolo11n.time_peer(peer, data)
+    timings = {side: yolo11n.time_ours(model, data, side) for side in {own_size, size}}
+    cells = {
+        side: _cell(side, yolov3.evaluate(model, data, split=split, size=side), timing)
+        for side, timing in timings.items()
+    }
+    peer_cell = _cell(peer.size, yolo11n.scores(peer, data, split), peer_timing)
+    speedup = peer_timing.one_a_call / timings[size].one_a_call
+    return speedup, [peer_cell, cells[own_size], cells[size]]
 
 
 def main(
@@ -178,10 +179,14 @@ def main(
         [name, *(_pair(own.get(label, ())) for label in columns)] for name, own in scores.items()
     ]
     if timings:
-        header = ["Size, AP, ms to boxes (network)", "YOLO11n", "Ours", "Ours, as accurate"]
+        header = ["Size, AP, ms to boxes (network)", "YOLO11n", "Ours", "Ours, shrunk"]
         print(table([header, *([name, *cells] for name, cells in timings.items())]))
-        print(f"As accurate, ours is {np.mean(speedups):.2f}× as fast (target {_MIN_SPEEDUP}×).\n")
+        print(f"Shrunk, ours is {np.mean(speedups):.2f}× as fast (target {_MIN_SPEEDUP}×).\n")
     report(["AP / AP50", *columns.values()], rows, met)
+
+
+def _cell(size: int, scores: yolov3.Scores, timing: Timing) -> str:
+    return f"{size}, {scores.ap:.3f}, {1000 * timing.one_a_call:.1f} ({1000 * timing.network:.1f})"
 
 
 def _means(scores: Sequence[yolov3.Scores]) -> Array:
