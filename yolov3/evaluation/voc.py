@@ -79,7 +79,7 @@ def rank(
 ) -> dict[int, Ranking]:
     """A ranking for each class id that has objects to find."""
     outcomes = np.concatenate(
-        [_match(*pair, iou_threshold) for pair in zip(samples, found, strict=True)]
+        [outcomes_of(*pair, iou_threshold) for pair in zip(samples, found, strict=True)]
     )
     scores = np.concatenate([each.scores for each in found])
     class_ids = np.concatenate([each.class_ids for each in found])
@@ -92,7 +92,7 @@ def rank(
     }
 
 
-def _match(sample: Sample, found: Detections, iou_threshold: float) -> Array:
+def outcomes_of(sample: Sample, found: Detections, iou_threshold: float) -> Array:
     """Each detection's outcome, (N,).
 
     A detection can match only the object of its class that it overlaps most. Of several that

@@ -3,7 +3,7 @@
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, TypeAlias
@@ -32,6 +32,7 @@ OrderName: TypeAlias = Literal["useful", "random", "name", "mistakes"]
 
 _COCO_PRESET = "yolox-nano"
 _IDLE_SECONDS = 0.25
+_REVIEWED = 100  # the last pictures, by which a new model's threshold is set
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,7 +126,8 @@ class Session:
         try:
             self._follow_training()
             self._load_first_model()
-            return self._find_mistakes() or self.order.survey_one() or self._look_ahead()
+            chores = self._find_mistakes, self._review, self.order.survey_one, self._look_ahead
+            return any(chore() for chore in chores)
         except Exception as error:  # a runtime's own too, since labelling can go on without it
             if str(error) != self.problem:
                 log.warning(str(error), exc_info=not isinstance(error, UserError | OSError))
@@ -171,6 +173,18 @@ class Session:
         elif names_for(self._coco_classes, self.store.classes):
             self._coco_classes = ()  # if the download fails, it is not tried again
             self.suggester = Suggester(default_start(_COCO_PRESET))
+
+    def _review(self) -> bool:
+        """Test the model on one more picture that the user has finished. False if none is left."""
+        if not (suggester := self.suggester):
+            return False
+        for picture in reversed(self.store.newly_checked()[-_REVIEWED:]):
+            if picture is not self.unfinished and not suggester.has_reviewed(picture):
+                with suppress(UserError, OSError):  # the page names a damaged file if it is opened
+                    labels = [each.annotation for each in self.store.open(picture).labels]
+                    suggester.review(picture, labels, self.store.classes)
+                    return True
+        return False
 
     def _look_ahead(self) -> bool:
         """Run the model on one more candidate. Returns whether any was left."""

@@ -70,6 +70,11 @@ class Store:
         """In the whole of the sets, of which the pictures may be a part."""
         return len(self._checked)
 
+    def newly_checked(self) -> list[Picture]:
+        """Those that were first checked in this sitting, in that order."""
+        with self._lock:
+            return list(self._before)
+
     def box_counts(self) -> Counter[str]:
         """The checked boxes of each class."""
         total: Counter[str] = Counter()
