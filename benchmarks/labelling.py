@@ -57,7 +57,7 @@ def order(
     sets: Sequence[str] = SETS,
     seeds: int = 3,
     seconds: float = 10,
-    minutes: float = 3,
+    steps: int = 300,
 ) -> None:
     """Test AP from the first 60 images of the page's order, and from 60 random ones."""
     rows, scores = [], []
@@ -65,17 +65,19 @@ def order(
         dataset = yolov3.load_dataset(SHARED / "data" / name)
         for seed in range(seeds):
             ours = [visit.sample for visit in _label(dataset, 60, seconds, seed)]
-            pair = []
+            pair, objects = [], []
             for samples in (ours, _shuffled(dataset, seed)[:60]):
                 with _scratch_folder():
                     chosen = replace(dataset, splits={"train": samples})
-                    run = yolov3.train(chosen, minutes=minutes, seed=seed)
-                    pair.append(yolov3.evaluate(run.best, dataset, split="test").ap)
+                    model = _trained(chosen, steps, seed)
+                    pair.append(yolov3.evaluate(model, dataset, split="test").ap)
+                objects.append(sum(len(sample.boxes) for sample in samples))
             scores.append(pair)
-            rows.append([f"{name}, seed {seed}", *(f"{ap:.3f}" for ap in pair)])
+            rows.append([f"{name}, seed {seed}", *(f"{ap:.3f}" for ap in pair), *objects])
     page, random = np.mean(scores, axis=0)
-    rows.append(["Mean", f"{page:.3f}", f"{random:.3f}"])
-    report(["Test AP", "The page's order", "Random"], rows, bool(page > random))
+    rows.append(["Mean", f"{page:.3f}", f"{random:.3f}", "", ""])
+    header = ["Test AP", "The page's order", "Random", "Objects in the page's order", "In random"]
+    report(header, rows, bool(page > random))
 
 
 @app.command
