@@ -36,6 +36,8 @@ def test_fused_batch_norm_is_the_stock_one(policy, trainable, substitute):
     [
         keras.layers.Conv2D(136, 3, padding="same"),
         keras.layers.Conv2D(136, 3, 2),
+        keras.layers.Conv2D(24, 1),
+        keras.layers.Conv2D(24, 1, 2),
         keras.layers.DepthwiseConv2D(3, 2),
         keras.layers.DepthwiseConv2D(3, 2, "same"),
     ],

@@ -31,7 +31,7 @@ def substitutes(on_gpu: bool) -> Substitutes:
         return {keras.layers.BatchNormalization: FusedBatchNorm}
     return {
         keras.layers.BatchNormalization: CpuBatchNorm,
-        keras.layers.Conv2D: WideConv,
+        keras.layers.Conv2D: CpuConv,
         keras.layers.DepthwiseConv2D: StridedDepthwise,
     }
 
@@ -82,23 +82,27 @@ class CpuBatchNorm(FusedBatchNorm):
 
     def call(self, inputs: tf.Tensor, training: bool | None = None, mask: Any = None) -> tf.Tensor:
         if self.with_silu and training and self.trainable:
-            weights = self.gamma, self.beta, self.moving_mean
-            gamma, beta, mean = (tf.identity(each.value) for each in weights)
-            outputs, *seen = normalized_silu(inputs, gamma, beta, mean, self.epsilon)
+            gamma, beta = (tf.identity(each.value) for each in (self.gamma, self.beta))
+            outputs, *seen = normalized_silu(inputs, gamma, beta, self.epsilon)
             self._remember(*seen)
             return outputs
         outputs = super().call(inputs, training, mask)
         return tf.nn.silu(outputs) if self.with_silu else outputs
 
 
-class WideConv(keras.layers.Conv2D):
-    """Computes a wide 3x3 kernel's gradients by forward operations, which are twice as fast."""
+class CpuConv(keras.layers.Conv2D):
+    """Gets the gradient of a 1x1 or a wide 3x3 kernel from matrix products, twice as fast."""
 
     def convolution_op(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        layout = self.kernel_size, self.strides, self.dilation_rate, self.padding, self.data_format
-        is_plain = layout == ((3, 3), (1, 1), (1, 1), "same", "channels_last") and self.groups == 1
-        if is_plain and min(kernel.shape[2:]) >= _MIN_CHANNELS:
-            return _convolve(inputs, tf.convert_to_tensor(kernel))
+        layout = self.strides, self.dilation_rate, self.data_format, self.groups
+        if self.trainable and layout == ((1, 1), (1, 1), "channels_last", 1):
+            kernel, (channels, filters) = tf.convert_to_tensor(kernel), kernel.shape[2:]
+            if self.kernel_size == (1, 1):
+                pixels = tf.reshape(inputs, (-1, channels)) @ tf.reshape(kernel, (channels, -1))
+                return tf.reshape(pixels, (-1, *inputs.shape[1:3], filters))
+            is_wide = min(channels, filters) >= _MIN_CHANNELS
+            if is_wide and (self.kernel_size, self.padding) == ((3, 3), "same"):
+                return _convolve(inputs, kernel)
         return super().convolution_op(inputs, kernel)
 
 
