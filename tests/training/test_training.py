@@ -176,7 +176,7 @@ def test_minutes_become_a_step_count_that_takes_that_long(
         return timed
 
     monkeypatch.setattr(Learner, "step", taking(Learner.step, step_seconds))
-    monkeypatch.setattr(Validator, "score", taking(Validator.score, lambda _, few: len(few)))
+    monkeypatch.setattr(Validator, "score", taking(Validator.score, lambda *given: len(given[-1])))
     for module in (options, pacing, trainer):
         monkeypatch.setattr(
             module, "time", SimpleNamespace(monotonic=lambda: clock[0], time=time.time)

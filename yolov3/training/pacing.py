@@ -138,13 +138,15 @@ def _step_seconds(plan: Plan, loader: Loader, learner: Learner, frozen: bool) ->
 
 
 def _validation_seconds(plan: Plan, learner: Learner, validator: Validator) -> float:
-    """The time to score the validation images, judged from a few, and to save."""
+    """The time to save, to build a detector and to score all images, judged from a few."""
     few = [each for each in validator.samples if each.counted.any()][:_TIMED_IMAGES]
-    validator.score(few)  # the first call compiles
     started = time.monotonic()
-    validator.score(few)
-    scored = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         save_model(learner.average, plan.info, Run(Path(folder)).last)
         save_checkpoint(Run(Path(folder)).checkpoint, Position(), learner.state())
-    return (scored - started) * len(validator.samples) / len(few) + time.monotonic() - scored
+    detector = validator.detector()
+    fixed_seconds = time.monotonic() - started
+    validator.score(detector, few)  # the first call compiles
+    started = time.monotonic()
+    validator.score(detector, few)
+    return fixed_seconds + (time.monotonic() - started) * len(validator.samples) / len(few)

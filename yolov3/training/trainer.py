@@ -115,8 +115,8 @@ class Trainer:
         self._await_steps()
         if not self._cluster.is_chief:
             return
-        state, plan = self.state, self._plan
-        scores, epoch = self._validator.score(self._validator.samples), state.epoch or 1
+        state, plan, validator = self.state, self._plan, self._validator
+        scores, epoch = validator.score(validator.detector(), validator.samples), state.epoch or 1
         steps = max(1, state.step - (int(state.history[-1]["step"]) if state.history else 0))
         losses = {f"{name}_loss": total / steps for name, total in self._loss_sums.items()}
         row = {
@@ -129,7 +129,7 @@ class Trainer:
             "val_ap50": scores.ap50,
         }
         state.history.append(row)
-        state.is_best = best_epoch(state.history, self._validator.objects) is row
+        state.is_best = best_epoch(state.history, validator.objects) is row
         self._loss_sums = Position().loss_sums
 
         # The checkpoint goes last: a run killed before it does this epoch again, to the same end.

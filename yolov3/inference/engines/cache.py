@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from yolov3.models.graph import Graph
 from yolov3.models.info import StoredModel
 from yolov3.support.files import MEGABYTE, cache_folder, replacing
 from yolov3.support.messages import log
@@ -24,18 +25,24 @@ _VERSION = 5
 _MAX_BYTES = {"compiled": 2048 * MEGABYTE, "for-this-processor": 256 * MEGABYTE}
 
 
+def openvino_graph(network: Graph) -> Any:
+    """A network as an OpenVINO model, for one image of any size."""
+    from yolov3.models.formats.onnx_writer import to_onnx
+
+    graph = openvino_core().read_model(to_onnx(network).SerializeToString())
+    graph.reshape([1, -1, -1, 3])
+    return graph
+
+
 def cached_graph(stored: StoredModel) -> Any:
-    """A stored model's network as an OpenVINO model, for one image of any size."""
+    """`openvino_graph` of a stored model's network."""
     entry = _entry("compiled", stored.digest)
     with suppress(Exception):
         return openvino_core().read_model(*_read(entry))
 
-    from yolov3.models.formats.onnx_writer import to_onnx
-
     network = stored.graph()
     log.info(f"Compiling {stored.path}; the next run starts faster.")
-    graph = openvino_core().read_model(to_onnx(network).SerializeToString())
-    graph.reshape([1, -1, -1, 3])
+    graph = openvino_graph(network)
     with suppress(OSError, RuntimeError), TemporaryDirectory() as folder:
         files = Path(folder, "model.xml"), Path(folder, "model.bin")
         import_library("openvino").serialize(graph, *files)

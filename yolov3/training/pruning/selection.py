@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from utils.boxes import Array
+from yolov3.inference.engines.cache import openvino_graph
 from yolov3.inference.engines.openvino import openvino_engine
-from yolov3.models.formats.onnx_writer import to_onnx
 from yolov3.models.graph import Convolution, Graph
 from yolov3.support.errors import UserError
-from yolov3.support.runtimes import openvino_core
 from yolov3.training.pruning.channels import (
     RIDGE,
     ChannelGroups,
@@ -126,9 +125,7 @@ def _costs(network: Graph, groups: ChannelGroups) -> tuple[Array, Array]:
 
 
 def _runner(network: Graph, image: Array) -> Callable[[], object]:
-    compiled = openvino_core().read_model(to_onnx(network).SerializeToString())
-    compiled.reshape([1, -1, -1, 3])
-    run = partial(openvino_engine(compiled, "auto"), image[None])
+    run = partial(openvino_engine(openvino_graph(network), "auto"), image[None])
     run()  # the first call is slower
     return run
 
