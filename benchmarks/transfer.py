@@ -98,9 +98,10 @@ class Contest:
                 whole_set(name), MINUTES[name], out, PEER_SETTINGS[settings], seed
             )
 
+        entries = [each.rpartition("=") for each in self.peer_settings]
+        own, common = ([each for key, _, each in entries if key == wanted] for wanted in (name, ""))
         best = max(
-            self.peer_settings,
-            key=lambda each: yolo11n.scores(run(each), whole_set(name), "val").ap,
+            own or common, key=lambda each: yolo11n.scores(run(each), whole_set(name), "val").ap
         )
         return [run(best, seed) for seed in self.seeds]
 
@@ -140,6 +141,7 @@ def main(
         data: Default: the five sets, raccoon-20 (its first 20 images) and aquarium-hour.
         beside: What to compare with: release 0.5.0, YOLO11n, and our own run of three minutes.
         peer_settings: The settings to try for YOLO11n. Validation chooses among them for each set.
+            An entry such as thermal=640 takes their place for one set.
         out: Keeps the runs, so that a benchmark that was stopped goes on where it was.
     """
     numbers = [int(seed) for seed in seeds.split(",")]
