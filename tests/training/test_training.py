@@ -159,14 +159,18 @@ def test_a_backbone_file_and_own_anchors_are_a_start(command, micro_cfg, shapes)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("minutes", "slowdown"), [(2, 1), (3, 0.7), (3, 1.3)])
+@pytest.mark.parametrize(
+    ("minutes", "slowdown", "from_second"),
+    [(2, 1, 0), (3, 0.7, 0), (3, 1.3, 0), (4, 1.5, 130), (4, 0.6, 130)],
+)
 def test_minutes_become_a_step_count_that_takes_that_long(
-    trained, shapes, monkeypatch, minutes, slowdown
+    trained, shapes, monkeypatch, minutes, slowdown, from_second
 ):
     clock = [0]
 
     def step_seconds(_, batch, rates, frozen):
-        return (1 if frozen else 2) * (slowdown if rates.head else 1)  # the rehearsal's rate is 0
+        is_slowed = rates.head and clock[0] >= from_second  # the rehearsal's rate is 0
+        return (1 if frozen else 2) * (slowdown if is_slowed else 1)
 
     def taking(work, seconds):
         def timed(*arguments):

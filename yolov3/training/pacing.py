@@ -26,8 +26,9 @@ from yolov3.training.validation import Validator
 
 _TIMED_IMAGES, _TIMED_SECONDS, _MIN_TIMED_STEPS = 8, 1.5, 3
 _MIN_STEPS, _MAX_STEPS = 20, 10**9
-# Before the rate decays and the augmentation eases, so that both still fit the new length.
-_REVIEW_SHARE = 0.4
+# Each review comes after this share of the steps that were left. So the first comes before the
+# rate decays and the augmentation eases.
+_REVIEWS, _REVIEW_SHARE = 4, 0.4
 
 
 @dataclass(frozen=True)
@@ -54,30 +55,38 @@ class Pace:
 
 @dataclass
 class Review(Callback):
-    """Corrects the run's length once, since a rehearsal of seconds is off by up to a sixth."""
+    """Corrects the run's length a few times: a rehearsal is off, and a machine's speed changes."""
 
-    rehearsed: Pace
+    pace: Pace
     deadline: float
 
     def on_start(self, state: TrainingState) -> None:
-        self._review_step = int(_REVIEW_SHARE * state.schedule.steps)
+        self._review_step, self._reviews = int(_REVIEW_SHARE * state.schedule.steps), 0
+        # Time lost, as when a laptop sleeps, must not cost the run its decay.
+        self._shortest = round(1.5 * self._review_step)
         self._seconds: dict[str, list[float]] = defaultdict(list)
         self._timed_at = time.monotonic()
 
     def on_step(self, state: TrainingState) -> None:
         self._time("frozen_step" if state.schedule.is_frozen(state.step - 1) else "step")
-        if state.step == self._review_step:
-            seen = {kind: _usual(each) for kind, each in self._seconds.items()}
-            pace = replace(self.rehearsed, **seen)
-            deadline = self.deadline
-            if state.schedule.validates(state.step):  # which is still to come
-                deadline -= pace.validation
-            steps = pace.steps_by(deadline, state.schedule.with_length, state.step)
-            # Time lost, as when a laptop sleeps, must not cost the run its decay.
-            state.new_length = max(steps, round(1.5 * state.step) + 1)
+        if state.step == self._review_step and self._reviews < _REVIEWS:
+            state.new_length = steps = max(
+                self._steps_in_time(state), self._shortest, state.step + 1
+            )
+            self._review_step += int(_REVIEW_SHARE * (steps - state.step))
+            self._reviews += 1
 
     def on_epoch(self, state: TrainingState) -> None:
         self._time("validation")
+
+    def _steps_in_time(self, state: TrainingState) -> int:
+        """The length that ends by the deadline, at the pace since the last review."""
+        seen = {kind: _usual(each) for kind, each in self._seconds.items()}
+        self.pace, deadline = replace(self.pace, **seen), self.deadline
+        self._seconds.clear()
+        if state.schedule.validates(state.step):  # which is still to come
+            deadline -= self.pace.validation
+        return self.pace.steps_by(deadline, state.schedule.with_length, state.step)
 
     def _time(self, kind: str) -> None:
         start, self._timed_at = self._timed_at, time.monotonic()
