@@ -88,7 +88,7 @@ def test_suggestions_are_saved_only_when_accepted(screen, stub_model):
 
     accepted = user.go("d")
     user.go("Space")
-    stub_model.objects[:] = [("cat", (1, 1, 20, 20), 0.6)]
+    stub_model.objects[:] = [("cat", (9, 9, 40, 30), 0.6)]  # the accepted label bears it out
     user.session._use(Path("second"))
     user.shows(".box.suggested", "cat 60%")
     assert objects(yolov3.load_dataset("set")) == {accepted[0]: [("cat", [8, 8, 40, 30])]}
