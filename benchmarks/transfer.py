@@ -22,11 +22,7 @@ SETS = ("bccd", "raccoon", "aquarium", "cards", "thermal")
 FEW, HOUR = "raccoon-20", "aquarium-hour"
 MINUTES, SHORT_MINUTES = dict.fromkeys(SETS, 10) | {FEW: 3, HOUR: 60}, 3
 EARLIER = "424ac3a"
-PEER_SETTINGS = {
-    "416": yolo11n.FOR_A_CPU,
-    "640": yolo11n.FOR_A_CPU | {"imgsz": 640},
-    "frozen": yolo11n.FOR_A_CPU | {"imgsz": 512, "freeze": 5, "lr0": 0.002},
-}
+PEER_SETTINGS = {str(size): yolo11n.FOR_A_CPU | {"imgsz": size} for size in (320, 416, 640)}
 _MIN_MEAN_GAIN, _MIN_SPEEDUP = 0.12, 2
 _MIN_AP = {FEW: 0.58}
 _MIN_AP50 = {"raccoon": 0.96, "cards": 0.96, "bccd": 0.91, "aquarium": 0.75, FEW: 0.95, HOUR: 0.82}
